@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ClusterJob } from "../src/api/cluster-job.js";
+import { RUN_LABEL } from "../src/api/names.js";
 import { operator } from "../src/controllers/operator.js";
 import { serviceAccountOf } from "../src/kit/install-objects.js";
 import { LOOPBACK, listenOnLoopback } from "../src/sandbox/network.js";
@@ -53,6 +54,8 @@ export async function startController(cluster, { program, nodeFlags, controllerF
   return { ...controller, counters, settled, finish };
 }
 
+const executionsOfRun = ({ simulated }) => simulated.executions.filter(({ labels }) => labels[RUN_LABEL] === RUN.name);
+
 /** Seconds from submission to the final phase. */
 export async function timeRun(cluster, scenario, nodes = cluster.nodes) {
   const endOf = await watchEnds(cluster, ClusterJob, hasCompletionTime);
@@ -62,14 +65,18 @@ export async function timeRun(cluster, scenario, nodes = cluster.nodes) {
   });
   const { phase, nodeCounts } = await endOf(RUN.name);
   if (nodeCounts.succeeded !== nodes.length) throw new Error(`The run is ${phase}: ${JSON.stringify(nodeCounts)}`);
-  assertRanOnce(cluster.simulated.executions, nodes);
+  assertRanOnce(executionsOfRun(cluster), nodes);
   return seconds;
 }
 
 export async function measureProduct(cluster, scenario, options) {
   const controller = await startController(cluster, options);
   const seconds = await timeRun(cluster, scenario);
+  const cleanUpSeconds = await secondsOf(async () => {
+    const metadata = async () => (await cluster.client.get(ClusterJob, RUN)).metadata;
+    while ((await metadata()).finalizers?.length) await sleep(500);
+  });
   const figures = await controller.finish(cluster.nodes.length);
-  assertRanOnce(cluster.simulated.executions, cluster.nodes);
-  return { seconds, ...figures };
+  assertRanOnce(executionsOfRun(cluster), cluster.nodes);
+  return { seconds, ...figures, cleanUpSeconds };
 }

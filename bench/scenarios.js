@@ -2,7 +2,7 @@ import { measureFatNodes } from "./fat-nodes.js";
 import { measureFloor } from "./floor.js";
 import { measureIdle } from "./idle.js";
 import { measureMessages } from "./messages.js";
-import { measureNeighbour } from "./neighbour.js";
+import { measureBesideJob } from "./neighbour.js";
 import { PEERS } from "./peer.js";
 import { measureProduct } from "./product.js";
 
@@ -20,7 +20,7 @@ export const SCENARIOS = {
   "pod-500": { executor: "Pod", nodes: 500, subjects: alone },
   "pod-500-batches": { executor: "Pod", nodes: 500, batch: 10, subjects: alone },
   "pod-5000-batches": { executor: "Pod", nodes: 5000, batch: 10, subjects: alone },
-  "job-1000": { executor: "Job", nodes: 1000, subjects: { product: measureNeighbour } },
+  "job-1000": { executor: "Job", nodes: 1000, subjects: { product: measureBesideJob } },
   "fat-5000": { executor: "Pod", nodes: 5000, subjects: { product: measureFatNodes } },
   idle: { executor: "Pod", nodes: 5000, subjects: { product: measureIdle } },
   "messages-5000": { executor: "Pod", nodes: 5000, nameLength: 60, subjects: { product: measureMessages } },

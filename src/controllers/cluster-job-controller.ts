@@ -27,6 +27,11 @@ function runWarnedOf(warning: Warning | undefined, _previous: unknown, caches: C
   return child ? [runOf(child)] : [];
 }
 
+/** A pod that has its node and has not ended. No other node's start hangs on a change to it. */
+function isOnItsWay(child: Child | undefined): boolean {
+  return child?.kind === "Pod" && !child.queued && !child.finished;
+}
+
 function rivalsOf(run: ClusterJob | undefined, caches: Caches): ClusterJob[] {
   if (!run?.spec.lockName) return [];
   return [...caches.cache(ClusterJob).values()].filter(
@@ -42,9 +47,12 @@ export function clusterJobController(): Controller {
   const strayJanitor = new Janitor();
 
   function runOfChild(next: Child | undefined, previous: Child | undefined): ObjectRef[] {
-    const runs = [next, previous].flatMap((child) => (child ? runOf(child) : []));
-    if (runs[0]) drivers.get(keyOf(runs[0]))?.observe(next, previous);
-    return runs;
+    const [driver, formerDriver] = [next, previous].map((child) => child && drivers.get(keyOf(runOf(child))));
+    driver?.observe(next, previous);
+    if (formerDriver !== driver) formerDriver?.observe(undefined, previous);
+    // A busy run is due back within a second anyway.
+    if (driver && Date.now() < driver.busyUntil && isOnItsWay(next) && (!previous || isOnItsWay(previous))) return [];
+    return [next, previous].flatMap((child) => (child ? runOf(child) : []));
   }
 
   function withClaim(rival: ClusterJob): ClusterJob {
@@ -80,6 +88,8 @@ export function clusterJobController(): Controller {
       }
       const wakeAt = await driver.reconcile(run, () => rivalsOf(run, context).map(withClaim), context);
       await releaseStrayClaims(run.metadata, context);
+      // Finding strays takes a look at every child.
+      if (Date.now() < driver.busyUntil) return { wakeAt: Math.min(wakeAt, driver.busyUntil) };
       return { wakeAt: Math.min(wakeAt, await releaseStrays(run.metadata, strayJanitor, context)) };
     },
 

@@ -22,6 +22,7 @@ interface Doubt {
 /** Creates the children of one run, and remembers what the watches cannot show yet. */
 export class Launcher {
   readonly refusals = new Map<string, Refusal & { count: number }>();
+  lastCreatedAt = 0;
   readonly #unseen = new Map<string, Child>();
   readonly #doubts = new Set<Doubt>();
 
@@ -35,6 +36,7 @@ export class Launcher {
     const ref = { kind: manifest.kind, name: manifest.metadata?.name ?? "", namespace: manifest.metadata?.namespace };
     try {
       this.#note(await createChild(this.client, manifest));
+      this.lastCreatedAt = Date.now();
     } catch (error) {
       if (isAlreadyExists(error) || isOutcomeUnknown(error)) this.#doubts.add({ ref, node, error });
       else this.#refuse(node, messageOf(error), hasCode(error, 400, 413, 422));

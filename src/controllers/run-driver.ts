@@ -5,19 +5,22 @@ import type { Child } from "../rollout/child-view.js";
 import { decide } from "../rollout/decide.js";
 import type { Action, Decision } from "../rollout/decision.js";
 import type { Snapshot } from "../rollout/snapshot.js";
+import { ChildList } from "./child-list.js";
 import { Janitor } from "./janitor.js";
 import { Launcher } from "./launcher.js";
 import { NodeDrainer } from "./node-drainer.js";
 import { NodeWriter } from "./node-writer.js";
-import { belongsTo, cachedChildren } from "./ownership.js";
+import { belongsTo } from "./ownership.js";
 import { nodeSource, warningSource } from "./sources.js";
 import { StatusWriter } from "./status-writer.js";
 
 const CACHE_LAG_MS = 100;
 
-// While nodes start this often, releases and routine status writes would delay the next, so they are put off.
-const BUSY_MS = 400;
-const MOST_DEFERRED_RELEASES = 256;
+// A run is busy for this long after a task has started or ended.
+const BUSY_MS = 1000;
+// A large run always has news, so it would decide without a break. It rests this many times as long as it decided.
+const REST_FACTOR = 8;
+const LONGEST_REST_MS = 250;
 
 async function deleteRun({ metadata }: ClusterJob, { client }: Context): Promise<number> {
   // The version keeps a run that was retried a moment ago.
@@ -30,11 +33,13 @@ export class RunDriver {
   readonly #launcher: Launcher;
   readonly #nodes: NodeWriter;
   readonly #drainer: NodeDrainer;
+  readonly #children = new ChildList();
   readonly #janitor = new Janitor();
   readonly #statusWriter = new StatusWriter();
 
   #attempt = 0;
-  #busyUntil = 0;
+  #lastEndSeenAt = 0;
+  #restUntil = 0;
   /** True from the decision to take the lock until the cache shows whether that was stored. */
   claimsLock = false;
 
@@ -47,12 +52,21 @@ export class RunDriver {
     this.#drainer = new NodeDrainer(client);
   }
 
+  get busyUntil(): number {
+    return Math.max(this.#launcher.lastCreatedAt, this.#lastEndSeenAt) + BUSY_MS;
+  }
+
+  /** `next` is undefined for a child that has gone, or that now claims another run. */
   observe(next: Child | undefined, previous: Child | undefined): void {
+    if (next?.finished && !previous?.finished) this.#lastEndSeenAt = next.seenAt;
+    if (next) this.#children.add(next);
+    else if (previous) this.#children.remove(previous);
     this.#launcher.observe(next, previous);
   }
 
   /** Resolves with the time to come back at. */
   async reconcile(run: ClusterJob, rivals: () => ClusterJob[], context: ReconcileContext<ClusterJob>): Promise<number> {
+    if (Date.now() < this.#restUntil) return this.#restUntil;
     this.claimsLock = false;
     await this.#launcher.settle();
     if (!(await this.#nodes.settle())) return Date.now() + CACHE_LAG_MS;
@@ -62,7 +76,9 @@ export class RunDriver {
     this.#attempt = run.spec.attempt;
     // Nothing is awaited between looking at the rivals and claiming the lock.
     const decideNow = (): Decision => decide(this.#snapshot(run, rivals(), context));
+    const began = performance.now();
     let decision = decideNow();
+    this.#restUntil = Date.now() + Math.min(Math.floor((performance.now() - began) * REST_FACTOR), LONGEST_REST_MS);
     if (decision.plans) {
       await context.refresh(nodeSource);
       decision = decideNow();
@@ -71,7 +87,8 @@ export class RunDriver {
   }
 
   #snapshot(run: ClusterJob, rivals: ClusterJob[], caches: Caches): Snapshot {
-    const children = cachedChildren(run.metadata, caches).filter((child) => belongsTo(child, run));
+    const now = Date.now();
+    const children = this.#children.of(run, now < this.busyUntil, caches).filter((child) => belongsTo(child, run));
     return {
       run,
       nodes: this.#nodes,
@@ -82,7 +99,8 @@ export class RunDriver {
       refusals: this.#launcher.refusals,
       warningAbout: ({ uid }) =>
         [...caches.cache(warningSource).indexed(uid)].sort((a, b) => a.time.localeCompare(b.time)).at(-1)?.cause,
-      now: Date.now(),
+      busyUntil: this.busyUntil,
+      now,
     };
   }
 
@@ -94,7 +112,7 @@ export class RunDriver {
 
   async #act(run: ClusterJob, decision: Decision, context: ReconcileContext<ClusterJob>): Promise<number> {
     const { storeFirst, actions, finalizer } = decision;
-    const writeAt = this.#statusWriter.dueAt(storeFirst, this.#busyUntil);
+    const writeAt = this.#statusWriter.dueAt(run, storeFirst);
     const mayWrite = Date.now() >= writeAt;
     if (storeFirst && !mayWrite) return writeAt;
     if (actions.some(({ type }) => type === "deleteRun")) return deleteRun(run, context);
@@ -108,10 +126,7 @@ export class RunDriver {
     // No request may run on into the next pass.
     await Promise.allSettled(steps);
     await Promise.all(steps);
-    if (steps.length > 0) this.#busyUntil = Date.now() + BUSY_MS;
-    const all = actions.filter((action) => "child" in action);
-    const defers = Date.now() < this.#busyUntil && all.length < MOST_DEFERRED_RELEASES;
-    const chores = defers ? all.filter(({ type }) => type !== "release") : all;
+    const chores = actions.filter((action) => "child" in action);
     const { touched, wakeAt } = await this.#janitor.work(chores, context);
     for (const child of touched) await this.#launcher.refresh(child);
 
@@ -119,6 +134,6 @@ export class RunDriver {
     if (!finalizer) await context.setFinalizer(RUN_FINALIZER, false);
     // A refused write or a drain causes no event that would start the next pass.
     if (steps.length > 0) return Date.now();
-    return Math.min(wakeAt, mayWrite ? Infinity : writeAt, chores.length < all.length ? this.#busyUntil : Infinity);
+    return Math.min(wakeAt, mayWrite ? Infinity : writeAt);
   }
 }

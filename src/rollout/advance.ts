@@ -3,6 +3,7 @@ import { type Decision, wakeBy } from "./decision.js";
 import { firstClosedGate } from "./gates.js";
 import { updateLock } from "./lock.js";
 import { makePlan } from "./plan.js";
+import { ResultDraft } from "./result-draft.js";
 import { isFinal } from "./results.js";
 import { beginCurrentGroup, currentGroup, hasNodeIn, nodesOf, type Rollout } from "./rollout.js";
 import { soak, soakEnd } from "./soak.js";
@@ -13,7 +14,7 @@ import { windowAt } from "./windows.js";
 function plan(rollout: Rollout): void {
   const { groups, results, failure } = makePlan(rollout.snapshot.run, rollout.snapshot.nodes.values());
   rollout.groups = groups;
-  rollout.results = results;
+  rollout.results = new ResultDraft(results);
   rollout.progress.stop = failure;
 }
 

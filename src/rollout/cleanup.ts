@@ -1,4 +1,4 @@
-import type { Result } from "../api/cluster-job-status.js";
+import type { ClusterJob } from "../api/cluster-job.js";
 import type { Child } from "./child-view.js";
 import { isFinalPhase } from "./conditions.js";
 import { type Decision, wakeBy } from "./decision.js";
@@ -9,25 +9,32 @@ import type { Snapshot } from "./snapshot.js";
 import { secondsAfter } from "./time.js";
 
 /** Whether status has no more use for a child or a claim. Only what is stored counts: they prove that a node started. */
-function settledTest(
-  { run }: Snapshot,
-  results: ReadonlyMap<string, Result>,
-): (node: string, attempt: number) => boolean {
+function settledTest(run: ClusterJob): (node: string, attempt: number) => boolean {
   if (run.metadata.deletionTimestamp) return () => true;
+  const results = storedResults(run.status);
   const stored = run.status?.attempt ?? 0;
   const ended = isFinalPhase(run.status);
   return (node, attempt) => attempt < stored || (attempt === stored && (ended || isFinal(results.get(node))));
 }
 
-/** Leaves out the children that nothing will look at again. In a large run that is most of them. */
-export function withoutSpentChildren(snapshot: Snapshot): Snapshot {
-  const { metadata, spec, status } = snapshot.run;
+/**
+ * Whether there is nothing to do about a child. In a large run that is so for most of them.
+ * A release costs the API server about as much as a start, so a busy run puts off those that nobody waits for.
+ */
+export function spentTest(run: ClusterJob, isBusy: boolean): (child: Child) => boolean {
   // A soak asks them which node the task ran on.
-  if (spec.strategy.soakSeconds > 0 || metadata.deletionTimestamp) return snapshot;
-  const isSettled = settledTest(snapshot, storedResults(status));
-  const isSpent = (child: Child): boolean =>
-    child.finished && !child.held && child.ttlSeconds === undefined && isSettled(child.node, child.attempt);
-  return { ...snapshot, children: snapshot.children.filter((child) => !isSpent(child)) };
+  if (run.spec.strategy.soakSeconds > 0 || run.metadata.deletionTimestamp) return () => false;
+  const isSettled = settledTest(run);
+  const releasesWait = isBusy && !isFinalPhase(run.status);
+  return ({ finished, held, deleteBy, ttlSeconds, node, attempt }) =>
+    finished && (!held || (releasesWait && !deleteBy)) && ttlSeconds === undefined && isSettled(node, attempt);
+}
+
+export function withoutSpentChildren(snapshot: Snapshot, decision: Decision): Snapshot {
+  const { run, children, busyUntil, now } = snapshot;
+  if (now < busyUntil) wakeBy(decision, busyUntil);
+  const isSpent = spentTest(run, now < busyUntil);
+  return { ...snapshot, children: children.filter((child) => !isSpent(child)) };
 }
 
 /** When to delete a pod for the template's TTL. With the Job executor the cluster does that. */
@@ -40,7 +47,7 @@ function expiryOf(child: Child, { run }: Snapshot): number {
 /** Ends the settled children that could still run something, lets go of them all, and then of their nodes. */
 export function cleanUp(snapshot: Snapshot, decision: Decision): void {
   const results = storedResults(snapshot.run.status);
-  const isSettled = settledTest(snapshot, results);
+  const isSettled = settledTest(snapshot.run);
   const settled = snapshot.children.filter(({ node, attempt }) => isSettled(node, attempt));
   const present = settled.filter(({ deleteBy }) => deleteBy === undefined);
   // A Job would replace a pod that is deleted before it is.

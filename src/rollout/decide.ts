@@ -31,8 +31,8 @@ function windDown(snapshot: Snapshot, decision: Decision): void {
 
 /** What to do next about a run. It does no I/O and reads no clock. */
 export function decide(whole: Snapshot): Decision {
-  const snapshot = withoutSpentChildren(whole);
   const decision: Decision = { finalizer: true, storeFirst: false, actions: [], wakeAt: Infinity };
+  const snapshot = withoutSpentChildren(whole, decision);
   cleanUp(snapshot, decision);
   if (snapshot.run.metadata.deletionTimestamp || attemptHasEnded(snapshot.run)) {
     windDown(snapshot, decision);

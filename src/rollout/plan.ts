@@ -97,9 +97,7 @@ function nameGroups(drafts: Draft[], runName: string): NodeGroup[] {
 export function makePlan(run: ClusterJob, nodes: Iterable<NodeView>): Plan {
   const all = [...nodes];
   const selected = sortBy(all.filter(selectorOf(run.spec)), ({ name }) => name);
-  const results: Results = new Map(
-    selected.map((node) => [node.name, skipForTaints(node, podSpecOf(run.spec)) ?? WAITING]),
-  );
+  const results = new Map(selected.map((node) => [node.name, skipForTaints(node, podSpecOf(run.spec)) ?? WAITING]));
   const existing = new Set(all.map(({ name }) => name));
   for (const name of run.spec.nodeNames ?? []) if (!existing.has(name)) results.set(name, NOT_FOUND);
 

@@ -2,7 +2,9 @@ import type { ClusterJobStatus, NodeCounts, Result, ResultEntry } from "../api/c
 import { storedBytes } from "./size.js";
 
 /** The latest result of every selected node, by name. */
-export type Results = Map<string, Result>;
+export type Results = ReadonlyMap<string, Result>;
+
+export type StateCounts = Record<Result["state"], number>;
 
 export const WAITING: Result = { state: "Waiting" };
 
@@ -23,7 +25,7 @@ export function cutMessage(text: string | undefined): string | undefined {
 }
 
 export function readResults(entries: readonly ResultEntry[] = []): Results {
-  const results: Results = new Map();
+  const results = new Map<string, Result>();
   for (const { nodes, ...result } of entries) for (const node of nodes) results.set(node, result);
   return results;
 }
@@ -31,7 +33,7 @@ export function readResults(entries: readonly ResultEntry[] = []): Results {
 const parsed = new WeakMap<readonly ResultEntry[], Results>();
 
 /** As `readResults`, but shared: a run is decided on many times for each version of its status. */
-export function storedResults(status: ClusterJobStatus | undefined): ReadonlyMap<string, Result> {
+export function storedResults(status: ClusterJobStatus | undefined): Results {
   if (!status?.results) return new Map();
   const results = parsed.get(status.results) ?? readResults(status.results);
   parsed.set(status.results, results);
@@ -69,9 +71,14 @@ export function writeResults(results: Results, messageBytes: number): ResultEntr
   return room < 0 ? mergeEqual(entries) : entries;
 }
 
-export function countNodes(results: Results): NodeCounts {
+export function countStates(results: Results): StateCounts {
   const counts = { Waiting: 0, Running: 0, Succeeded: 0, Failed: 0, Skipped: 0 };
   for (const { state } of results.values()) counts[state]++;
+  return counts;
+}
+
+export function countNodes(results: Results): NodeCounts {
+  const counts = countStates(results);
   const { Waiting: waiting, Running: running, Succeeded: succeeded, Failed: failed, Skipped: skipped } = counts;
   return { total: results.size, waiting, running, succeeded, failed, skipped };
 }

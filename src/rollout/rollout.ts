@@ -6,7 +6,8 @@ import { jobExecutor } from "./executors/job-executor.js";
 import { podExecutor } from "./executors/pod-executor.js";
 import { type ClaimedNode, nodesClaimedBy } from "./maintenance/release.js";
 import type { NodeView } from "./node-view.js";
-import { nodesIn, type Results, storedResults, WAITING } from "./results.js";
+import { ResultDraft } from "./result-draft.js";
+import { nodesIn, storedResults, WAITING } from "./results.js";
 import { selectorOf } from "./selection.js";
 import type { Snapshot } from "./snapshot.js";
 import { parseTime } from "./time.js";
@@ -30,7 +31,7 @@ export interface Rollout {
   readonly startedAt?: number;
   /** Empty until the plan is made. */
   groups: readonly NodeGroup[];
-  results: Results;
+  results: ResultDraft;
   progress: Progress;
   /** Nodes whose task was given up on and has yet to stop. They keep their place. */
   stopping: readonly string[];
@@ -61,9 +62,9 @@ function childrenByNode(children: readonly Child[]): Map<string, Child[]> {
 export function resume(snapshot: Snapshot): Rollout {
   const { spec, status = {} } = snapshot.run;
   const { attempt } = spec;
-  const results = new Map(storedResults(status));
+  const results = new ResultDraft(storedResults(status));
   const isRetry = attempt > (status.attempt ?? attempt);
-  if (isRetry) for (const node of nodesIn(results, "Failed")) results.set(node, WAITING);
+  if (isRetry) for (const node of nodesIn(results.all(), "Failed")) results.set(node, WAITING);
 
   const { everStarted, holdsLock } = status.progress ?? {};
   const { turns = [], ...progress } = (!isRetry && status.progress) || { begunGroups: 0, endedGroups: 0 };
@@ -114,8 +115,7 @@ export function nodesOf(group: NodeGroup | undefined, state: Result["state"], { 
 }
 
 export function hasNodeIn({ results }: Rollout, ...states: Result["state"][]): boolean {
-  for (const { state } of results.values()) if (states.includes(state)) return true;
-  return false;
+  return states.some((state) => results.count(state) > 0);
 }
 
 export function hasEnded(rollout: Rollout): boolean {

@@ -35,5 +35,7 @@ export interface Snapshot {
   rivals: readonly ClusterJob[];
   /** The latest warning Event about a child: the only record of some causes. */
   warningAbout(child: Child): Cause | undefined;
+  /** Until then tasks count as starting or ending in quick succession, and work that can wait does. */
+  busyUntil: number;
   now: number;
 }

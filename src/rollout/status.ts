@@ -11,11 +11,11 @@ const sentences = (...parts: (string | undefined)[]): string | undefined =>
   parts.filter(Boolean).join(" ") || undefined;
 
 function describeFailures({ results }: Rollout, { failed, total }: NodeCounts): string | undefined {
-  return failed > 0 ? `${failed} of ${total} nodes failed: ${listNames(nodesIn(results, "Failed"))}.` : undefined;
+  return failed > 0 ? `${failed} of ${total} nodes failed: ${listNames(nodesIn(results.all(), "Failed"))}.` : undefined;
 }
 
 function describeObstacles({ spec, results }: Rollout): string | undefined {
-  const held = nodesIn(results, "Running").flatMap((node) => {
+  const held = nodesIn(results.all(), "Running").flatMap((node) => {
     const { reason, message } = results.get(node) ?? {};
     // A step of maintenance has a message only while something holds it up.
     return reason && (message || !spec.maintenance) ? `${node} (${reason})` : [];
@@ -32,7 +32,7 @@ function finalHeadline(rollout: Rollout, counts: NodeCounts): Headline {
   if (failures) return { phase: "Failed", reason: "NodesFailed", message: failures };
   const message = `${succeeded} of ${total} nodes succeeded.`;
   if (skipped === 0) return { phase: "Completed", reason: "AllNodesSucceeded", message };
-  const skips = `Skipped: ${listNames(nodesIn(rollout.results, "Skipped"))}.`;
+  const skips = `Skipped: ${listNames(nodesIn(rollout.results.all(), "Skipped"))}.`;
   return { phase: "Completed", reason: "CompletedWithSkips", message: sentences(message, skips) };
 }
 
@@ -71,7 +71,8 @@ function countGroups(rollout: Rollout, ended: boolean): ClusterJobStatus {
 }
 
 export function buildStatus(rollout: Rollout): ClusterJobStatus {
-  const { snapshot, groups, results, startedAt } = rollout;
+  const { snapshot, groups, startedAt } = rollout;
+  const results = rollout.results.all();
   const { run, now } = snapshot;
   const ended = hasEnded(rollout);
   const nodeCounts = countNodes(results);

@@ -1,6 +1,6 @@
 import type { Cause } from "../api/cluster-job-status.js";
 import { resolveAmount } from "./amount.js";
-import { nodesIn } from "./results.js";
+import { ResultDraft } from "./result-draft.js";
 import { hasNodeIn, nodesOf, type Rollout } from "./rollout.js";
 import { faultInAffinity } from "./selection.js";
 import { secondsAfter } from "./time.js";
@@ -59,7 +59,7 @@ const failureLimit: Stop = (rollout) => {
   if (spec.failureStrategy !== "exit") return undefined;
   const planned = groups.reduce((sum, { nodes }) => sum + nodes.length, 0);
   const tolerated = resolveAmount(spec.maxFailures ?? 0, planned, Math.floor);
-  if (nodesIn(results, "Failed").length <= tolerated || isCommittedToGroup(rollout)) return undefined;
+  if (results.count("Failed") <= tolerated || isCommittedToGroup(rollout)) return undefined;
   const when = tolerated === 0 ? "at its first failure" : `when failures exceeded maxFailures (${tolerated})`;
   return { reason: "FailureLimitReached", message: `The run stopped ${when}.` };
 };
@@ -69,7 +69,7 @@ const STOPS: Stop[] = [aborted, invalidSpec, canaryFailed, failureLimit];
 /** Whether the run would stop if the nodes that are about to fail had failed. */
 export function isAboutToStop(rollout: Rollout): boolean {
   if (rollout.failing.length === 0) return false;
-  const results = new Map(rollout.results);
+  const results = new ResultDraft(rollout.results.all());
   for (const node of rollout.failing) results.set(node, { state: "Failed" });
   return firstStop({ ...rollout, results }) !== undefined;
 }

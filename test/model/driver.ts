@@ -16,6 +16,7 @@ export class Driver {
   unseen = new Map();
   #refusals = new Map();
   #attempt = 0;
+  #busyUntil = 0;
 
   constructor(
     private readonly world,
@@ -53,6 +54,7 @@ export class Driver {
       children: children.filter(({ runUid, genuine }) => genuine && runUid === run.metadata.uid),
       refusals: this.#refusals,
       warningAbout: ({ uid }) => warnings.get(uid),
+      busyUntil: this.#busyUntil,
       now: this.world.now,
     };
   }
@@ -117,6 +119,7 @@ export class Driver {
     if (!child) {
       checkCreate(manifest, snapshot, decision, world);
       child = world.store.create(manifest);
+      this.#busyUntil = world.now + world.dice.between(0, 30 * SECOND);
     }
     this.unseen.set(child.metadata.uid, VIEWS[child.kind](child, world.now));
     this.#refusals.delete(node);
