@@ -11,12 +11,16 @@ import { RUN, runManifest } from "./workload.js";
 
 const QUIET_MS = 1500;
 
-/** The built controller under its own account. It holds no Lease, so none of its writes is a renewal. */
-export async function startController(cluster, { program, nodeFlags, controllerFlags }) {
+/** The built controller under its own account. Unless asked it holds no Lease, so that no write is a renewal. */
+export async function startController(cluster, { program, nodeFlags, controllerFlags, leaderElect }) {
   const placeholder = await listenOnLoopback(0);
   const address = `${LOOPBACK}:${placeholder.address().port}`;
   await once(placeholder.close(), "close");
-  const flags = ["--no-leader-elect", `--metrics-bind-address=${address}`, ...controllerFlags];
+  const flags = [
+    ...(leaderElect ? [] : ["--no-leader-elect"]),
+    `--metrics-bind-address=${address}`,
+    ...controllerFlags,
+  ];
   const controller = await startProcess(cluster, [process.execPath, ...nodeFlags, program, "controller", ...flags], {
     kubeconfig: await cluster.kubeconfigFor(serviceAccountOf(operator)),
     ready: "controller started",

@@ -5,6 +5,7 @@ import { measureMessages } from "./messages.js";
 import { measureBesideJob } from "./neighbour.js";
 import { PEERS } from "./peer.js";
 import { measureProduct } from "./product.js";
+import { measureBesideSmallRun } from "./small-run.js";
 
 const alone = { product: measureProduct };
 const withFloor = { ...alone, floor: measureFloor };
@@ -21,6 +22,7 @@ export const SCENARIOS = {
   "pod-500-batches": { executor: "Pod", nodes: 500, batch: 10, subjects: alone },
   "pod-5000-batches": { executor: "Pod", nodes: 5000, batch: 10, subjects: alone },
   "job-1000": { executor: "Job", nodes: 1000, subjects: { product: measureBesideJob } },
+  "beside-5000": { executor: "Pod", nodes: 5000, subjects: { product: measureBesideSmallRun } },
   "fat-5000": { executor: "Pod", nodes: 5000, subjects: { product: measureFatNodes } },
   idle: { executor: "Pod", nodes: 5000, subjects: { product: measureIdle } },
   "messages-5000": { executor: "Pod", nodes: 5000, nameLength: 60, subjects: { product: measureMessages } },
