@@ -1,5 +1,8 @@
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { Worker } from "node:worker_threads";
 import { Job, Pod } from "../src/kit/builtins.js";
+import { connect } from "../src/kit/kubeconfig.js";
 import { jobExecutor } from "../src/rollout/executors/job-executor.js";
 import { podExecutor } from "../src/rollout/executors/pod-executor.js";
 import { assertRanOnce, hasCompletionTime, secondsOf, watchEnds } from "./cluster.js";
@@ -8,7 +11,7 @@ import { RUN, runManifest } from "./workload.js";
 /** The product's own child, less what only an operator needs. */
 function childFor(run, name) {
   const executor = run.spec.executor === "Pod" ? podExecutor : jobExecutor;
-  const child = executor.manifest({ run, node: { name, uid: randomUUID() }, attempt: 0, try: 0 });
+  const child = executor.manifest({ run, node: { name, uid: randomUUID(), taints: [] }, attempt: 0, try: 0 });
   delete child.metadata.finalizers;
   delete child.metadata.ownerReferences;
   if (child.kind === "Pod") child.spec.nodeName ??= name;
@@ -16,21 +19,25 @@ function childFor(run, name) {
   return child;
 }
 
-/** Creates the children with no operator, a batch at a time, and waits for them. */
-export async function measureFloor(cluster, scenario) {
-  const { nodes } = cluster;
-  // A queue apart from that of the simulated nodes, with the same bound on requests as the controller's.
-  const client = cluster.client.fork({});
-  const run = { ...runManifest(scenario), metadata: { ...RUN, uid: randomUUID() } };
+/** Creates the children with no operator, a batch at a time, and gives the seconds until they have ended. */
+export async function runFloor({ kubeconfig, nodes, executor, batch }) {
+  const cluster = { client: connect({ kubeconfig }), signal: new AbortController().signal };
+  const run = { ...runManifest({ executor, batch }), metadata: { ...RUN, uid: randomUUID() } };
   const children = nodes.map((name) => childFor(run, name));
-  const kind = scenario.executor === "Pod" ? Pod : Job;
+  const kind = executor === "Pod" ? Pod : Job;
   const endOf = await (kind === Pod
     ? watchEnds(cluster, Pod, () => true, { fieldSelector: "status.phase=Succeeded" })
     : watchEnds(cluster, Job, hasCompletionTime));
-  const runChild = async (child) => endOf((await client.create(kind, child)).metadata.name);
-  const seconds = await secondsOf(async () => {
-    while (children.length > 0) await Promise.all(children.splice(0, scenario.batch ?? nodes.length).map(runChild));
+  const runChild = async (child) => endOf((await cluster.client.create(kind, child)).metadata.name);
+  return secondsOf(async () => {
+    while (children.length > 0) await Promise.all(children.splice(0, batch ?? nodes.length).map(runChild));
   });
-  assertRanOnce(cluster.simulated.executions, nodes);
+}
+
+/** Like a controller, the floor shares no event loop with the simulated nodes. main.js starts it in the worker. */
+export async function measureFloor({ kubeconfig, nodes, simulated }, { executor, batch }) {
+  const worker = new Worker(process.argv[1], { workerData: { kubeconfig, nodes, executor, batch } });
+  const [seconds] = await once(worker, "message").finally(() => worker.terminate());
+  assertRanOnce(simulated.executions, nodes);
   return { seconds };
 }

@@ -3,7 +3,9 @@ import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { isMainThread, parentPort, workerData } from "node:worker_threads";
 import { withCluster } from "./cluster.js";
+import { runFloor } from "./floor.js";
 import { isPeer, readOptions } from "./options.js";
 import { peerCrds } from "./peer.js";
 import { describe, report } from "./report.js";
@@ -50,8 +52,12 @@ async function main() {
   console.log(report(measurements, options.scale));
 }
 
-await main().catch((error) => {
-  console.error(error.message);
-  process.exitCode = 1;
-});
-process.exit();
+if (isMainThread) {
+  await main().catch((error) => {
+    console.error(error.message);
+    process.exitCode = 1;
+  });
+  process.exit();
+} else {
+  parentPort.postMessage(await runFloor(workerData));
+}

@@ -73,13 +73,17 @@ export async function timeRun(cluster, scenario, nodes = cluster.nodes) {
   return seconds;
 }
 
+/** Seconds until the run has taken its finalizer off every child, and so its own. */
+export function timeCleanUp({ client }) {
+  return secondsOf(async () => {
+    while ((await client.get(ClusterJob, RUN)).metadata.finalizers?.length) await sleep(500);
+  });
+}
+
 export async function measureProduct(cluster, scenario, options) {
   const controller = await startController(cluster, options);
   const seconds = await timeRun(cluster, scenario);
-  const cleanUpSeconds = await secondsOf(async () => {
-    const metadata = async () => (await cluster.client.get(ClusterJob, RUN)).metadata;
-    while ((await metadata()).finalizers?.length) await sleep(500);
-  });
+  const cleanUpSeconds = await timeCleanUp(cluster);
   const figures = await controller.finish(cluster.nodes.length);
   assertRanOnce(executionsOfRun(cluster), cluster.nodes);
   return { seconds, ...figures, cleanUpSeconds };

@@ -30,7 +30,7 @@ export function describe(figures) {
     .join(" ");
 }
 
-/** Markdown: medians with their range, then the targets that were measured. */
+/** Markdown: medians with their range, then the targets. */
 export function report(measurements, scale) {
   const groups = new Map();
   for (const { name, subject, figures } of measurements) {
@@ -44,14 +44,12 @@ export function report(measurements, scale) {
   });
   const median = (name, figure, subject = "product") =>
     medianOf(valuesOf(groups.get(`${name} ${subject}`) ?? [], figure));
-  const verdicts = targetsOf(median)
-    .filter(({ value }) => !Number.isNaN(value))
-    .map(({ what, value, atMost = Infinity, atLeast = 0 }) => [
-      what,
-      round(value),
-      atLeast ? `≥ ${atLeast}` : `≤ ${atMost}`,
-      atLeast <= value && value <= atMost ? "met" : "missed",
-    ]);
+  const verdicts = targetsOf(median).map(({ what, value, atMost = Infinity, atLeast = 0 }) => [
+    what,
+    Number.isNaN(value) ? "" : round(value),
+    atLeast ? `≥ ${atLeast}` : `≤ ${atMost}`,
+    Number.isNaN(value) ? "not measured" : atLeast <= value && value <= atMost ? "met" : "missed",
+  ]);
   const machine = `${cpus().length} × ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
   return [
     `${machine}, Node.js ${process.version}. Simulated nodes${scale === 1 ? "" : `, their numbers scaled by ${scale}`}.`,

@@ -1,5 +1,12 @@
 import { describe, it } from "vitest";
-import { ConfigMap, Job, Pod, ServiceAccount } from "../src/kit/builtins.js";
+import {
+  ConfigMap,
+  Job,
+  Pod,
+  ServiceAccount,
+  ValidatingAdmissionPolicy,
+  ValidatingAdmissionPolicyBinding,
+} from "../src/kit/builtins.js";
 import { EXECUTORS, latch, oneAtATime, useCluster } from "./support/cluster.js";
 
 const cluster = useCluster();
@@ -316,4 +323,58 @@ it.concurrent("fails a node whose Job is deleted in mid-task, ends its pod, and 
 
   expect((await run.ended()).nodes.a).toMatchObject({ state: "Failed", reason: "Deleted" });
   expect(exitCodes(fleet)).toEqual([143]);
+});
+
+describe.concurrent("a pod that is bound outright", () => {
+  const fleetOf = cluster.fleetsUnder("Pod");
+  const reject = (pod) => {
+    const status = { phase: "Failed", reason: "OutOfcpu", message: "Pod was rejected: no room" };
+    const latest = { ...pod, metadata: { ...pod.metadata, resourceVersion: undefined }, status };
+    return cluster.sandbox.client.replace(Pod, latest, { subresource: "status" });
+  };
+
+  it("gets no free try if a kubelet rejects it after it has run", async ({ expect }) => {
+    const fleet = await fleetOf(1);
+    fleet.hold();
+    const run = await fleet.submit();
+    await expect.poll(fleet.started).toEqual(["a"]);
+    await reject((await run.pods())[0]);
+
+    expect((await run.ended()).nodes.a).toMatchObject({ state: "Failed", message: "Pod was rejected: no room" });
+    expect(await run.pods()).toHaveLength(1);
+  });
+
+  it("gets no free try if its node has rebooted, though nobody saw it run", async ({ expect }) => {
+    const fleet = await fleetOf(1);
+    fleet.scriptStart(() => ({ reason: "ErrImagePull" }));
+    const run = await fleet.submit();
+    await run.until(({ nodes }) => nodes.a?.reason === "ErrImagePull");
+    const back = latch();
+    const rebooted = fleet.reboot("a", back.opened);
+    await run.until(({ nodes }) => nodes.a.reason === "NodeNotReady");
+    await reject((await run.pods())[0]);
+
+    expect((await run.ended()).states).toEqual({ a: "Failed" });
+    back.open();
+    await rebooted;
+    expect(await run.pods()).toHaveLength(1);
+  });
+
+  it("goes through the scheduler where admission forbids nodeName", async ({ expect }) => {
+    const { client } = cluster.sandbox;
+    const fleet = await fleetOf(1, { scheduled: "only" });
+    const rule = { apiGroups: [""], apiVersions: ["v1"], operations: ["CREATE"], resources: ["pods"] };
+    const matchConstraints = { resourceRules: [rule], namespaceSelector: { matchLabels: { scheduled: "only" } } };
+    const metadata = { name: "scheduled-only" };
+    const validations = [{ expression: "!has(object.spec.nodeName)" }];
+    await client.create(ValidatingAdmissionPolicy, { metadata, spec: { matchConstraints, validations } });
+    const binding = { policyName: metadata.name, validationActions: ["Deny"] };
+    await client.create(ValidatingAdmissionPolicyBinding, { metadata, spec: binding });
+    const spec = { nodeName: "any", containers: [{ name: "task", image: "busybox:1.36" }] };
+    const probe = { metadata: { name: "probe", namespace: fleet.namespace }, spec };
+    await expect.poll(() => client.create(Pod, probe, { dryRun: true }).catch(String)).toContain("denied");
+
+    expect((await (await fleet.submit()).ended()).phase).toBe("Completed");
+    expect(fleet.started()).toEqual(["a"]);
+  });
 });

@@ -1,8 +1,8 @@
 import { RESULT_FINALIZER } from "../api/names.js";
 import { Job, Pod } from "../kit/builtins.js";
 import type { Client } from "../kit/client.js";
-import { ApiError, isNotFound } from "../kit/errors.js";
-import type { ObjectRef } from "../kit/kind.js";
+import { ApiError, hasCode, isNotFound, messageOf } from "../kit/errors.js";
+import type { ObjectRef, Stored } from "../kit/kind.js";
 import { type Child, viewJob, viewPod } from "../rollout/child-view.js";
 import type { Manifest } from "../rollout/executors/executor.js";
 
@@ -10,10 +10,20 @@ export type ChildRef = ObjectRef & Pick<Child, "kind">;
 
 const KINDS = { Job, Pod };
 
+/** Admission may forbid `nodeName`, or add a scheduling gate, which rules it out. The pod's affinity still pins it. */
+async function createPod(client: Client, pod: Pod): Promise<Stored<Pod>> {
+  try {
+    return await client.create(Pod, pod);
+  } catch (error) {
+    if (!pod.spec?.nodeName || !hasCode(error, 400, 403, 422) || !/nodeName/i.test(messageOf(error))) throw error;
+    return client.create(Pod, { ...pod, spec: { ...pod.spec, nodeName: undefined } });
+  }
+}
+
 export async function createChild(client: Client, manifest: Manifest): Promise<Child> {
   return manifest.kind === "Job"
     ? viewJob(await client.create(Job, manifest), Date.now())
-    : viewPod(await client.create(Pod, manifest), Date.now());
+    : viewPod(await createPod(client, manifest), Date.now());
 }
 
 export async function findChild(client: Client, ref: ChildRef): Promise<Child | undefined> {

@@ -25,7 +25,7 @@ export const jobSource = defineSource(Job, {
 });
 export const podSource = defineSource(Pod, {
   ...ofRuns,
-  project: (pod: Stored<Pod>): Child => viewPod(pod, Date.now()),
+  project: (pod: Stored<Pod>, previous?: Child): Child => viewPod(pod, Date.now(), previous),
 });
 export const nodeSource = defineSource(Node, {
   project: viewNode,

@@ -23,7 +23,10 @@ export type RoleBinding = Wire<k8s.V1RoleBinding>;
 export type ClusterRole = Wire<k8s.V1ClusterRole>;
 export type ClusterRoleBinding = Wire<k8s.V1ClusterRoleBinding>;
 export type CustomResourceDefinition = Wire<k8s.V1CustomResourceDefinition>;
+export type ValidatingAdmissionPolicy = Wire<k8s.V1ValidatingAdmissionPolicy>;
+export type ValidatingAdmissionPolicyBinding = Wire<k8s.V1ValidatingAdmissionPolicyBinding>;
 
+const ADMISSION = "admissionregistration.k8s.io/v1";
 const RBAC = "rbac.authorization.k8s.io/v1";
 
 export const Pod = builtin<Pod>("v1", "Pod", "Namespaced");
@@ -44,5 +47,15 @@ export const ClusterRoleBinding = builtin<ClusterRoleBinding>(RBAC, "ClusterRole
 export const CustomResourceDefinition = builtin<CustomResourceDefinition>(
   "apiextensions.k8s.io/v1",
   "CustomResourceDefinition",
+  "Cluster",
+);
+export const ValidatingAdmissionPolicy = builtin<ValidatingAdmissionPolicy>(
+  ADMISSION,
+  "ValidatingAdmissionPolicy",
+  "Cluster",
+);
+export const ValidatingAdmissionPolicyBinding = builtin<ValidatingAdmissionPolicyBinding>(
+  ADMISSION,
+  "ValidatingAdmissionPolicyBinding",
   "Cluster",
 );

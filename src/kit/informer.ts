@@ -136,7 +136,7 @@ export class Informer<V> {
     const known = this.#store.entry(key);
     if (known?.uid === uid && known.resourceVersion === resourceVersion) return known;
     try {
-      const view = this.source.project(object);
+      const view = this.source.project(object, known?.uid === uid ? known.view : undefined);
       return view === undefined ? undefined : { uid, resourceVersion, view, indexKey: this.source.index?.(view) };
     } catch (err) {
       this.#log?.error({ err, object: key }, "cannot read an object; leaving it out");

@@ -4,7 +4,7 @@ import type { Kind, KubeObject, Stored } from "./kind.js";
 /** What to cache, and how much of each object to keep. Those who use the same Source share one watch. */
 export interface Source<V> extends Selection {
   readonly kind: Kind;
-  project(object: Stored<KubeObject>): V | undefined;
+  project(object: Stored<KubeObject>, previous?: V): V | undefined;
   index?(view: V): string | undefined;
 }
 
@@ -13,10 +13,13 @@ interface SourceOptions<V> extends Selection {
   index?: (view: V) => string | undefined;
 }
 
-/** `project` reduces an object to the view that is kept. Returning undefined, or throwing, drops that object. */
+/**
+ * `project` reduces an object to the view that is kept, and also gets the view that this one replaces.
+ * Returning undefined, or throwing, drops that object.
+ */
 export function defineSource<T extends KubeObject, V>(
   kind: Kind<T, KubeObject>,
-  options: SourceOptions<NoInfer<V>> & { project: (object: Stored<T>) => V | undefined },
+  options: SourceOptions<NoInfer<V>> & { project: (object: Stored<T>, previous?: NoInfer<V>) => V | undefined },
 ): Source<V>;
 /** Keeps whole objects, less their managedFields. */
 export function defineSource<T extends KubeObject>(

@@ -93,7 +93,12 @@ export function viewJob(job: Stored<Job>, seenAt: number): JobView {
   };
 }
 
-export function viewPod(pod: Stored<Pod>, seenAt: number): PodView {
+export function viewPod(pod: Stored<Pod>, seenAt: number, previous?: Child): PodView {
   const progress = readPodProgress(pod);
+  // A kubelet that restarts and rejects a running pod wipes every sign that it ran.
+  if (progress.end?.rejected && previous?.kind === "Pod" && (previous.ran || previous.startedAt !== undefined)) {
+    Object.assign(progress, { ran: previous.ran, startedAt: previous.startedAt });
+    progress.end.rejected = false;
+  }
   return { kind: "Pod", ...viewChild(pod, seenAt), ...progress, finished: progress.end !== undefined };
 }

@@ -1,9 +1,12 @@
-import type { PodSpec } from "../template.js";
+import type { Launch } from "../child-manifest.js";
+import type { PodView } from "../child-view.js";
+import type { Snapshot } from "../snapshot.js";
+import { skipForTaints } from "../taints.js";
+import { type PodSpec, podSpecOf } from "../template.js";
 
 /**
  * Whether a pod can be given its node outright, which spares it the scheduler's request limit.
- * Selectors and taints were checked at the node's turn. The kubelet checks resources and ports, and rejects the pod
- * if they do not fit.
+ * The kubelet checks selectors, resources and ports, and rejects the pod if they do not fit.
  */
 export function needsNoScheduler(spec: PodSpec): boolean {
   const { schedulerName, schedulingGates, affinity, topologySpreadConstraints, resourceClaims, volumes } = spec;
@@ -18,4 +21,17 @@ export function needsNoScheduler(spec: PodSpec): boolean {
     !spec.runtimeClassName &&
     !volumes?.some(({ persistentVolumeClaim, ephemeral }) => persistentVolumeClaim || ephemeral)
   );
+}
+
+export function bindsOutright({ run, node, try: tryIndex }: Launch): boolean {
+  const spec = podSpecOf(run.spec);
+  // A check or a drain may lie between the node's turn and now, and a kubelet ignores NoSchedule taints.
+  return tryIndex === 0 && needsNoScheduler(spec) && !skipForTaints(node, spec);
+}
+
+/** Whether the kubelet rejected a pod on arrival. One that has restarted since may have rejected it after it ran. */
+export function wasTurnedAway(pod: PodView, { run, nodes }: Snapshot): boolean {
+  const { readySince = Infinity, claim, bootId } = nodes.get(pod.node) ?? {};
+  const stayedUp = readySince <= pod.createdAt && (!claim || claim.bootId === bootId);
+  return pod.try === 0 && pod.end?.rejected === true && stayedUp && needsNoScheduler(podSpecOf(run.spec));
 }

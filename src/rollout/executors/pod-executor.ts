@@ -1,7 +1,7 @@
 import { childMetadata, pinnedPodSpec } from "../child-manifest.js";
-import { backoffLimitOf, jobSpecOf, podSpecOf } from "../template.js";
+import { backoffLimitOf, jobSpecOf } from "../template.js";
 import { SECOND } from "../time.js";
-import { needsNoScheduler } from "./direct-binding.js";
+import { bindsOutright, wasTurnedAway } from "./direct-binding.js";
 import {
   type Executor,
   failedWith,
@@ -30,7 +30,7 @@ export const podExecutor: Executor = {
       jobSpecOf(launch.run.spec).activeDeadlineSeconds ?? Infinity,
     );
     const activeDeadlineSeconds = seconds < 2 ** 31 ? seconds : undefined;
-    const nodeName = launch.try === 0 && needsNoScheduler(spec) ? launch.node.name : undefined;
+    const nodeName = bindsOutright(launch) ? launch.node.name : undefined;
     return { kind: "Pod", metadata, spec: { ...spec, activeDeadlineSeconds, nodeName } };
   },
 
@@ -52,8 +52,7 @@ export const podExecutor: Executor = {
 
     const nextTry = Math.max(pods.length, (pods.at(-1)?.try ?? 0) + 1);
     // The scheduler would have waited for room, so being turned away for lack of it costs no try.
-    const wasTurnedAway = pods[0]?.try === 0 && pods[0].end?.rejected && needsNoScheduler(podSpecOf(snapshot.run.spec));
-    const failures = wasTurnedAway ? nextTry - 1 : nextTry;
+    const failures = pods[0] && wasTurnedAway(pods[0], snapshot) ? nextTry - 1 : nextTry;
     if (failures > limit) return { result: failedWith(lastEnd(pods, false), "TaskFailed"), lasting: true };
     return { ...observeBackoff(pods, failures), nextTry };
   },
