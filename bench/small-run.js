@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ClusterJob } from "../src/api/cluster-job.js";
+import { RUN_LABEL } from "../src/api/names.js";
 import { operator } from "../src/controllers/operator.js";
-import { Lease } from "../src/kit/builtins.js";
+import { Lease, Pod } from "../src/kit/builtins.js";
 import { Informer } from "../src/kit/informer.js";
 import { defineSource } from "../src/kit/source.js";
 import { hasCompletionTime, secondsOf, watchEnds } from "./cluster.js";
@@ -15,20 +16,27 @@ export async function measureBesideSmallRun(cluster, scenario, options) {
   const leases = new Informer(client, defineSource(Lease, { fieldSelector: `metadata.name=${operator.name}` }));
   leases.onChange((lease) => lease?.spec.holderIdentity && renewals.push(Date.parse(lease.spec.renewTime)));
   await leases.start(signal);
+  const pods = new Informer(client, defineSource(Pod, { labelSelector: `${RUN_LABEL}=small` }));
+  await pods.start(signal);
 
   const endOf = await watchEnds(cluster, ClusterJob, hasCompletionTime, { fieldSelector: "metadata.name=small" });
   async function timeSmallRun() {
     while (simulated.executions.length < nodes.length / 10) await sleep(100);
     const spec = { ...runManifest(scenario).spec, nodeNames: nodes.slice(0, 3) };
-    return secondsOf(async () => {
-      await client.create(ClusterJob, { metadata: { ...RUN, name: "small" }, spec });
-      await endOf("small");
-    });
+    const [smallRunCreatedSeconds, smallRunSeconds] = await Promise.all([
+      secondsOf(async () => {
+        await client.create(ClusterJob, { metadata: { ...RUN, name: "small" }, spec });
+        while ([...pods.store.values()].length < spec.nodeNames.length) await sleep(50);
+      }),
+      // This includes a wait behind the large run's pods, as the simulated nodes share one queue.
+      secondsOf(() => endOf("small")),
+    ]);
+    return { smallRunCreatedSeconds, smallRunSeconds };
   }
-  const [figures, smallRunSeconds] = await Promise.all([
+  const [figures, smallRun] = await Promise.all([
     measureProduct(cluster, scenario, { ...options, leaderElect: true }),
     timeSmallRun(),
   ]);
   const gaps = renewals.slice(1).map((time, index) => (time - renewals[index]) / 1000);
-  return { ...figures, smallRunSeconds, longestRenewalGapSeconds: Math.max(...gaps) };
+  return { ...figures, ...smallRun, longestRenewalGapSeconds: Math.max(...gaps) };
 }

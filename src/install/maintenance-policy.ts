@@ -1,24 +1,16 @@
-import type * as k8s from "@kubernetes/client-node";
 import { isSet } from "../api/cel.js";
 import { ClusterCronJob } from "../api/cluster-cron-job.js";
 import { ClusterJob } from "../api/cluster-job.js";
 import { GROUP, SCHEDULED_AT_ANNOTATION, TRIGGER_ANNOTATION, TRIGGER_NUMBER_ANNOTATION } from "../api/names.js";
-import { ClusterRole } from "../kit/builtins.js";
+import {
+  ValidatingAdmissionPolicyBinding as Binding,
+  ClusterRole,
+  ValidatingAdmissionPolicy as Policy,
+} from "../kit/builtins.js";
 import type { Client } from "../kit/client.js";
 import { isForbidden, messageOf } from "../kit/errors.js";
-import type { Kind, Wire } from "../kit/kind.js";
+import type { Kind } from "../kit/kind.js";
 import type { Extra } from "../kit/operator.js";
-
-type Policy = Wire<k8s.V1ValidatingAdmissionPolicy>;
-type Binding = Wire<k8s.V1ValidatingAdmissionPolicyBinding>;
-
-const api = { group: "admissionregistration.k8s.io", version: "v1", namespaced: false };
-const Policy: Kind<Policy> = { ...api, kind: "ValidatingAdmissionPolicy", plural: "validatingadmissionpolicies" };
-const Binding: Kind<Binding> = {
-  ...api,
-  kind: "ValidatingAdmissionPolicyBinding",
-  plural: "validatingadmissionpolicybindings",
-};
 
 const name = "clusterjob-maintenance";
 
