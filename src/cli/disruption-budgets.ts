@@ -1,17 +1,10 @@
 import type { Pod, PodDisruptionBudget } from "../kit/builtins.js";
+import { matchesSelector } from "../rollout/labels.js";
 
 /** A budget without a selector covers no pod, and one with an empty selector its whole namespace. */
 function covers({ metadata, spec }: PodDisruptionBudget, pod: Pod): boolean {
   if (metadata?.namespace !== pod.metadata?.namespace || !spec?.selector) return false;
-  const { matchLabels = {}, matchExpressions = [] } = spec.selector;
-  const labels = new Map(Object.entries(pod.metadata?.labels ?? {}));
-  return (
-    Object.entries(matchLabels).every(([key, value]) => labels.get(key) === value) &&
-    matchExpressions.every(({ key, operator, values }) => {
-      const holds = operator.endsWith("In") ? values?.some((value) => value === labels.get(key)) : labels.has(key);
-      return operator.includes("Not") ? !holds : holds;
-    })
-  );
+  return matchesSelector(pod.metadata?.labels ?? {}, spec.selector);
 }
 
 function allowsEviction({ spec, status }: PodDisruptionBudget, pod: Pod): boolean {

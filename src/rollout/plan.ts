@@ -2,9 +2,10 @@ import type { ClusterJob } from "../api/cluster-job.js";
 import type { Cause, NodeGroup, Result } from "../api/cluster-job-status.js";
 import { resolveAmount } from "./amount.js";
 import { hashOf } from "./child-name.js";
+import { labelOf } from "./labels.js";
 import { isReady, type NodeView } from "./node-view.js";
 import { type Results, WAITING } from "./results.js";
-import { labelOf, selectorOf } from "./selection.js";
+import { selectorOf } from "./selection.js";
 import { largestSize, MAX_OBJECT_BYTES } from "./size.js";
 import { skipForTaints } from "./taints.js";
 import { podSpecOf } from "./template.js";
@@ -47,7 +48,7 @@ function byLabel(nodes: NodeView[], { groupLabel, firstValues = [] }: NonNullabl
   const drafts = new Map<string, Draft>();
   const unlabelled: Draft = { suffix: "null-group", own: true, nodes: [] };
   for (const node of nodes) {
-    const value = labelOf(node, groupLabel);
+    const value = labelOf(node.labels, groupLabel);
     if (value !== undefined && !drafts.has(value)) drafts.set(value, { suffix: value, own: false, nodes: [] });
     (value === undefined ? unlabelled : drafts.get(value))?.nodes.push(node);
   }
