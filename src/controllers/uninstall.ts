@@ -6,15 +6,16 @@ import type { Client } from "../kit/client.js";
 import { hasCode, isNotFound, UserError } from "../kit/errors.js";
 import { keyOf } from "../kit/kind.js";
 import { viewJob, viewPod } from "../rollout/child-view.js";
+import { attemptHasEnded } from "../rollout/conditions.js";
 import { releaseOf } from "../rollout/maintenance/release.js";
 import { viewNode } from "../rollout/node-view.js";
+import { listNames } from "../rollout/results.js";
 import { SECOND } from "../rollout/time.js";
 import { deleteChild, releaseChild } from "./children.js";
 import { patchNode } from "./node-writer.js";
 
 const isOurs = (finalizer: string): boolean => finalizer === RUN_FINALIZER || finalizer === CRON_FINALIZER;
 
-const RUNS_NAMED = 5;
 // The Job controller works from a cache, so it can make a pod, with our finalizer, for a Job that is already deleted.
 const QUIET_PERIOD = 3 * SECOND;
 const MAX_SWEEPS = 20;
@@ -22,12 +23,11 @@ const MAX_SWEEPS = 20;
 export async function refuseWhileActive(client: Client, { force }: { force: boolean }): Promise<void> {
   if (force) return;
   const active = (await client.list(ClusterJob))
-    .filter(({ spec, status }) => !status?.completionTime || spec.attempt > (status.attempt ?? 1))
+    .filter((run) => !attemptHasEnded(run))
     .map(({ metadata }) => keyOf(metadata));
   if (active.length === 0) return;
-  const more = active.length > RUNS_NAMED ? ` and ${active.length - RUNS_NAMED} more` : "";
   throw new UserError(
-    `These runs have not ended: ${active.slice(0, RUNS_NAMED).join(", ")}${more}.\n` +
+    `These runs have not ended: ${listNames(active)}.\n` +
       "Wait for them or cancel them, or add --force to end their tasks now.",
   );
 }
