@@ -1,4 +1,6 @@
 export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const DAY = 24 * 60 * MINUTE;
 
 export function parseTime(timestamp: string): number;
 export function parseTime(timestamp: string | undefined): number | undefined;

@@ -1,5 +1,6 @@
 import { DAYS, type Window } from "../api/window.js";
-import { DAY, firstReaching, isKnownZone, MINUTE, readingAt } from "./windows-clock.js";
+import { DAY, MINUTE } from "./time.js";
+import { firstReaching, isKnownZone, readingAt } from "./time-zones.js";
 
 // Windows repeat weekly, but a clock change can swallow one week's opening or closing.
 const HORIZON_DAYS = 15;

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { DAY, MINUTE } from "../windows-clock.js";
+import { DAY, MINUTE } from "../time.js";
 import { parseSchedule } from "./schedule.js";
 
 const at = (time) => Date.parse(`${time}Z`);

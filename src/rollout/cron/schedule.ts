@@ -1,4 +1,5 @@
-import { DAY, isKnownZone } from "../windows-clock.js";
+import { DAY } from "../time.js";
+import { isKnownZone } from "../time-zones.js";
 import { type Calendar, parseSyntax } from "./parse.js";
 import { ticksOfDay } from "./ticks.js";
 

@@ -1,4 +1,5 @@
-import { DAY, firstReaching, MINUTE, offsetAt } from "../windows-clock.js";
+import { DAY, MINUTE } from "../time.js";
+import { firstReaching, offsetAt } from "../time-zones.js";
 import type { Calendar } from "./parse.js";
 
 /** The ticks in the 24 hours from a UTC midnight, in no order and perhaps repeated. */

@@ -1,5 +1,4 @@
-export const MINUTE = 60_000;
-export const DAY = 24 * 60 * MINUTE;
+import { DAY, MINUTE } from "./time.js";
 
 // Making a format costs far more than using it. Zone names ignore case, so lower-case keys bound the map.
 const formats = new Map<string, Intl.DateTimeFormat>();
