@@ -6,12 +6,13 @@
 //              Skipped     Failed                    Failed                 Failed
 //
 // With maintenance a node starts by being claimed, and Running has the inner states of maintenance/steps.ts.
+
 import type { Cause, Result } from "../api/cluster-job-status.js";
 import type { Child, PodView } from "./child-view.js";
 import type { Action } from "./decision.js";
 import { type Manifest, TASK_DEADLINE, type Task } from "./executors/executor.js";
 import { isReady, type NodeView } from "./node-view.js";
-import { WAITING } from "./results.js";
+import { failed, RUNNING, skipped, WAITING } from "./results.js";
 import type { Rollout } from "./rollout.js";
 import { abortOf } from "./stops.js";
 import { skipForTaints } from "./taints.js";
@@ -42,12 +43,8 @@ interface Deadline {
   result: Result;
 }
 
-const RUNNING: Result = { state: "Running" };
 const NOT_READY: Cause = { reason: "NodeNotReady", message: "The node is not Ready." };
 const STILL_STOPPING: Cause = { reason: "EarlierPodRunning", message: "A pod of an earlier attempt has not ended." };
-
-export const failed = (reason: string, message: string): Result => ({ state: "Failed", reason, message });
-const skipped = (reason: string, message: string): Result => ({ state: "Skipped", reason, message });
 
 function startTimeout(obstacle: Cause | undefined, { spec }: Rollout): Result {
   const field = `startTimeoutSeconds (${spec.startTimeoutSeconds})`;

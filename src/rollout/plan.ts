@@ -1,10 +1,10 @@
 import type { ClusterJob } from "../api/cluster-job.js";
-import type { Cause, NodeGroup, Result } from "../api/cluster-job-status.js";
+import type { Cause, NodeGroup } from "../api/cluster-job-status.js";
 import { resolveAmount } from "./amount.js";
 import { hashOf } from "./child-name.js";
 import { labelOf } from "./labels.js";
 import { isReady, type NodeView } from "./node-view.js";
-import { type Results, WAITING } from "./results.js";
+import { type Results, skipped, WAITING } from "./results.js";
 import { selectorOf } from "./selection.js";
 import { largestSize, MAX_OBJECT_BYTES } from "./size.js";
 import { skipForTaints } from "./taints.js";
@@ -27,7 +27,7 @@ interface Draft {
   nodes: NodeView[];
 }
 
-const NOT_FOUND: Result = { state: "Skipped", reason: "NodeNotFound", message: "No node has this name." };
+const NOT_FOUND = skipped("NodeNotFound", "No node has this name.");
 
 const compare = (a: string, b: string): number => (a < b ? -1 : Number(a > b));
 

@@ -7,11 +7,15 @@ export type Results = ReadonlyMap<string, Result>;
 export type StateCounts = Record<Result["state"], number>;
 
 export const WAITING: Result = { state: "Waiting" };
+export const RUNNING: Result = { state: "Running" };
 
 const MAX_MESSAGE_LENGTH = 1024;
 
 // The order of entries in status, and of their claim on the budget for messages.
 const STATE_ORDER: Result["state"][] = ["Failed", "Running", "Waiting", "Skipped", "Succeeded"];
+
+export const failed = (reason: string, message: string): Result => ({ state: "Failed", reason, message });
+export const skipped = (reason: string, message: string): Result => ({ state: "Skipped", reason, message });
 
 export function isFinal(result: Result | undefined): boolean {
   return result !== undefined && result.state !== "Waiting" && result.state !== "Running";
@@ -78,9 +82,15 @@ export function countStates(results: Results): StateCounts {
 }
 
 export function countNodes(results: Results): NodeCounts {
-  const counts = countStates(results);
-  const { Waiting: waiting, Running: running, Succeeded: succeeded, Failed: failed, Skipped: skipped } = counts;
-  return { total: results.size, waiting, running, succeeded, failed, skipped };
+  const { Waiting, Running, Succeeded, Failed, Skipped } = countStates(results);
+  return {
+    total: results.size,
+    waiting: Waiting,
+    running: Running,
+    succeeded: Succeeded,
+    failed: Failed,
+    skipped: Skipped,
+  };
 }
 
 export function nodesIn(results: Results, state: Result["state"]): string[] {

@@ -1,5 +1,6 @@
 import type { Result } from "../api/cluster-job-status.js";
 import type { NodeView, Taint } from "./node-view.js";
+import { skipped } from "./results.js";
 import type { PodSpec } from "./template.js";
 
 type Toleration = NonNullable<PodSpec["tolerations"]>[number];
@@ -33,5 +34,5 @@ export function skipForTaints(node: NodeView, podSpec: PodSpec): Result | undefi
     .filter((taint) => !tolerations.some((toleration) => tolerates(toleration, taint)))
     .map(({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`)
     .join(", ");
-  return message ? { state: "Skipped", reason: "UntoleratedTaint", message } : undefined;
+  return message ? skipped("UntoleratedTaint", message) : undefined;
 }

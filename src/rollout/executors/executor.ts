@@ -3,6 +3,7 @@ import type { Job, Pod } from "../../kit/builtins.js";
 import type { Launch } from "../child-manifest.js";
 import type { Child, PodView } from "../child-view.js";
 import type { PodEnd } from "../pod-progress.js";
+import { failed } from "../results.js";
 import type { Snapshot } from "../snapshot.js";
 import { SECOND } from "../time.js";
 
@@ -38,11 +39,7 @@ export interface Executor {
   observe(children: readonly Child[], snapshot: Snapshot): Task;
 }
 
-export const TASK_DEADLINE: Result = {
-  state: "Failed",
-  reason: "DeadlineExceeded",
-  message: "The task ran past the template's activeDeadlineSeconds.",
-};
+export const TASK_DEADLINE = failed("DeadlineExceeded", "The task ran past the template's activeDeadlineSeconds.");
 
 /** The latest end of this kind, preferring one in which a container ran. */
 export function lastEnd(pods: readonly PodView[], succeeded: boolean): PodEnd | undefined {

@@ -1,6 +1,7 @@
 import type { Result } from "../../api/cluster-job-status.js";
 import { childMetadata, markedMetadata, pinnedPodSpec } from "../child-manifest.js";
 import type { JobView, PodView } from "../child-view.js";
+import { failed } from "../results.js";
 import type { Snapshot } from "../snapshot.js";
 import { backoffLimitOf, jobSpecOf } from "../template.js";
 import { SECOND } from "../time.js";
@@ -19,7 +20,7 @@ import {
 // Jobs and pods arrive on separate watches. This is how long a Job's pods may take to catch up with it.
 const POD_LAG = 30 * SECOND;
 
-const DELETED: Result = { state: "Failed", reason: "Deleted", message: "The Job was deleted before its task ended." };
+const DELETED = failed("Deleted", "The Job was deleted before its task ended.");
 
 function resultOf(outcome: NonNullable<JobView["outcome"]>, pods: readonly PodView[]): Result {
   const end = lastEnd(pods, outcome.succeeded);

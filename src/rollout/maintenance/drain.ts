@@ -1,6 +1,6 @@
 import type { Maintenance } from "../../api/maintenance.js";
-import { failed, type Step } from "../node-machine.js";
-import { listNames } from "../results.js";
+import type { Step } from "../node-machine.js";
+import { failed, listNames, RUNNING } from "../results.js";
 import type { Rollout } from "../rollout.js";
 import { SECOND } from "../time.js";
 import { sortTenants, type Tenant } from "./drain-rules.js";
@@ -29,7 +29,7 @@ export function followDrain(
   const { children, drains, now } = rollout.snapshot;
   if (!node.unschedulable) return { result: failed("DrainFailed", "Someone uncordoned the node during its drain.") };
   const progress = drains.get(node.name);
-  if (!progress) return { result: { state: "Running" }, actions: [{ type: "drain", node: node.name, evict: [] }] };
+  if (!progress) return { result: RUNNING, actions: [{ type: "drain", node: node.name, evict: [] }] };
 
   const others = (progress.tenants ?? []).filter(({ uid }) => !children.some((child) => child.uid === uid));
   const { evict, blockers } = sortTenants(others, options);

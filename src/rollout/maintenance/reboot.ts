@@ -1,6 +1,7 @@
 import { succeededWith, TASK_DEADLINE } from "../executors/executor.js";
-import { failed, type Step } from "../node-machine.js";
+import type { Step } from "../node-machine.js";
 import { isReady } from "../node-view.js";
+import { failed, RUNNING } from "../results.js";
 import type { Rollout } from "../rollout.js";
 import { secondsAfter } from "../time.js";
 import type { ClaimedNode } from "./release.js";
@@ -26,7 +27,7 @@ export function followReboot(
   if (children.length === 0 || (end && !end.succeeded && (!end.killed || end.rejected))) return task;
 
   if (isReady(node) && hasRebooted) {
-    if (!pod?.ran) return task.result.state === "Succeeded" ? { result: { state: "Running" } } : task;
+    if (!pod?.ran) return task.result.state === "Succeeded" ? { result: RUNNING } : task;
     if (readySince > claim.since && (pod.startedAt ?? 0) >= readySince) return REBOOTED_TOO_SOON;
     return { result: succeededWith(end?.succeeded ? end : undefined) };
   }

@@ -1,15 +1,16 @@
 // With maintenance, these are the states inside Running. The node's claim says which one it is in.
 //
 //   claim ─▶ Checking ─▶ cordon ─▶ Draining ─▶ RunningTask ─▶ Rebooting ─▶ result stored ─▶ uncordon and release
+
 import type { Result } from "../../api/cluster-job-status.js";
 import type { Maintenance } from "../../api/maintenance.js";
 import { TASK_DEADLINE } from "../executors/executor.js";
-import { failed, followTask, hold, nodeDeleted, type Step, startTask } from "../node-machine.js";
+import { followTask, hold, nodeDeleted, type Step, startTask } from "../node-machine.js";
 import type { NodeView } from "../node-view.js";
-import { isFinal, WAITING } from "../results.js";
+import { failed, isFinal, RUNNING, WAITING } from "../results.js";
 import type { Rollout } from "../rollout.js";
 import { abortOf } from "../stops.js";
-import { type JobSpec, jobSpecOf, podSpecOf } from "../template.js";
+import { type JobSpec, jobSpecOf, type PodSpec, podSpecOf } from "../template.js";
 import type { Claim, NodeChange } from "./claim.js";
 import { followDrain } from "./drain.js";
 import { followReboot, REBOOTED_TOO_SOON } from "./reboot.js";
@@ -17,8 +18,6 @@ import { type ClaimedNode, couldNotStart } from "./release.js";
 
 // The try that names the check's Job or pod.
 const CHECK = -1;
-
-const RUNNING: Result = { state: "Running" };
 
 /** The same rollout, as if the template were `jobSpec` and the node had only the children of the check or the task. */
 function narrowed(name: string, jobSpec: JobSpec, isCheck: boolean, rollout: Rollout): Rollout {
@@ -28,7 +27,7 @@ function narrowed(name: string, jobSpec: JobSpec, isCheck: boolean, rollout: Rol
   return { ...rollout, spec, snapshot, children: new Map(children.length > 0 ? [[name, children]] : []) };
 }
 
-function tryOnce({ spec }: Rollout, pod: Partial<ReturnType<typeof podSpecOf>> = {}): JobSpec {
+function tryOnce({ spec }: Rollout, pod: Partial<PodSpec> = {}): JobSpec {
   const { template, activeDeadlineSeconds, ttlSecondsAfterFinished } = jobSpecOf(spec);
   const once = { ...template, spec: { ...podSpecOf(spec), restartPolicy: "Never", ...pod } };
   return { template: once, backoffLimit: 0, activeDeadlineSeconds, ttlSecondsAfterFinished };
