@@ -5,9 +5,8 @@ import { defineResource } from "../kit/resource.js";
 import { withRules } from "../kit/schema.js";
 import { GROUP, VERSION } from "./names.js";
 import { consistencyRules, runSettings } from "./run-settings.js";
+import { count, time } from "./scalars.js";
 
-const time = z.iso.datetime();
-const count = z.int32().min(0);
 const strings = z.record(z.string(), z.string());
 
 const clusterJobTemplate = z.object({

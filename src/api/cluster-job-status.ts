@@ -1,8 +1,7 @@
 import * as z from "zod";
 import { condition } from "../kit/embedded.js";
+import { count, time } from "./scalars.js";
 
-const count = z.int32().min(0);
-const time = z.iso.datetime();
 const nodeNames = z.array(z.string());
 
 const nodeGroup = z.object({

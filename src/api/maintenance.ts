@@ -1,8 +1,7 @@
 import * as z from "zod";
 import type { Rule } from "../kit/schema.js";
 import { refuse } from "./cel.js";
-
-const timeout = z.int32().min(1);
+import { timeout } from "./scalars.js";
 
 const check = z.object({
   command: z.array(z.string()).min(1).describe("Replaces the command of the template's first container."),

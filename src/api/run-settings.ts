@@ -5,11 +5,11 @@ import { refuse } from "./cel.js";
 import { jobTemplate, podExecutorRules } from "./job-template.js";
 import { maintenance, maintenanceRules } from "./maintenance.js";
 import { nodeLabelSelector, nodeNames } from "./node-selection.js";
+import { count, timeout } from "./scalars.js";
 import { strategy } from "./strategy.js";
 import { windows } from "./window.js";
 
 const nodePolicy = z.enum(["Fail", "Skip"]).default("Fail");
-const timeout = z.int32().min(1);
 
 /** The fields that say what a run does: a ClusterJob's spec, less `attempt` and `cancel`. */
 export const runSettings = z.object({
@@ -28,9 +28,7 @@ export const runSettings = z.object({
     .describe(
       "Failed nodes that exit tolerates: a number, or a percentage of the planned nodes, rounded down. Without it, none.",
     ),
-  approvedGroupCount: z
-    .int32()
-    .min(0)
+  approvedGroupCount: count
     .optional()
     .describe("A group that waits for approval starts once this exceeds its index in the plan, which counts from 0."),
   nodeLabelSelector: nodeLabelSelector.optional().describe("Selects only nodes whose labels match."),
@@ -63,7 +61,7 @@ export const runSettings = z.object({
     .describe(
       "How long an attempt may take from its startTime, waits included. Then it ends as with cancel, for the reason DeadlineExceeded.",
     ),
-  ttlSecondsAfterFinished: z.int32().min(0).optional().describe("Deletes the ClusterJob this long after it ends."),
+  ttlSecondsAfterFinished: count.optional().describe("Deletes the ClusterJob this long after it ends."),
   suspend: z.boolean().default(false).describe("While true, no node starts. Running nodes finish."),
   windows: windows
     .optional()

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { withRules } from "../kit/schema.js";
 import { amount } from "./amount.js";
 import { labelKey, labelValue } from "./node-selection.js";
+import { count } from "./scalars.js";
 
 const batch = z.object({
   size: amount(1)
@@ -35,9 +36,7 @@ export const strategy = withRules(
       .describe("all: one group. batch: groups of a fixed size. perNodeGroup: a group for each value of a node label."),
     batch: batch.optional().describe("Required for the type batch, and ignored for the others."),
     perNodeGroup: perNodeGroup.optional().describe("Required for the type perNodeGroup, and ignored for the others."),
-    canaryNodes: z
-      .int32()
-      .min(0)
+    canaryNodes: count
       .default(0)
       .describe(
         "So many nodes, Ready ones from the front of the order, form a first group. The run stops, even with keepgoing, if one of them fails or none succeeds.",
@@ -47,9 +46,7 @@ export const strategy = withRules(
       .describe(
         "How many nodes of a group run at once: a number, or a percentage of that group, rounded up. Without it, the whole group.",
       ),
-    soakSeconds: z
-      .int32()
-      .min(0)
+    soakSeconds: count
       .default(0)
       .describe(
         "How long to wait after each group but the last. A Succeeded node of that group which is then not Ready, or gone, fails with UnhealthyAfterRun.",

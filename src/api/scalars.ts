@@ -1,0 +1,6 @@
+import * as z from "zod";
+
+export const count = z.int32().min(0);
+/** In seconds. */
+export const timeout = z.int32().min(1);
+export const time = z.iso.datetime();
