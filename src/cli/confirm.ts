@@ -5,6 +5,7 @@ import type { Client } from "../kit/client.js";
 import { isForbidden, UserError } from "../kit/errors.js";
 import type { RunManifest } from "./input/manifest.js";
 import { previewRun } from "./preview.js";
+import { plural } from "./view/wording.js";
 
 /** The keyboard, if a person is at one. With `-f -` it is not standard input. */
 function keyboard(stdinIsTaken: boolean): ReadStream | undefined {
@@ -16,7 +17,7 @@ function keyboard(stdinIsTaken: boolean): ReadStream | undefined {
 async function describeNodes(client: Client, manifest: RunManifest): Promise<string> {
   try {
     const { waiting = 0, skipped = 0 } = (await previewRun(client, manifest)).status?.nodeCounts ?? {};
-    return `${waiting} ${waiting === 1 ? "node" : "nodes"}${skipped > 0 ? ` (${skipped} more skipped)` : ""}`;
+    return `${plural(waiting, "node")}${skipped > 0 ? ` (${skipped} more skipped)` : ""}`;
   } catch (error) {
     if (!isForbidden(error)) throw error;
     return "every selected node (you may not count them)";

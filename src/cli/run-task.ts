@@ -13,14 +13,15 @@ import { printLogs } from "./logs/print.js";
 import { type LogSaver, logSaver } from "./logs/save.js";
 import { explainMissingCrd, nextCommand } from "./runs.js";
 import { followRun } from "./view/follow.js";
-import { printReport } from "./view/report.js";
-import { headlineOf, paragraphs, resultLines, summaryOf } from "./view/summary.js";
+import { paragraphs } from "./view/layout.js";
+import { type Format, printReport } from "./view/report.js";
+import { headlineOf, resultLines, summaryOf } from "./view/summary.js";
 
 interface Flags {
   filename?: string[];
   detach?: boolean;
   dryRun?: boolean;
-  output?: "json" | "yaml";
+  output?: Format;
   outputDir?: string;
   failOnSkip?: boolean;
   rm?: boolean;

@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { examples } from "../../kit/commands/program.js";
 import { withClient } from "../../kit/commands/with-client.js";
 import { addRunFlags } from "../input/run-flags.js";
+import type { Format } from "../view/report.js";
 
 // Accepted so that a command line works with only `run` changed to `plan`.
 const RUN_ONLY_FLAGS = ["--detach", "--dry-run", "--output-dir <folder>", "--fail-on-skip", "--rm", "-y, --yes"];
@@ -19,7 +20,7 @@ export function addPlanCommand(program: Command): void {
     const { manifestFrom } = await import("../input/manifest.js");
     const { printPlan } = await import("../print-plan.js");
     const manifest = await manifestFrom(command, undefined);
-    const { output } = command.opts<{ output?: "json" | "yaml" }>();
+    const { output } = command.opts<{ output?: Format }>();
     await withClient(program, (client) => printPlan(client, manifest, output));
   });
 }

@@ -8,6 +8,7 @@ import type { ClusterJob } from "../../api/cluster-job.js";
 import type { Client } from "../../kit/client.js";
 import { messageOf, UserError } from "../../kit/errors.js";
 import { isFinal } from "../../rollout/results.js";
+import { plural } from "../view/wording.js";
 import { Gaps } from "./gaps.js";
 import { begunNodes, type NodeFilter } from "./selection.js";
 import { CONCURRENT_LOGS, findSources, type LogSource, openLog } from "./sources.js";
@@ -83,7 +84,7 @@ export async function logSaver(client: Client, directory: string, options: SaveO
       await work;
       await catchUp();
       signal?.throwIfAborted();
-      console.error(`Saved ${saved} ${saved === 1 ? "log" : "logs"} in ${directory}`);
+      console.error(`Saved ${plural(saved, "log")} in ${directory}`);
       gaps.print("No log saved from");
       if (gaps.failed) throw new UserError("Some logs were not saved. Mend the cause, then use `logs --output-dir`.");
     },

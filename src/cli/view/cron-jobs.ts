@@ -2,8 +2,7 @@ import type { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { harmlessLine } from "../../kit/commands/harmless.js";
 import { stallOf } from "../cron-jobs.js";
-import { table } from "./layout.js";
-import { paragraphs } from "./summary.js";
+import { paragraphs, table } from "./layout.js";
 import { tableOfRuns } from "./tables.js";
 import { duration } from "./wording.js";
 

@@ -9,7 +9,7 @@ import { attemptHasEnded } from "../../rollout/conditions.js";
 import { nodesIn, readResults } from "../../rollout/results.js";
 import { openDisplay } from "./display.js";
 import { Pace } from "./pace.js";
-import { awaitsRetry } from "./wording.js";
+import { awaitsRetry, NOT_PICKED_UP } from "./wording.js";
 
 const FRAME_MS = 200;
 const PICK_UP_MS = 5000;
@@ -17,7 +17,7 @@ const PICK_UP_MS = 5000;
 const OUT_OF_TOUCH_MS = 15_000;
 
 const NO_CONTROLLER = [
-  "No controller has picked this run up yet.",
+  NOT_PICKED_UP,
   "If none is running, start one: `clusterjob install` or `clusterjob controller`.",
 ];
 const OUT_OF_TOUCH = "The watch on this run broke, so this may be out of date. Trying again.";

@@ -30,6 +30,11 @@ export function table(rows: readonly string[][]): string[] {
   );
 }
 
+/** Puts a blank line between the parts that are not empty. */
+export function paragraphs(...parts: string[][]): string {
+  return parts.flatMap((lines) => (lines.length > 0 ? lines.join("\n") : [])).join("\n\n");
+}
+
 export function chunks<T>(items: readonly T[], size: number): T[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, at) => items.slice(at * size, (at + 1) * size));
 }

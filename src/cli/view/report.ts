@@ -36,11 +36,14 @@ export function reportOf(run: ClusterJob): Report {
 }
 
 export function printReport(run: ClusterJob, format: Format): void {
-  console.log(serialize(reportOf(run), format));
+  console.log(serializeReport(reportOf(run), format));
 }
 
-/** Text parses back unchanged, yet no control character in it is written as itself. */
-export function serialize(value: Report | Report[], format: Format): string {
+/**
+ * Unlike a manifest, a report holds what tasks wrote.
+ * Text parses back unchanged, yet no control character in it is written as itself.
+ */
+export function serializeReport(value: Report | Report[], format: Format): string {
   // Escapes are valid only within double quotes.
   const quoted = { defaultStringType: "QUOTE_DOUBLE", defaultKeyType: "PLAIN", doubleQuotedAsJSON: true } as const;
   const text = format === "json" ? JSON.stringify(value, null, 2) : stringify(value, quoted);

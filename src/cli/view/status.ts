@@ -8,7 +8,7 @@ import { runsOf } from "../cron-jobs.js";
 import { explainMissingCrd, getRun } from "../runs.js";
 import { detailOfCronJob, tableOfCronJobs } from "./cron-jobs.js";
 import { followRun } from "./follow.js";
-import { type Format, printReport, reportOf, serialize } from "./report.js";
+import { type Format, printReport, reportOf, serializeReport } from "./report.js";
 import { summaryOf } from "./summary.js";
 import { detailOf, tableOfRuns } from "./tables.js";
 
@@ -26,7 +26,7 @@ function ignoreUnavailable(error: unknown): undefined {
 export async function showAll(client: Client, { allNamespaces = false, output }: StatusFlags): Promise<void> {
   const selection = allNamespaces ? {} : { namespace: client.namespace };
   const runs = await client.list(ClusterJob, selection).catch((error) => explainMissingCrd(error, client));
-  if (output) return console.log(serialize(runs.map(reportOf), output));
+  if (output) return console.log(serializeReport(runs.map(reportOf), output));
   const cronJobs = (await client.list(ClusterCronJob, selection).catch(ignoreUnavailable)) ?? [];
   const tables = [];
   if (runs.length > 0) tables.push(tableOfRuns(runs, allNamespaces, Date.now()));

@@ -5,22 +5,17 @@ import { harmlessLine } from "../../kit/commands/harmless.js";
 import { attemptHasEnded } from "../../rollout/conditions.js";
 import { listNames } from "../../rollout/results.js";
 import { nextCommand } from "../runs.js";
-import { fit, table } from "./layout.js";
+import { paragraphs, table } from "./layout.js";
 import { MARKS, type State } from "./states.js";
-import { countsOf, describeElapsed, describeResult, phaseOf, plural } from "./wording.js";
+import { countsOf, describeElapsed, describeResultBriefly, NOT_PICKED_UP, phaseOf, plural } from "./wording.js";
 
 // Failures come last, where the eye lands.
 const ORDER: State[] = ["Succeeded", "Skipped", "Waiting", "Running", "Failed"];
 const RESULTS_PER_STATE = 10;
-const DETAIL_WIDTH = 200;
 
 /** Nodes grouped by result, ending with the command to type next. It has no final newline. */
 export function summaryOf(run: ClusterJob, program: Command): string {
   return paragraphs(headlineOf(run), resultLines(run), nextSteps(run, program));
-}
-
-export function paragraphs(...parts: string[][]): string {
-  return parts.flatMap((lines) => (lines.length > 0 ? lines.join("\n") : [])).join("\n\n");
 }
 
 export function headlineOf(run: ClusterJob): string[] {
@@ -32,7 +27,7 @@ export function headlineOf(run: ClusterJob): string[] {
     `${done}/${total} nodes done${elapsed ? ` in ${elapsed}` : ""}`,
   ];
   if (run.spec.attempt > 1) facts.push(`attempt ${run.spec.attempt}`);
-  const message = run.status?.phase ? run.status.message : "No controller has picked this run up yet.";
+  const message = run.status?.phase ? run.status.message : NOT_PICKED_UP;
   return [`${run.metadata.name}: ${facts.join(", ")}`, ...(message ? [message] : [])].map(harmlessLine);
 }
 
@@ -49,7 +44,7 @@ export function resultLines(run: ClusterJob): string[] {
 
 function entryLines(entry: ResultEntry): string[] {
   const { state, nodes } = entry;
-  const detail = fit(describeResult(entry), DETAIL_WIDTH);
+  const detail = describeResultBriefly(entry);
   const heading = `${MARKS[state]} ${state} on ${plural(nodes.length, "node")}: ${harmlessLine(listNames([...nodes].sort()))}`;
   return detail ? [heading, `    ${detail}`] : [heading];
 }

@@ -1,16 +1,15 @@
 import type { Command } from "commander";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { harmlessLine } from "../../kit/commands/harmless.js";
-import { fit, table } from "./layout.js";
+import { paragraphs, table } from "./layout.js";
 import { bandsOf } from "./node-map.js";
 import { reportOf } from "./report.js";
 import type { State } from "./states.js";
-import { headlineOf, nextSteps, paragraphs, resultLines } from "./summary.js";
-import { countsOf, describeResult, duration, phaseOf } from "./wording.js";
+import { headlineOf, nextSteps, resultLines } from "./summary.js";
+import { countsOf, describeResultBriefly, duration, phaseOf } from "./wording.js";
 
 const MOST_NODES = 40;
 const MOST_BANDS = 10;
-const DETAIL_WIDTH = 200;
 const COLUMNS: State[] = ["Succeeded", "Failed", "Running", "Waiting", "Skipped"];
 
 export function tableOfRuns(runs: ClusterJob[], withNamespace: boolean, now: number): string {
@@ -34,7 +33,7 @@ export function detailOf(run: ClusterJob, program: Command): string {
 
 function nodeTable(run: ClusterJob): string[] {
   const rows = reportOf(run).nodes.map((node) =>
-    [node.group ?? "-", node.name, node.state, fit(describeResult(node), DETAIL_WIDTH)].map(harmlessLine),
+    [node.group ?? "-", node.name, node.state, describeResultBriefly(node)].map(harmlessLine),
   );
   return table([["GROUP", "NODE", "STATE", "DETAIL"], ...rows]);
 }

@@ -9,7 +9,7 @@ import { changesOf } from "./changes.js";
 import { chunks } from "./layout.js";
 import { Pace } from "./pace.js";
 import { pictureOf } from "./picture.js";
-import { reportOf, serialize } from "./report.js";
+import { reportOf, serializeReport } from "./report.js";
 import { coloured, plain, WORST_FIRST } from "./states.js";
 import { summaryOf } from "./summary.js";
 import { detailOf } from "./tables.js";
@@ -77,7 +77,7 @@ it("never draws outside the terminal", () => {
 it("lets no control sequence through, and keeps data exact", () => {
   fc.assert(
     fc.property(scenes, ({ run }) => {
-      const [json, yaml] = ["json", "yaml"].map((format) => serialize(reportOf(run), format));
+      const [json, yaml] = ["json", "yaml"].map((format) => serializeReport(reportOf(run), format));
       expect([summaryOf(run, program), detailOf(run, program), ...changesOf(run), json, yaml].join("")).not.toMatch(
         CONTROL,
       );

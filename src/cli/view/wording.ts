@@ -3,7 +3,11 @@ import type { ClusterJob } from "../../api/cluster-job.js";
 import type { NodeCounts, Result } from "../../api/cluster-job-status.js";
 import { harmlessLine } from "../../kit/commands/harmless.js";
 import { attemptHasEnded, isFinalPhase } from "../../rollout/conditions.js";
+import { fit } from "./layout.js";
 
+export const NOT_PICKED_UP = "No controller has picked this run up yet.";
+
+const DETAIL_WIDTH = 200;
 const NO_NODES: NodeCounts = { total: 0, waiting: 0, running: 0, succeeded: 0, failed: 0, skipped: 0 };
 
 /** From a retry until the controller takes it up, status still describes the attempt before. */
@@ -25,6 +29,11 @@ export function countsOf({ status }: ClusterJob): NodeCounts & { done: number } 
 export function describeResult({ reason, exitCode, message }: Result): string {
   const cause = [reason, exitCode ? `exit ${exitCode}` : undefined].filter(Boolean).join(", ");
   return harmlessLine([cause, message].filter(Boolean).join(": "));
+}
+
+/** As `describeResult`, for a line that no terminal's width bounds. */
+export function describeResultBriefly(result: Result): string {
+  return fit(describeResult(result), DETAIL_WIDTH);
 }
 
 /** Why a run that has not ended starts no node just now. */
