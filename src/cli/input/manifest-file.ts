@@ -2,7 +2,7 @@ import { ClusterJob } from "../../api/cluster-job.js";
 import { Job, Pod } from "../../kit/builtins.js";
 import { harmlessLine } from "../../kit/commands/harmless.js";
 import { UserError } from "../../kit/errors.js";
-import { apiVersionOf, type InputOf, type Kind } from "../../kit/kind.js";
+import { apiVersionOf, type InputOf, type Kind, type ObjectMeta } from "../../kit/kind.js";
 import { structuralSchemaOf } from "../../kit/structural.js";
 import type { JobSpec } from "../../rollout/template.js";
 import { conform, type Shape } from "./conform.js";
@@ -44,20 +44,20 @@ export function specAround(job: JobSpec, metadata = {}): Draft["spec"] {
   return { strategy: { type: "all" }, executor, jobTemplate };
 }
 
+const namesIn = ({ name, generateName, namespace }: ObjectMeta) => ({ name, generateName, namespace });
+
 function draftOf(object: Record<string, unknown>): Draft {
   const wasStored = isRecord(object.metadata) && object.metadata.uid !== undefined;
   if (object.kind === ClusterJob.kind) {
     const { metadata = {}, spec } = checked<Draft>(object, ClusterJob, []);
     // These steered the old run. A copy must not start cancelled or approved.
     if (wasStored) for (const field of ["attempt", "cancel", "approvedGroupCount"] as const) delete spec[field];
-    const { name, generateName, namespace } = metadata;
-    return { metadata: { name, generateName, namespace, ...authoredMetadata(metadata) }, spec };
+    return { metadata: { ...namesIn(metadata), ...authoredMetadata(metadata) }, spec };
   }
   if (object.kind === Job.kind) {
     const { metadata = {}, spec } = checked<Required<Job>>(object, Job, ["jobTemplate", "spec"]);
     stripJob(spec, wasStored);
-    const { name, generateName, namespace } = metadata;
-    return { metadata: { name, generateName, namespace }, spec: specAround(spec, authoredMetadata(metadata)) };
+    return { metadata: namesIn(metadata), spec: specAround(spec, authoredMetadata(metadata)) };
   }
   if (object.kind === Pod.kind) {
     const { metadata = {}, spec } = checked<Required<Pod>>(object, Pod, ["jobTemplate", "spec", "template", "spec"]);
@@ -66,8 +66,7 @@ function draftOf(object: Record<string, unknown>): Draft {
     if (spec.restartPolicy === "Always") delete spec.restartPolicy;
     const template = { metadata: authoredMetadata(metadata), spec };
     const job = spec.restartPolicy === "OnFailure" ? { template } : { backoffLimit: 0, template };
-    const { name, generateName, namespace } = metadata;
-    return { metadata: { name, generateName, namespace }, spec: specAround(job) };
+    return { metadata: namesIn(metadata), spec: specAround(job) };
   }
   const found = object.kind ? `its kind is ${JSON.stringify(object.kind)}` : "it holds an object without a kind";
   throw new UserError(`${found}. Give a ClusterJob, Job or Pod.`);
