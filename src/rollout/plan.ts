@@ -10,7 +10,7 @@ import { largestSize, MAX_OBJECT_BYTES } from "./size.js";
 import { skipForTaints } from "./taints.js";
 import { podSpecOf } from "./template.js";
 
-export interface Plan {
+interface Plan {
   groups: NodeGroup[];
   /** Every selected node: Waiting if it is in a group, and Skipped if not. */
   results: Results;

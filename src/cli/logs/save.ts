@@ -92,7 +92,7 @@ export async function logSaver(client: Client, directory: string, options: SaveO
 }
 
 /** Always one component of a path, and short enough for any file system. */
-export function fileNameOf({ node, container, main }: LogSource): string {
+function fileNameOf({ node, container, main }: LogSource): string {
   const stem = encodeURIComponent(main ? node : `${node}_${container}`);
   if (stem.length <= LONGEST_STEM) return `${stem}.log`;
   return `${stem.slice(0, LONGEST_STEM)}~${createHash("sha256").update(stem).digest("hex").slice(0, 10)}.log`;

@@ -6,7 +6,7 @@ import { coloured, plain } from "./states.js";
 
 const CLEAR_SCREEN = "\x1b[2J\x1b[H";
 
-export interface Display {
+interface Display {
   show(scene: Scene): void;
   /** Leaves what was shown last in place, and gives the cursor back. */
   close(): void;

@@ -5,7 +5,7 @@ import { type NodeReport, reportOf } from "./report.js";
 import { MARKS, type Paint, type State, worstOf } from "./states.js";
 
 /** One group, several neighbouring groups, or the nodes that are in none. */
-export interface Band {
+interface Band {
   label: string;
   nodes: NodeReport[];
 }

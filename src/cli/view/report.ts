@@ -14,7 +14,7 @@ export interface NodeReport extends Result {
   group?: string;
 }
 
-export interface Report {
+interface Report {
   name: string;
   namespace?: string;
   phase: string;

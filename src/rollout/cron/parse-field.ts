@@ -1,4 +1,4 @@
-export interface FieldKind {
+interface FieldKind {
   label: string;
   min: number;
   max: number;

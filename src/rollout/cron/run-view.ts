@@ -20,7 +20,7 @@ export interface Occasion {
   trigger?: Trigger;
 }
 
-export interface Trigger {
+interface Trigger {
   value: string;
   /** A value may be used again later, and is then another trigger. */
   number: number;

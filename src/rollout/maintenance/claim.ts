@@ -1,6 +1,6 @@
 import * as z from "zod";
 
-export const STEPS = ["Checking", "Draining", "RunningTask"] as const;
+const STEPS = ["Checking", "Draining", "RunningTask"] as const;
 
 const claim = z.object({
   namespace: z.string(),
