@@ -63,8 +63,7 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
   signal?.throwIfAborted();
   const programs = await findKubernetesPrograms({ kubelet: !simulate, progress, signal });
   const { kubectl, kubelet } = programs;
-  const nodePrograms =
-    kubelet && !simulate ? { ...(await findNodePrograms({ progress, signal })), kubelet } : undefined;
+  const nodePrograms = kubelet ? { ...(await findNodePrograms({ progress, signal })), kubelet } : undefined;
   const authority = await createAuthority();
 
   const processes = await Processes.create();

@@ -1,7 +1,7 @@
 import { mkdir, mkdtemp, readdir, rename, rm, stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { UserError } from "../../kit/errors.js";
+import { messageOf, UserError } from "../../kit/errors.js";
 
 export interface Staging {
   /** What is put here moves into the cache. */
@@ -47,8 +47,9 @@ async function createStaging(): Promise<string> {
     await removeAbandoned(cache);
     return await mkdtemp(join(cache, STAGING_PREFIX));
   } catch (error) {
-    const cause = error instanceof Error ? error.message : error;
-    throw new UserError(`Cannot write to ${cache}: ${cause}.\nSet XDG_CACHE_HOME to a folder that you can write to.`);
+    throw new UserError(
+      `Cannot write to ${cache}: ${messageOf(error)}.\nSet XDG_CACHE_HOME to a folder that you can write to.`,
+    );
   }
 }
 
