@@ -71,6 +71,11 @@ export function assertRanOnce(executions, nodes) {
   }
 }
 
+/** Resolves once a tenth of the nodes have run. */
+export async function underWay({ simulated, nodes }) {
+  while (simulated.executions.length < nodes.length / 10) await sleep(100);
+}
+
 export async function secondsOf(work) {
   const began = performance.now();
   await work();

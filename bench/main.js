@@ -6,8 +6,8 @@ import { join } from "node:path";
 import { isMainThread, parentPort, workerData } from "node:worker_threads";
 import { withCluster } from "./cluster.js";
 import { runFloor } from "./floor.js";
-import { isPeer, readOptions } from "./options.js";
-import { peerCrds } from "./peer.js";
+import { readOptions } from "./options.js";
+import { isPeer, peerCrds } from "./peer.js";
 import { describe, report } from "./report.js";
 import { SCENARIOS } from "./scenarios.js";
 

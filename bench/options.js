@@ -1,9 +1,10 @@
 import { parseArgs } from "node:util";
 import { UserError } from "../src/kit/errors.js";
+import { isPeer, PEERS } from "./peer.js";
 import { SCENARIOS } from "./scenarios.js";
 
-const PEERS = ["peer", "peer-unlimited"];
 const OURS = ["product", "floor"];
+const ALL = [...OURS, ...Object.keys(PEERS)];
 const FLAGS = "only subjects runs peer-runs scale peer-controller peer-crds node-flags controller-flags".split(" ");
 
 export function readOptions() {
@@ -22,7 +23,7 @@ export function readOptions() {
   const words = (flag) => values[flag]?.split(" ").filter(Boolean) ?? [];
 
   const peer = { controller: values["peer-controller"], crds: values["peer-crds"] };
-  const subjects = choose("subjects", [...OURS, ...PEERS], peer.controller ? [...OURS, ...PEERS] : OURS);
+  const subjects = choose("subjects", ALL, peer.controller ? ALL : OURS);
   if (subjects.some(isPeer) && !(peer.controller && peer.crds)) {
     throw new UserError("To measure the peer, give both --peer-controller and --peer-crds.");
   }
@@ -37,8 +38,4 @@ export function readOptions() {
     nodeFlags: words("node-flags"),
     controllerFlags: words("controller-flags"),
   };
-}
-
-export function isPeer(subject) {
-  return PEERS.includes(subject);
 }

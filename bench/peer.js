@@ -50,3 +50,5 @@ function peerWith(flags) {
 }
 
 export const PEERS = { peer: peerWith([]), "peer-unlimited": peerWith(LIFTED_LIMITS) };
+
+export const isPeer = (subject) => Object.hasOwn(PEERS, subject);

@@ -5,13 +5,13 @@ import { operator } from "../src/controllers/operator.js";
 import { Lease, Pod } from "../src/kit/builtins.js";
 import { Informer } from "../src/kit/informer.js";
 import { defineSource } from "../src/kit/source.js";
-import { hasCompletionTime, secondsOf, watchEnds } from "./cluster.js";
+import { hasCompletionTime, secondsOf, underWay, watchEnds } from "./cluster.js";
 import { measureProduct } from "./product.js";
 import { RUN, runManifest } from "./workload.js";
 
 /** Times a run on three nodes that is submitted in the midst of a large one, and the gaps between Lease renewals. */
 export async function measureBesideSmallRun(cluster, scenario, options) {
-  const { client, simulated, nodes, signal } = cluster;
+  const { client, nodes, signal } = cluster;
   const renewals = [];
   const leases = new Informer(client, defineSource(Lease, { fieldSelector: `metadata.name=${operator.name}` }));
   leases.onChange((lease) => lease?.spec.holderIdentity && renewals.push(Date.parse(lease.spec.renewTime)));
@@ -21,7 +21,7 @@ export async function measureBesideSmallRun(cluster, scenario, options) {
 
   const endOf = await watchEnds(cluster, ClusterJob, hasCompletionTime, { fieldSelector: "metadata.name=small" });
   async function timeSmallRun() {
-    while (simulated.executions.length < nodes.length / 10) await sleep(100);
+    await underWay(cluster);
     const spec = { ...runManifest(scenario).spec, nodeNames: nodes.slice(0, 3) };
     const [smallRunCreatedSeconds, smallRunSeconds] = await Promise.all([
       secondsOf(async () => {
