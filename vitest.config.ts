@@ -1,15 +1,21 @@
+import { resolve } from "node:path";
 import { defineConfig } from "vitest/config";
+
+const alias = { "clusterjob/kit": resolve("src/kit/index.ts"), "clusterjob/testing": resolve("src/testing/index.ts") };
 
 export default defineConfig({
   test: {
     // A cluster keeps less than one core busy, since its tests mostly wait.
     maxWorkers: 3,
     projects: [
-      { test: { name: "unit", include: ["src/**/*.test.ts"], testTimeout: 60_000 } },
+      { test: { name: "unit", alias, include: ["src/**/*.test.ts"], testTimeout: 60_000 } },
       {
         test: {
           name: "cluster",
           include: ["test/**/*.test.ts"],
+          // `npm run test:databases` runs it.
+          exclude: process.env.DATABASES ? [] : ["test/database-engines.test.ts"],
+          alias,
           globalSetup: "test/support/global-setup.ts",
           testTimeout: 180_000,
           hookTimeout: 180_000,

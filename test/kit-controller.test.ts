@@ -83,7 +83,7 @@ describe.concurrent("a controller", () => {
     const name = "parent";
     const { metadata } = await create(name, {
       async reconcile({ spec }, { apply }) {
-        await apply({ apiVersion: "v1", kind: "ConfigMap", metadata: { name }, data: spec });
+        await apply(ConfigMap, { metadata: { name }, data: spec });
       },
     });
     const child = () => sandbox.client.find(ConfigMap, { name });

@@ -72,6 +72,7 @@ export function clusterJobController(): Controller {
     ],
     related: (next, previous, caches) =>
       rivalsOf(next ?? previous, caches).flatMap((rival) => (attemptHasEnded(rival) ? [] : rival.metadata)),
+    reconcilesDeleted: true,
     metrics: registerMetrics,
     permissions: [
       { kind: ClusterJob, verbs: ["delete"] },

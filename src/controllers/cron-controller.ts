@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { Gauge } from "prom-client";
 import { ClusterCronJob } from "../api/cluster-cron-job.js";
 import { ClusterJob } from "../api/cluster-job.js";
@@ -91,10 +90,7 @@ async function decideAndStart(cronJob: ClusterCronJob, context: CronContext): Pr
 async function reconcile(cronJob: ClusterCronJob, context: CronContext) {
   const { client } = context;
   const { status, events, replace, expire, release: recorded, wakeAt } = await decideAndStart(cronJob, context);
-  if (!isDeepStrictEqual(JSON.parse(JSON.stringify(status)), cronJob.status)) {
-    await context.writeStatus(status);
-    for (const event of events) context.record(event);
-  }
+  if (await context.writeStatus(status)) for (const event of events) context.record(event);
   for (const run of replace) {
     await client.delete(ClusterJob, run, { uid: run.uid });
     context.record({
@@ -131,6 +127,7 @@ export const cronController = defineController({
   for: ClusterCronJob,
   watches: [watch(runSource, (next, previous) => [next, previous].flatMap((run) => (run ? cronJobOf(run) : [])))],
   permissions: [{ kind: ClusterJob, verbs: ["get", "create", "patch", "delete"] }],
+  reconcilesDeleted: true,
   metrics,
   reconcile,
   gone: (ref, context) => releaseOrphans(ref, undefined, context).then(() => undefined),

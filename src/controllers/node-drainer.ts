@@ -1,6 +1,6 @@
 import pLimit from "p-limit";
 import { Pod } from "../kit/builtins.js";
-import { type Client, collectionPath } from "../kit/client.js";
+import type { Client } from "../kit/client.js";
 import { hasCode, messageOf } from "../kit/errors.js";
 import type { DrainProgress } from "../rollout/maintenance/drain.js";
 import { type Tenant, viewTenant } from "../rollout/maintenance/drain-rules.js";
@@ -54,7 +54,7 @@ export class NodeDrainer {
       deleteOptions: { preconditions: { uid } },
     };
     try {
-      await this.client.request({ method: "POST", path: `${collectionPath(Pod, namespace)}/${name}/eviction`, body });
+      await this.client.post(Pod, { namespace, name }, "eviction", body);
     } catch (error) {
       if (!hasCode(error, 404, 409)) throw error;
     }

@@ -2,7 +2,6 @@ import { CLAIM_ANNOTATION, LEFT_CORDONED_ANNOTATION } from "../api/names.js";
 import { Node } from "../kit/builtins.js";
 import type { Client } from "../kit/client.js";
 import { hasCode, isForbidden, isOutcomeUnknown, messageOf } from "../kit/errors.js";
-import type { KubeObject, Stored } from "../kit/kind.js";
 import { isOvertaken, OwnWrites } from "../kit/own-writes.js";
 import type { Store } from "../kit/store.js";
 import type { NodeChange } from "../rollout/maintenance/claim.js";
@@ -30,31 +29,21 @@ export async function patchNode(client: Client, node: NodeView, change: NodeChan
   return viewNode(await client.patch(Node, node, patch));
 }
 
-type Versioned = Stored<KubeObject> & { view: NodeView };
-
-function versioned(view: NodeView): Versioned {
-  return { view, metadata: { name: view.name, uid: view.uid, resourceVersion: view.version, creationTimestamp: "" } };
-}
-
 /** The nodes as one run sees them: never older than its own last write to one. */
 export class NodeWriter implements Nodes {
   readonly refusals = new Map<string, Refusal>();
   readonly #written = new Set<string>();
-  readonly #ownWrites: OwnWrites<Versioned>;
+  readonly #ownWrites: OwnWrites<NodeView>;
 
   constructor(
     private readonly client: Client,
     private readonly cached: Store<NodeView>,
   ) {
-    const get = (ref: { name: string }): Versioned | undefined => {
-      const view = cached.get(ref);
-      return view && versioned(view);
-    };
-    this.#ownWrites = new OwnWrites({ get, values: () => [], indexed: () => [] });
+    this.#ownWrites = new OwnWrites(cached, ({ name, version }) => ({ name, resourceVersion: version }));
   }
 
   get(name: string): NodeView | undefined {
-    return this.#written.has(name) ? this.#ownWrites.get({ name })?.view : this.cached.get({ name });
+    return this.#written.has(name) ? this.#ownWrites.get({ name }) : this.cached.get({ name });
   }
 
   *values(): Iterable<NodeView> {
@@ -73,7 +62,7 @@ export class NodeWriter implements Nodes {
   async write(node: NodeView, change: NodeChange): Promise<void> {
     this.#written.add(node.name);
     try {
-      await this.#ownWrites.write(versioned(node), async () => versioned(await this.#patch(node, change)));
+      await this.#ownWrites.write(node, () => this.#patch(node, change));
       this.refusals.delete(node.name);
     } catch (error) {
       if (isOvertaken(error) || isOutcomeUnknown(error)) return;

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { Counter } from "prom-client";
 import type { ClusterJob } from "../api/cluster-job.js";
 import type { ClusterJobStatus } from "../api/cluster-job-status.js";
@@ -25,11 +24,10 @@ export class StatusWriter {
   }
 
   async write(run: ClusterJob, status: ClusterJobStatus, context: ReconcileContext<ClusterJob>): Promise<void> {
-    const json = JSON.stringify(status);
-    if (isDeepStrictEqual(JSON.parse(json), run.status)) return;
-    await context.writeStatus(status);
-    this.#last = { at: Date.now(), bytes: json.length, inARow: this.#last.inARow + 1 };
-    statusBytesWritten.inc(json.length);
+    if (!(await context.writeStatus(status))) return;
+    const bytes = JSON.stringify(status).length;
+    this.#last = { at: Date.now(), bytes, inARow: this.#last.inARow + 1 };
+    statusBytesWritten.inc(bytes);
     for (const event of eventsBetween(run.status, status)) {
       context.record(event);
       context.log.info({ reason: event.reason }, event.message);

@@ -112,6 +112,11 @@ export class Client {
     });
   }
 
+  /** Posts to a subresource of an object, such as a pod's eviction. */
+  async post(kind: Kind, ref: ObjectRef, subresource: string, body: unknown): Promise<void> {
+    await this.request({ method: "POST", path: this.#path(kind, ref, subresource), body });
+  }
+
   /** Fails with a Conflict if the object carries a resourceVersion that is no longer the latest. */
   async replace<T extends KubeObject, Input extends KubeObject>(
     kind: Kind<T, Input>,

@@ -32,12 +32,26 @@ export interface EventReport {
 
 /** Let a failed `writeStatus` or `setFinalizer` end the pass: the next one starts when the outcome is known. */
 export interface ReconcileContext<T extends KubeObject> extends Context {
-  /** Server-side apply of a child of an `owns` kind, in the object's namespace and with the object as its owner. */
-  apply<Child extends KubeObject>(child: Child): Promise<Stored<Child>>;
-  /** Replaces the status, unless someone else has changed the object since this pass last saw it. */
-  writeStatus(status: StatusOf<T>): Promise<Stored<T>>;
+  /**
+   * Server-side apply of a child of an `owns` kind, in the object's namespace and with the object as its owner.
+   * Sends nothing if the child is as wanted. Throws if an object of that name is not this one's child.
+   */
+  apply<Child extends KubeObject, Input extends KubeObject>(
+    kind: Kind<Child, Input>,
+    child: NoInfer<Input>,
+  ): Promise<Stored<Child>>;
+  /** The child of that name, or undefined if the API server has none. Throws as `apply` does. */
+  child<Child extends KubeObject>(
+    kind: Kind<Child, KubeObject>,
+    name: string | ObjectRef,
+  ): Promise<Stored<Child> | undefined>;
+  /**
+   * Replaces the status, unless someone else has changed the object since this pass last saw it.
+   * Resolves with false, and sends nothing, if it is already so.
+   */
+  writeStatus(status: StatusOf<T>): Promise<boolean>;
   /** Adds or removes a finalizer on the same condition as `writeStatus`. Sends nothing if it is already so. */
-  setFinalizer(name: string, present: boolean): Promise<Stored<T>>;
+  setFinalizer(name: string, present: boolean): Promise<void>;
   /** Records an Event on the object. Never throws or blocks; repeats are counted and bursts are limited. */
   record(event: EventReport): void;
 }
@@ -80,11 +94,16 @@ export interface ControllerDefinition<T extends KubeObject> {
   metrics?(context: MetricsContext): void;
   /** Added before the first reconcile. On deletion `cleanUp` runs in place of `reconcile`, until it does not throw. */
   finalizer?: { name: string; cleanUp(object: Stored<T>, context: ReconcileContext<Stored<T>>): Promise<void> };
+  /** For a controller that sets its finalizers itself: `reconcile` also gets objects that are being deleted. */
+  reconcilesDeleted?: boolean;
   /**
-   * Never runs twice at once for one object, and is retried with back-off if it throws. Without `finalizer` it is
-   * also called for an object that is being deleted. The object belongs to the cache: do not change it.
+   * Never runs twice at once for one object. If it throws, the object gets an Event and is retried with back-off.
+   * The object belongs to the cache: do not change it.
    */
-  reconcile(object: Stored<T>, context: ReconcileContext<Stored<T>>): Promise<ReconcileResult<T> | undefined>;
+  reconcile(
+    object: Stored<T>,
+    context: ReconcileContext<Stored<T>>,
+  ): Promise<ReconcileResult<T> | undefined> | Promise<void>;
   /** Called in place of `reconcile` when the object is not in the cache. The cache may lag: ask before destroying. */
   gone?(ref: ObjectRef, context: Context): Promise<Pick<ReconcileResult<T>, "wakeAt"> | undefined>;
 }
@@ -96,7 +115,7 @@ export interface Controller extends ControllerDefinition<KubeObject> {
   permissions: Permission[];
 }
 
-/** Describes a controller. Nothing runs until it is given to `runControllers`. */
+/** Describes a controller. Nothing runs until it is part of an operator that runs. */
 export function defineController<T extends KubeObject>(
   definition: { for: Kind<T, KubeObject> } & ControllerDefinition<NoInfer<T>>,
 ): Controller {

@@ -6,6 +6,7 @@ import { EventRecorder } from "./events.js";
 import { keyOf, type ObjectRef } from "./kind.js";
 import type { Logger } from "./log.js";
 import type { Metrics } from "./metrics.js";
+import { OwnedChildren } from "./owned-children.js";
 import { controllerOf } from "./owner.js";
 import { Pass } from "./pass.js";
 import { WorkQueue } from "./queue.js";
@@ -21,7 +22,8 @@ export interface ManagerOptions {
   controllers: Controller[];
   signal: AbortSignal;
   metrics?: Metrics;
-  onStarted?(): void;
+  /** `isIdle` tells whether no reconcile is under way or due. */
+  onStarted?(isIdle: () => boolean): void;
 }
 
 /**
@@ -33,7 +35,7 @@ export async function runControllers(options: ManagerOptions): Promise<void> {
   const stopping = new AbortController();
   const signal = AbortSignal.any([options.signal, stopping.signal]);
   setMaxListeners(0, signal);
-  const caches = new SharedCaches(client, controllers, log);
+  const caches = new SharedCaches(client, options);
   try {
     await caches.start(signal);
   } catch (error) {
@@ -50,7 +52,7 @@ export async function runControllers(options: ManagerOptions): Promise<void> {
     if (registry) controller.metrics?.({ registry, cache: caches.cache, subscribe: caches.subscribe.bind(caches) });
     return queue;
   });
-  options.onStarted?.();
+  options.onStarted?.(() => queues.every((queue) => queue.isIdle));
   log.info({ server: client.server }, "controller started");
 
   if (!options.signal.aborted) await once(options.signal, "abort");
@@ -60,7 +62,8 @@ export async function runControllers(options: ManagerOptions): Promise<void> {
 }
 
 function queueFor(controller: Controller, caches: SharedCaches, recorder: EventRecorder, options: ManagerOptions) {
-  const { name: fieldManager, client, signal } = options;
+  const { name, client, signal } = options;
+  const children = new OwnedChildren(controller, caches, client, name);
   const { objects } = caches.of(controller.for);
   const logFor = (key: string) => options.log.child({ kind: controller.for.kind, object: key });
   const metrics = options.metrics?.forController(controller.for.kind.toLowerCase(), () => queue.depth);
@@ -70,7 +73,7 @@ function queueFor(controller: Controller, caches: SharedCaches, recorder: EventR
     const context = { client, signal, cache: caches.cache, refresh: caches.refresh, log: logFor(key) };
     const object = objects.get(ref);
     if (object) {
-      queue.wakeAt(key, await new Pass(object, { controller, context, objects, recorder, fieldManager }).run());
+      queue.wakeAt(key, await new Pass(object, { controller, context, objects, recorder, children }).run());
     } else {
       queue.wakeAt(key, (await controller.gone?.(ref, context))?.wakeAt);
     }

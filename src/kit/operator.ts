@@ -1,7 +1,8 @@
 import type { Client } from "./client.js";
 import type { Controller } from "./controller.js";
+import { UserError } from "./errors.js";
 import type { Kind, KubeObject } from "./kind.js";
-import type { Resource } from "./resource.js";
+import { isResource, type Resource } from "./resource.js";
 
 /** A part that is installed unless `--no-<name>` or the chart's `<name>.enabled` says otherwise. */
 export interface Feature {
@@ -39,4 +40,19 @@ export interface Operator {
   beforeUninstall?(client: Client, options: { force: boolean }): Promise<void>;
   /** Runs once the controller is gone and before the CRDs are deleted: the place to strip finalizers. */
   afterUninstall?(client: Client): Promise<void>;
+}
+
+// Leaves room for the suffixes of the names that are made from it.
+const OPERATOR_NAME = /^[a-z]([a-z\d-]{0,53}[a-z\d])?$/;
+
+/** By default the resources are the custom kinds that the controllers are `for`, and the version is 0.1.0. */
+export function defineOperator(definition: Pick<Operator, "name" | "controllers"> & Partial<Operator>): Operator {
+  const { name, controllers, version = "0.1.0" } = definition;
+  if (!OPERATOR_NAME.test(name)) {
+    throw new UserError(
+      `"${name}" cannot name an operator. Use up to 55 lower-case letters, digits and dashes, from a letter on.`,
+    );
+  }
+  const { resources = [...new Set(controllers.map((controller) => controller.for).filter(isResource))] } = definition;
+  return { ...definition, version, resources };
 }

@@ -9,7 +9,7 @@ const ref = { name: "a" };
 /** The history of one object, and a cache that trails it. Versions are opaque; `position` is for the test alone. */
 function world() {
   const store = new IndexedStore();
-  const objects = new OwnWrites(store);
+  const objects = new OwnWrites(store, ({ metadata }) => metadata);
   const history = [];
   const append = () => {
     const position = history.length;

@@ -1,6 +1,5 @@
 import { hasCode, isConflict, isNotFound, isOutcomeUnknown } from "./errors.js";
-import { type KubeObject, keyOf, type ObjectRef, type Stored } from "./kind.js";
-import { withoutManagedFields } from "./source.js";
+import { keyOf, type ObjectRef } from "./kind.js";
 import type { Store } from "./store.js";
 
 /** Whether a conditional write failed because the object has changed or gone since. */
@@ -12,12 +11,15 @@ export function isOvertaken(error: unknown): boolean {
  * A cache with this process's conditional writes laid over it, so that it never shows an object older than them.
  * Versions cannot be ordered, but a conditional write leaves none between the one it replaced and its reply.
  */
-export class OwnWrites<T extends Stored<KubeObject>> implements Store<T> {
+export class OwnWrites<T> implements Store<T> {
   readonly #written = new Map<string, { superseded: Set<string>; reply: T }>();
   /** Versions that are still shown but cannot be trusted. With `resend`, the write to them may or may not have landed. */
   readonly #doubted = new Map<string, { version: string; resend?: () => Promise<T> }>();
 
-  constructor(private readonly cached: Store<T>) {}
+  constructor(
+    private readonly cached: Store<T>,
+    private readonly identify: (view: T) => ObjectRef & { resourceVersion: string },
+  ) {}
 
   get(ref: ObjectRef): T | undefined {
     const object = this.cached.get(ref);
@@ -34,10 +36,10 @@ export class OwnWrites<T extends Stored<KubeObject>> implements Store<T> {
 
   /** Makes a write that `send` has made conditional on the resourceVersion of `base`, and remembers how it ended. */
   async write(base: T, send: () => Promise<T>): Promise<T> {
-    const key = keyOf(base.metadata);
-    const version = base.metadata.resourceVersion;
+    const key = keyOf(this.identify(base));
+    const version = this.identify(base).resourceVersion;
     try {
-      const reply = withoutManagedFields(await send());
+      const reply = await send();
       const superseded = this.#written.get(key)?.superseded ?? new Set();
       this.#written.set(key, { superseded: superseded.add(version), reply });
       return reply;
@@ -46,7 +48,7 @@ export class OwnWrites<T extends Stored<KubeObject>> implements Store<T> {
       else if (isOutcomeUnknown(error)) this.#doubted.set(key, { version, resend: send });
       throw error;
     } finally {
-      this.prune(base.metadata);
+      this.prune(this.identify(base));
     }
   }
 
@@ -77,11 +79,12 @@ export class OwnWrites<T extends Stored<KubeObject>> implements Store<T> {
     const key = keyOf(ref);
     const object = this.cached.get(ref);
     if (!object || this.#newest(object) === object) this.#written.delete(key);
-    if (this.#doubted.get(key)?.version !== this.get(ref)?.metadata.resourceVersion) this.#doubted.delete(key);
+    const shown = this.get(ref);
+    if (this.#doubted.get(key)?.version !== (shown && this.identify(shown).resourceVersion)) this.#doubted.delete(key);
   }
 
   #newest(object: T): T {
-    const written = this.#written.get(keyOf(object.metadata));
-    return written?.superseded.has(object.metadata.resourceVersion) ? written.reply : object;
+    const written = this.#written.get(keyOf(this.identify(object)));
+    return written?.superseded.has(this.identify(object).resourceVersion) ? written.reply : object;
   }
 }

@@ -1,5 +1,8 @@
 import { apiVersionOf, type Kind, type KubeObject, type ObjectMeta, type ObjectRef } from "./kind.js";
 
+/** On every applied child, with the name of its operator. */
+export const MANAGED_BY_LABEL = "app.kubernetes.io/managed-by";
+
 export type OwnerReference = NonNullable<ObjectMeta["ownerReferences"]>[number];
 
 /** The reference that makes `owner` a child's controller, so that the child is collected with it. */

@@ -1,10 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
 import type { Context, Controller, ReconcileContext } from "./controller.js";
+import { asJson } from "./drift.js";
+import { messageOf } from "./errors.js";
 import type { EventRecorder } from "./events.js";
-import { apiVersionOf, type KubeObject, type Stored } from "./kind.js";
+import type { KubeObject, Stored } from "./kind.js";
 import { isOvertaken, type OwnWrites } from "./own-writes.js";
-import { ownerReferenceTo } from "./owner.js";
+import type { OwnedChildren } from "./owned-children.js";
+import { isResource } from "./resource.js";
+import { withoutManagedFields } from "./source.js";
 
 type Reconciled = Stored<KubeObject> & { status?: unknown };
 
@@ -13,7 +17,7 @@ export interface PassServices {
   context: Context;
   objects: OwnWrites<Reconciled>;
   recorder: EventRecorder;
-  fieldManager: string;
+  children: OwnedChildren;
 }
 
 /** One reconcile of one object, with its finalizer and status. Each write builds on the reply to the one before. */
@@ -36,6 +40,9 @@ export class Pass {
     } catch (error) {
       // The change that overtook this pass starts the next one when it reaches the cache.
       if (this.#overtaken && isOvertaken(error)) return undefined;
+      const { controller, recorder, context } = this.services;
+      const event = { type: "Warning", reason: "ReconcileFailed", message: messageOf(error) } as const;
+      if (!context.signal.aborted) recorder.record(controller.for, this.#object, event);
       throw error;
     } finally {
       // A write that nobody awaited must not run on into the next pass.
@@ -44,10 +51,13 @@ export class Pass {
   }
 
   async #reconcile(): Promise<number | undefined> {
-    const { controller, recorder } = this.services;
+    const { controller, recorder, children } = this.services;
     const context: ReconcileContext<Stored<KubeObject>> = {
       ...this.services.context,
-      apply: (child) => this.#apply(child),
+      // The server answers with objects of the kind that was asked for.
+      apply: (kind, child) => children.apply(this.#object, kind, child) as Promise<never>,
+      child: (kind, name) =>
+        children.find(this.#object, kind, typeof name === "string" ? { name } : name) as Promise<never>,
       writeStatus: (status) => this.#inOrder(() => this.#writeStatus(status)),
       setFinalizer: (name, present) => this.#inOrder(() => this.#setFinalizer(name, present)),
       record: (event) => recorder.record(controller.for, this.#object, event),
@@ -59,58 +69,44 @@ export class Pass {
       await context.setFinalizer(finalizer.name, false);
       return undefined;
     }
+    // Children that were applied now would keep a foreground deletion from ending.
+    if (this.#object.metadata.deletionTimestamp && !controller.reconcilesDeleted) return undefined;
     if (finalizer) await context.setFinalizer(finalizer.name, true);
     const { status, wakeAt } = (await controller.reconcile(this.#object, context)) ?? {};
-    if (status !== undefined) await this.#inOrder(() => this.#writeChangedStatus(status));
+    if (status !== undefined) await context.writeStatus(this.#conformed(status));
     return wakeAt;
   }
 
-  async #writeChangedStatus(status: unknown): Promise<void> {
-    // Compared as it would be stored, without undefined fields.
-    if (!isDeepStrictEqual(JSON.parse(JSON.stringify(status)), this.#object.status)) await this.#writeStatus(status);
+  /** As the CRD would store it, or a field that it prunes or defaults would look like a change on every pass. */
+  #conformed(status: unknown): unknown {
+    const kind = this.services.controller.for;
+    return (isResource(kind) && kind.definition.status.safeParse(status).data) || status;
   }
 
-  #writeStatus(status: unknown): Promise<Reconciled> {
+  async #writeStatus(status: unknown): Promise<boolean> {
+    if (isDeepStrictEqual(asJson(status), this.#object.status)) return false;
     const { controller, context } = this.services;
     const object = { ...this.#object, status };
-    return this.#write(() => context.client.replace(controller.for, object, { subresource: "status" }));
+    await this.#write(() => context.client.replace(controller.for, object, { subresource: "status" }));
+    return true;
   }
 
-  async #setFinalizer(name: string, present: boolean): Promise<Reconciled> {
+  async #setFinalizer(name: string, present: boolean): Promise<void> {
     const { controller, context } = this.services;
     const { metadata } = this.#object;
     const { resourceVersion, finalizers: before = [] } = metadata;
-    if (before.includes(name) === present) return this.#object;
+    if (before.includes(name) === present) return;
     const finalizers = present ? [...before, name] : before.filter((other) => other !== name);
     const patch = { metadata: { resourceVersion, finalizers } };
-    return this.#write(() => context.client.patch(controller.for, metadata, patch));
+    await this.#write(() => context.client.patch(controller.for, metadata, patch));
   }
 
-  async #write(send: () => Promise<Reconciled>): Promise<Reconciled> {
+  async #write(send: () => Promise<Reconciled>): Promise<void> {
     try {
-      this.#object = await this.services.objects.write(this.#object, send);
-      return this.#object;
+      this.#object = await this.services.objects.write(this.#object, () => send().then(withoutManagedFields));
     } catch (error) {
       this.#overtaken ||= isOvertaken(error);
       throw error;
     }
-  }
-
-  async #apply<Child extends KubeObject>(child: Child): Promise<Stored<Child>> {
-    const { controller, context, fieldManager } = this.services;
-    const owner = this.#object;
-    const kind = controller.owns.find((owned) => owned.kind === child.kind && apiVersionOf(owned) === child.apiVersion);
-    if (!kind) {
-      throw new Error(`Cannot apply a ${child.apiVersion} ${child.kind}. Set its apiVersion and kind to one in owns.`);
-    }
-    const namespace = kind.namespaced ? (child.metadata?.namespace ?? owner.metadata.namespace) : undefined;
-    // The garbage collector does not follow an owner reference out of a namespace.
-    if (controller.for.namespaced ? namespace !== owner.metadata.namespace : kind.namespaced && !namespace) {
-      throw new Error(`Cannot apply this ${kind.kind}. Give it a namespace: its owner's, if the owner has one.`);
-    }
-    const others = child.metadata?.ownerReferences?.filter(({ uid }) => uid !== owner.metadata.uid) ?? [];
-    const ownerReferences = [...others, ownerReferenceTo(controller.for, owner)];
-    const owned = { ...child, metadata: { ...child.metadata, namespace, ownerReferences } };
-    return (await context.client.apply(kind, owned, { fieldManager })) as Stored<Child>;
   }
 }

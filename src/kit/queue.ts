@@ -28,6 +28,10 @@ export class WorkQueue {
     return this.#waiting.size;
   }
 
+  get isIdle(): boolean {
+    return this.#waiting.size === 0 && this.#active.size === 0;
+  }
+
   /** Asks for a pass that starts after this call. A key that is backing off gets it when its wait is over. */
   add(key: string): void {
     if (this.#stopped || this.#backingOff.has(key)) return;

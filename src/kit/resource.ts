@@ -33,6 +33,10 @@ export interface Resource<T extends KubeObject = KubeObject, Input extends KubeO
   readonly definition: ResourceDefinition;
 }
 
+export function isResource(kind: Kind): kind is Resource {
+  return "definition" in kind;
+}
+
 type CustomObject<Spec> = { apiVersion?: string; kind?: string; metadata: ObjectMeta; spec: Spec };
 
 /** Defines a custom kind. Objects are read with their defaults filled in, and may be written without them. */

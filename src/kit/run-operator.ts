@@ -12,6 +12,7 @@ import { runControllers } from "./manager.js";
 import { Metrics } from "./metrics.js";
 import type { Operator } from "./operator.js";
 import { requireServed } from "./served.js";
+import type { ApiRequest } from "./transport.js";
 
 // How long passes may go on after an interruption, and then how long requests that have left may take.
 const FINISH_MS = 1000;
@@ -61,7 +62,7 @@ export async function runOperator(operator: Operator, options: RunOptions): Prom
 async function lead(operator: Operator, options: RunOptions, metrics: Metrics, onReady: () => void): Promise<void> {
   const { log, signal: interrupted } = options;
   let lastDoubtfulWrite = -Infinity;
-  function onReply(method: string, code?: number): void {
+  function onReply({ method }: ApiRequest, code?: number): void {
     metrics.apiRequests.inc({ method, code: code ?? "none" });
     if (method !== "GET" && (code ?? 504) === 504) lastDoubtfulWrite = performance.now();
   }

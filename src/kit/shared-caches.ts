@@ -4,6 +4,7 @@ import { type ChangeHandler, Informer } from "./informer.js";
 import { apiVersionOf, type Kind, type KubeObject, type ObjectOf, type Stored } from "./kind.js";
 import type { Logger } from "./log.js";
 import { OwnWrites } from "./own-writes.js";
+import { MANAGED_BY_LABEL } from "./owner.js";
 import { defineSource, type Source } from "./source.js";
 import type { Store } from "./store.js";
 
@@ -14,15 +15,17 @@ export class SharedCaches implements Caches {
   readonly #informers = new Map<Source<unknown>, Informer<unknown>>();
   readonly #kinds = new Map<string, { source: Source<AnyObject>; objects: OwnWrites<AnyObject> }>();
 
-  constructor(client: Client, controllers: Controller[], log: Logger) {
+  constructor(client: Client, { name, controllers, log }: { name: string; controllers: Controller[]; log: Logger }) {
     for (const { source } of controllers.flatMap((controller) => controller.watches)) {
       this.#informers.set(source, new Informer(client, source, { log }));
     }
     for (const kind of controllers.flatMap((controller) => [controller.for, ...controller.owns])) {
       if (this.#kinds.has(nameOf(kind))) continue;
-      const source = defineSource(kind);
+      // Without the label, owning one Secret would mean holding every Secret of the cluster.
+      const isPrimary = controllers.some((controller) => nameOf(controller.for) === nameOf(kind));
+      const source = defineSource(kind, isPrimary ? {} : { labelSelector: `${MANAGED_BY_LABEL}=${name}` });
       const informer = new Informer(client, source, { log });
-      const objects = new OwnWrites(informer.store);
+      const objects = new OwnWrites(informer.store, ({ metadata }) => metadata);
       informer.onChange((next, previous) => {
         const changed = next ?? previous;
         if (changed) objects.prune(changed.metadata);

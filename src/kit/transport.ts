@@ -30,7 +30,7 @@ export interface TransportHooks {
   /** Throws to keep a request from leaving. It is asked last when the connection is ready for the first byte. */
   beforeSend?(): void;
   /** `code` is undefined if no answer came. */
-  onReply?(method: string, code?: number): void;
+  onReply?(request: ApiRequest, code?: number): void;
 }
 
 /** HTTP to one API server. A write is sent again only after the server has said that it did not carry it out. */
@@ -124,12 +124,12 @@ export class Transport {
       let answered = false;
       outgoing.on("response", (response) => {
         answered = true;
-        this.hooks.onReply?.(method, response.statusCode);
+        this.hooks.onReply?.(request, response.statusCode);
         resolve(response);
       });
       outgoing.on("error", (error: NodeJS.ErrnoException) => {
         if (answered) return;
-        this.hooks.onReply?.(method);
+        this.hooks.onReply?.(request);
         // The server may close an idle connection just as it is reused. Only a read is safe to repeat.
         if (method === "GET" && outgoing.reusedSocket && error.code === "ECONNRESET") resolve(this.#send(request));
         else reject(this.#noAnswer(error, request));

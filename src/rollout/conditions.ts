@@ -1,6 +1,6 @@
 import type { ClusterJob } from "../api/cluster-job.js";
 import type { ClusterJobStatus } from "../api/cluster-job-status.js";
-import { formatTime } from "./time.js";
+import { conditionFor } from "../kit/conditions.js";
 
 type Condition = NonNullable<ClusterJobStatus["conditions"]>[number];
 
@@ -20,11 +20,8 @@ export function attemptHasEnded({ spec, status }: ClusterJob): boolean {
 
 export function conditionsFor(headline: ClusterJobStatus, run: ClusterJob, now: number): Condition[] {
   const { phase = "Preparing", reason = phase, message = "" } = headline;
-  const condition = (type: string, status: "True" | "False"): Condition => {
-    const unchanged = run.status?.conditions?.find((old) => old.type === type && old.status === status);
-    const lastTransitionTime = unchanged?.lastTransitionTime ?? formatTime(now);
-    return { type, status, reason, message, lastTransitionTime, observedGeneration: run.metadata.generation };
-  };
+  const condition = (type: string, status: "True" | "False"): Condition =>
+    conditionFor(run, { type, status, reason, message }, now);
   const final = FINAL_CONDITIONS.get(phase);
   if (!final) return [condition("Reconciling", "True")];
   return [...final.map((type) => condition(type, "True")), condition("Reconciling", "False")];

@@ -1,0 +1,24 @@
+import { isDeepStrictEqual } from "node:util";
+
+const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** What `stored` has at the fields that `wanted` sets. Fields that the server or others added are left out; list items are not. */
+export function partSetBy(wanted: unknown, stored: unknown): unknown {
+  if (Array.isArray(wanted) && Array.isArray(stored)) return stored.map((item, at) => partSetBy(wanted[at], item));
+  if (isRecord(wanted) && (isRecord(stored) || stored === undefined)) {
+    return Object.fromEntries(Object.entries(wanted).map(([key, value]) => [key, partSetBy(value, stored?.[key])]));
+  }
+  // The API server does not store these.
+  const isEmpty = wanted === "" || wanted === null || (Array.isArray(wanted) && wanted.length === 0);
+  return stored === undefined && isEmpty ? wanted : stored;
+}
+
+export function hasDrifted(wanted: unknown, stored: unknown): boolean {
+  return !isDeepStrictEqual(partSetBy(wanted, stored), wanted);
+}
+
+/** A value as it would be stored: without undefined fields. */
+export function asJson<T>(value: T): T {
+  return JSON.parse(JSON.stringify(value));
+}

@@ -1,0 +1,28 @@
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+
+/** Values and types alike. */
+function exportsOf(path) {
+  const lists = [...readFileSync(path, "utf8").matchAll(/^export (?:type )?\{([^}]*)\}/gm)];
+  return lists.flatMap(([, list]) => list.replaceAll("type ", "").match(/\w+/g)).sort();
+}
+
+// Removing a name from these lists breaks other people's operators. Adding one is a promise to keep it.
+const KIT = `
+  ApiError Caches Client ConfigMap Context Controller Deployment Event EventReport InputOf Job Kind KubeObject
+  MetricsContext Namespace Node ObjectMeta ObjectOf ObjectRef Operator OwnWrites PersistentVolumeClaim Pod
+  ReconcileContext Resource Rule Secret Service ServiceAccount StatefulSet Store Stored UserError Wire apiVersionOf
+  condition conditionFor controllerOf defineController defineOperator defineResource defineSource delayAfter
+  deploymentStatus envVar hasCode intOrString isAlreadyExists isForbidden isNotFound isOutcomeUnknown isOvertaken
+  jobTemplateSpec keyOf messageOf ownerReferenceTo quantity runCommandLine servicePort watch withRules z
+`;
+const TESTING = "SimulatedNodes TestCluster TestClusterOptions startTestCluster";
+
+test.each([
+  ["kit", KIT],
+  ["testing", TESTING],
+])("clusterjob/%s exports these names and no others", async (folder, names) => {
+  const pinned = names.match(/\w+/g);
+  expect(exportsOf(`src/${folder}/index.ts`)).toEqual(pinned);
+  expect(pinned).toEqual(expect.arrayContaining(Object.keys(await import(`../${folder}/index.ts`))));
+});
