@@ -47,7 +47,8 @@ export function defineResource<Spec extends z.ZodObject, Status extends z.ZodObj
   return { group, version, kind, plural, namespaced: scope !== "Cluster", definition };
 }
 
-function pluralOf(noun: string): string {
+/** The regular English plural. */
+export function pluralOf(noun: string): string {
   if (/(s|x|z|ch|sh)$/.test(noun)) return `${noun}es`;
   return `${noun.replace(/([^aeiou])y$/, "$1ie")}s`;
 }
