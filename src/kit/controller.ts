@@ -82,7 +82,10 @@ export interface MetricsContext extends Caches {
   subscribe<K extends Kind>(kind: K, handler: ChangeHandler<ObjectOf<K>>): void;
 }
 
-export interface ControllerDefinition<T extends KubeObject> {
+// biome-ignore lint/suspicious/noConfusingVoidType: a reconcile need not return
+type Outcome<T> = ReconcileResult<T> | void;
+
+export interface ControllerDefinition<T extends KubeObject, Result = Outcome<T>> {
   /** Kinds whose changes reconcile the object that controls them. */
   owns?: Kind[];
   watches?: Watch[];
@@ -100,10 +103,7 @@ export interface ControllerDefinition<T extends KubeObject> {
    * Never runs twice at once for one object. If it throws, the object gets an Event and is retried with back-off.
    * The object belongs to the cache: do not change it.
    */
-  reconcile(
-    object: Stored<T>,
-    context: ReconcileContext<Stored<T>>,
-  ): Promise<ReconcileResult<T> | undefined> | Promise<void>;
+  reconcile(object: Stored<T>, context: ReconcileContext<Stored<T>>): Promise<Result>;
   /** Called in place of `reconcile` when the object is not in the cache. The cache may lag: ask before destroying. */
   gone?(ref: ObjectRef, context: Context): Promise<Pick<ReconcileResult<T>, "wakeAt"> | undefined>;
 }
@@ -115,9 +115,18 @@ export interface Controller extends ControllerDefinition<KubeObject> {
   permissions: Permission[];
 }
 
+/** TypeScript lets a function return more fields than its type has, and a mistyped one would be dropped in silence. */
+type NoUnknownStatusFields<Result, T> = [UnknownStatusFields<Result, T>] extends [never]
+  ? unknown
+  : { unknownStatusFields: UnknownStatusFields<Result, T> };
+type UnknownStatusFields<Result, T> = Result extends { status: infer Status }
+  ? Exclude<keyof Status, keyof StatusOf<T>>
+  : never;
+
 /** Describes a controller. Nothing runs until it is part of an operator that runs. */
-export function defineController<T extends KubeObject>(
-  definition: { for: Kind<T, KubeObject> } & ControllerDefinition<NoInfer<T>>,
+export function defineController<T extends KubeObject, const Result extends Outcome<T>>(
+  definition: { for: Kind<T, KubeObject> } & ControllerDefinition<NoInfer<T>, Result> &
+    NoInfer<NoUnknownStatusFields<Result, T>>,
 ): Controller {
   const { owns = [], watches = [], permissions = [] } = definition;
   // The manager hands a controller only objects of its own kind, so the type can be forgotten here.
