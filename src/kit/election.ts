@@ -22,7 +22,7 @@ export class Election {
   readonly #lost = new AbortController();
   readonly #resigned = new AbortController();
   /** Aborts, with the cause, when the lease is lost. */
-  readonly lost = this.#lost.signal;
+  readonly lost: AbortSignal = this.#lost.signal;
   readonly #record: LeaseRecord;
   readonly #log: Logger;
   readonly #durationSeconds: number;
