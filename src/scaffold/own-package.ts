@@ -1,0 +1,30 @@
+import { cp, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { create } from "tar";
+import manifest from "../../package.json" with { type: "json" };
+import { UserError } from "../kit/errors.js";
+
+// Once built, this file is in dist/chunks/.
+const ROOT = new URL("../../", import.meta.url);
+
+/** The running copy of this package, as an archive that npm can install without building anything. */
+export async function packOwnPackage(): Promise<Uint8Array> {
+  const { scripts: _scripts, devDependencies: _devDependencies, ...installable } = manifest;
+  const staging = await mkdtemp(join(tmpdir(), "clusterjob-pack-"));
+  try {
+    // The first is there only in a full build.
+    for (const path of [manifest.exports["./kit"].types, "LICENSE", "dist"]) {
+      await cp(new URL(path, ROOT), join(staging, "package", path), { recursive: true }).catch((error) => {
+        if (error.code !== "ENOENT") throw error;
+        throw new UserError(`This copy of clusterjob lacks ${path}. Use one that npm has installed.`);
+      });
+    }
+    await writeFile(join(staging, "package", "package.json"), JSON.stringify(installable, null, 2));
+    const file = join(staging, "package.tgz");
+    await create({ file, cwd: staging, gzip: true, portable: true, noMtime: true }, ["package"]);
+    return await readFile(file);
+  } finally {
+    await rm(staging, { recursive: true, force: true });
+  }
+}
