@@ -1,7 +1,7 @@
 import { pino } from "pino";
 import { afterAll, beforeAll, describe, test } from "vitest";
 import { z } from "zod";
-import { ConfigMap, Event, ServiceAccount } from "../src/kit/builtins.js";
+import { ConfigMap, Event, PersistentVolumeClaim, Secret, ServiceAccount } from "../src/kit/builtins.js";
 import { defineController, watch } from "../src/kit/controller.js";
 import { crdOf } from "../src/kit/crd.js";
 import { connect } from "../src/kit/kubeconfig.js";
@@ -33,7 +33,7 @@ const gone = [];
 const errors = [];
 const controller = defineController({
   for: Note,
-  owns: [ConfigMap],
+  owns: [ConfigMap, PersistentVolumeClaim, Secret],
   watches: [watch(readers, (...views) => views.slice(0, 2).flatMap((name) => (name ? [{ namespace, name }] : [])))],
   related: (next) => (next?.metadata.name === "leader" ? [{ namespace, name: "follower" }] : []),
   finalizer: { name: FINALIZER, cleanUp: async (note) => scripts.get(note.metadata.name).cleanUp?.() },
@@ -99,6 +99,56 @@ describe.concurrent("a controller", () => {
     await sandbox.client.delete(Note, { name });
     await expect.poll(child).toBeUndefined();
     await expect.poll(() => gone).toContain(name);
+  });
+
+  test("leaves an object of its child's name alone, says so, and goes on once it is gone", async ({ expect }) => {
+    const name = "squatted";
+    await sandbox.client.create(ConfigMap, { metadata: { name }, data: { text: "theirs" } });
+    await create(name, {
+      reconcile: ({ spec }, { apply }) => apply(ConfigMap, { metadata: { name }, data: spec }).then(() => {}),
+    });
+    const events = () => sandbox.client.list(Event, { fieldSelector: `involvedObject.name=${name}` });
+    const message = expect.stringContaining("ConfigMap default/squatted was not made by notes");
+    await expect.poll(events).toMatchObject([{ reason: "ReconcileFailed", message }]);
+    const text = async () => (await sandbox.client.find(ConfigMap, { name }))?.data.text;
+    expect(await text()).toBe("theirs");
+    await sandbox.client.delete(ConfigMap, { name });
+    await expect.poll(text).toBe("hello");
+  });
+
+  test("restores a child whose label and owner were stripped, and drops a field that it no longer sets", async ({
+    expect,
+  }) => {
+    const name = "stripped";
+    const reconcile = async ({ spec }, { apply }) =>
+      void (await apply(ConfigMap, { metadata: { name }, data: { [spec.text]: "" } }));
+    await create(name, { reconcile });
+    const child = () => sandbox.client.find(ConfigMap, { name });
+    const whole = { metadata: { labels: { "app.kubernetes.io/managed-by": "notes" }, ownerReferences: [{ name }] } };
+    for (const metadata of [{ labels: null }, { ownerReferences: null }]) {
+      await expect.poll(child).toMatchObject(whole);
+      await sandbox.client.patch(ConfigMap, { name }, { metadata });
+    }
+    await expect.poll(child).toMatchObject(whole);
+    await edit(name, "other");
+    await expect.poll(async () => (await child()).data).toEqual({ other: "" });
+  });
+
+  test("does not apply again a child that the server stores in other words", async ({ expect }) => {
+    const name = "reworded";
+    const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1024Mi" } } };
+    const applies = () =>
+      proxy.requests.filter(({ method, path }) => method === "PATCH" && /(claims|secrets)\/reworded/.test(path));
+    await create(name, {
+      async reconcile(_, { apply }) {
+        await apply(PersistentVolumeClaim, { metadata: { name }, spec });
+        await apply(Secret, { metadata: { name }, stringData: { word: "é" } });
+        return { wakeAt: passesOf(name).length < 8 ? Date.now() + 20 : undefined };
+      },
+    });
+    await expect.poll(() => passesOf(name).length).toBeGreaterThanOrEqual(8);
+    expect(applies()).toHaveLength(2);
+    expect((await sandbox.client.get(Secret, { name })).data).toEqual({ word: "w6k=" });
   });
 
   test("reconciles when a watched or related object changes", async ({ expect }) => {

@@ -56,9 +56,12 @@ export interface ReconcileContext<T extends KubeObject> extends Context {
   record(event: EventReport): void;
 }
 
+/** A result is inferred as a constant, so that "Running" does not widen to string. Its lists are then read-only. */
+type Frozen<T> = { readonly [Key in keyof T]: Frozen<T[Key]> };
+
 export interface ReconcileResult<T> {
   /** Written only if it differs from the stored status. */
-  status?: StatusOf<T>;
+  status?: Frozen<StatusOf<T>>;
   /** When to reconcile again though nothing has changed, in epoch milliseconds. Each pass replaces the last one's. */
   wakeAt?: number;
 }
@@ -95,8 +98,14 @@ export interface ControllerDefinition<T extends KubeObject, Result = Outcome<T>>
   related?(next: Stored<T> | undefined, previous: Stored<T> | undefined, caches: Caches): Iterable<ObjectRef>;
   /** Registers the controller's own metrics. Called once, on the leader, when the caches are full. */
   metrics?(context: MetricsContext): void;
-  /** Added before the first reconcile. On deletion `cleanUp` runs in place of `reconcile`, until it does not throw. */
-  finalizer?: { name: string; cleanUp(object: Stored<T>, context: ReconcileContext<Stored<T>>): Promise<void> };
+  /**
+   * Added before the first reconcile. On deletion `cleanUp` runs in place of `reconcile`, until it does not throw.
+   * It may also resolve with "waiting", which is no failure: it runs again when the object or a child changes.
+   */
+  finalizer?: {
+    name: string;
+    cleanUp(object: Stored<T>, context: ReconcileContext<Stored<T>>): Promise<void> | Promise<"waiting" | undefined>;
+  };
   /** For a controller that sets its finalizers itself: `reconcile` also gets objects that are being deleted. */
   reconcilesDeleted?: boolean;
   /**

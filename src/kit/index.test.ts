@@ -1,5 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import * as testing from "../testing/index.js";
+import * as kit from "./index.js";
 
 /** Values and types alike. */
 function exportsOf(path) {
@@ -19,10 +21,10 @@ const KIT = `
 const TESTING = "SimulatedNodes TestCluster TestClusterOptions startTestCluster";
 
 test.each([
-  ["kit", KIT],
-  ["testing", TESTING],
-])("clusterjob/%s exports these names and no others", async (folder, names) => {
+  ["kit", KIT, kit],
+  ["testing", TESTING, testing],
+])("clusterjob/%s exports these names and no others", (folder, names, loaded) => {
   const pinned = names.match(/\w+/g);
   expect(exportsOf(`src/${folder}/index.ts`)).toEqual(pinned);
-  expect(pinned).toEqual(expect.arrayContaining(Object.keys(await import(`../${folder}/index.ts`))));
+  expect(pinned).toEqual(expect.arrayContaining(Object.keys(loaded)));
 });

@@ -65,8 +65,8 @@ export class Pass {
     const { finalizer } = controller;
     if (finalizer && this.#object.metadata.deletionTimestamp) {
       if (!this.#object.metadata.finalizers?.includes(finalizer.name)) return undefined;
-      await finalizer.cleanUp(this.#object, context);
-      await context.setFinalizer(finalizer.name, false);
+      const outcome = await finalizer.cleanUp(this.#object, context);
+      if (outcome !== "waiting") await context.setFinalizer(finalizer.name, false);
       return undefined;
     }
     // Children that were applied now would keep a foreground deletion from ending.
