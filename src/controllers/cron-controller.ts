@@ -1,4 +1,3 @@
-import { Gauge } from "prom-client";
 import { ClusterCronJob } from "../api/cluster-cron-job.js";
 import { ClusterJob } from "../api/cluster-job.js";
 import { CRON_FINALIZER, CRON_LABEL } from "../api/names.js";
@@ -16,6 +15,7 @@ import { defineSource } from "../kit/source.js";
 import { type CronDecision, decideCron } from "../rollout/cron/decide.js";
 import { type Occasion, type RunView, runManifest, viewRun } from "../rollout/cron/run-view.js";
 import { parseTime, SECOND } from "../rollout/time.js";
+import { type Sample, scrapedGauge } from "./scraped-gauge.js";
 
 type CronContext = ReconcileContext<ClusterCronJob>;
 
@@ -108,19 +108,13 @@ async function reconcile(cronJob: ClusterCronJob, context: CronContext) {
 }
 
 function metrics({ registry, cache }: MetricsContext): void {
-  new Gauge({
-    name: "clusterjob_cron_last_success_timestamp_seconds",
-    help: "When a run of each ClusterCronJob last completed.",
-    labelNames: ["namespace", "name"],
-    registers: [registry],
-    collect() {
-      this.reset();
-      for (const { metadata, status } of cache(ClusterCronJob).values()) {
-        const at = parseTime(status?.lastSuccessfulTime);
-        if (at) this.set({ namespace: metadata.namespace, name: metadata.name }, at / SECOND);
-      }
-    },
-  });
+  const name = "clusterjob_cron_last_success_timestamp_seconds";
+  scrapedGauge(registry, { name, help: "When a run of each ClusterCronJob last completed.", label: "name" }, () =>
+    [...cache(ClusterCronJob).values()].flatMap(({ metadata, status }): Sample[] => {
+      const at = parseTime(status?.lastSuccessfulTime);
+      return at ? [[metadata.namespace, metadata.name, at / SECOND]] : [];
+    }),
+  );
 }
 
 export const cronController = defineController({

@@ -6,7 +6,7 @@ import type { Action } from "../rollout/decision.js";
 import { SECOND } from "../rollout/time.js";
 import { deleteChild, releaseChild } from "./children.js";
 
-export type Chore = Extract<Action, { child: Child }>;
+type Chore = Extract<Action, { child: Child }>;
 
 // A pass that did every chore of a large run would keep its next nodes waiting.
 const CHORES_PER_PASS = 64;

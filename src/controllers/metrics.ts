@@ -1,70 +1,33 @@
-import { Gauge, Histogram } from "prom-client";
+import { Histogram } from "prom-client";
 import { ClusterJob } from "../api/cluster-job.js";
 import type { MetricsContext } from "../kit/controller.js";
 import { keyOf, type ObjectRef } from "../kit/kind.js";
 import { childName } from "../rollout/child-name.js";
 import type { Child } from "../rollout/child-view.js";
-import { attemptHasEnded } from "../rollout/conditions.js";
+import { ProgressClock } from "./progress-clock.js";
+import { type Sample, scrapedGauge } from "./scraped-gauge.js";
 import { jobSource, podSource } from "./sources.js";
 import { statusBytesWritten } from "./status-writer.js";
 
 const PHASES = ["Preparing", "Running", "Completed", "Failed"];
 const NODE_STATES = ["Waiting", "Running", "Succeeded", "Failed", "Skipped"];
-const DELIBERATE_WAITS = new Set(["Suspended", "OutsideWindow", "WaitingForLock", "Soaking", "AwaitingApproval"]);
 
 const EXPIRED_FAILURE_MS = 10 * 60_000;
-
-type Add = (labelValue: string, amount: number) => void;
-
-/** Remembers when each run last moved on. A run that is new to this process counts as having just moved. */
-class ProgressClock {
-  readonly #runs = new Map<string, { position: string; at: number }>();
-
-  observe(next: ClusterJob | undefined, previous: ClusterJob | undefined): void {
-    if (previous && !(next && shouldProgress(next))) this.#runs.delete(keyOf(previous.metadata));
-    if (!next || !shouldProgress(next)) return;
-    const key = keyOf(next.metadata);
-    const position = JSON.stringify([next.spec.attempt, next.status?.nodeCounts]);
-    if (this.#runs.get(key)?.position !== position) this.#runs.set(key, { position, at: Date.now() });
-  }
-
-  /** Undefined for a run that has ended or waits on purpose. */
-  lastProgressOf(run: ClusterJob): number | undefined {
-    return this.#runs.get(keyOf(run.metadata))?.at;
-  }
-}
-
-function shouldProgress(run: ClusterJob): boolean {
-  return !attemptHasEnded(run) && !DELIBERATE_WAITS.has(run.status?.reason ?? "");
-}
 
 export function registerMetrics({ registry, cache, subscribe }: MetricsContext): void {
   registry.registerMetric(statusBytesWritten);
   const clock = new ProgressClock();
   subscribe(ClusterJob, (next, previous) => clock.observe(next, previous));
 
-  /** Built anew from the cache at each scrape, so that a deleted run leaves no series. */
-  function gauge(name: string, help: string, label: string, measure: (run: ClusterJob, add: Add) => void): void {
-    new Gauge({
-      name,
-      help,
-      labelNames: ["namespace", label],
-      registers: [registry],
-      collect() {
-        this.reset();
-        for (const run of cache(ClusterJob).values()) {
-          measure(run, (value, amount) => this.inc({ namespace: run.metadata.namespace, [label]: value }, amount));
-        }
-      },
-    });
-  }
+  const gauge = (name: string, help: string, label: string, samplesOf: (run: ClusterJob) => Sample[]): void =>
+    scrapedGauge(registry, { name, help, label }, () => [...cache(ClusterJob).values()].flatMap(samplesOf));
 
-  gauge("clusterjob_runs", "ClusterJobs by phase.", "phase", ({ status }, add) => {
-    for (const phase of PHASES) add(phase, Number(phase === (status?.phase ?? "Preparing")));
-  });
-  gauge("clusterjob_nodes", "The selected nodes of all ClusterJobs, by state.", "state", ({ status }, add) => {
+  gauge("clusterjob_runs", "ClusterJobs by phase.", "phase", ({ metadata, status }) =>
+    PHASES.map((phase) => [metadata.namespace, phase, Number(phase === (status?.phase ?? "Preparing"))]),
+  );
+  gauge("clusterjob_nodes", "The selected nodes of all ClusterJobs, by state.", "state", ({ metadata, status }) => {
     const counts: Record<string, number> = status?.nodeCounts ?? {};
-    for (const state of NODE_STATES) add(state, counts[state.toLowerCase()] ?? 0);
+    return NODE_STATES.map((state) => [metadata.namespace, state, counts[state.toLowerCase()] ?? 0]);
   });
   // A short TTL would delete a failed run before any scrape has seen it.
   const expired = new Set<ObjectRef>();
@@ -74,26 +37,24 @@ export function registerMetrics({ registry, cache, subscribe }: MetricsContext):
     expired.add(ref);
     setTimeout(() => expired.delete(ref), EXPIRED_FAILURE_MS).unref();
   });
-  new Gauge({
-    name: "clusterjob_run_failed",
-    help: "1 for each ClusterJob that has failed.",
-    labelNames: ["namespace", "name"],
-    registers: [registry],
-    collect() {
-      this.reset();
+  scrapedGauge(
+    registry,
+    { name: "clusterjob_run_failed", help: "1 for each ClusterJob that has failed.", label: "name" },
+    () => {
       const failed = [...cache(ClusterJob).values()].flatMap((run) =>
         run.status?.phase === "Failed" ? run.metadata : [],
       );
-      for (const { namespace, name } of [...failed, ...expired]) this.set({ namespace, name }, 1);
+      const distinct = new Map([...failed, ...expired].map((ref) => [keyOf(ref), ref]));
+      return [...distinct.values()].map(({ namespace, name }) => [namespace, name, 1]);
     },
-  });
+  );
   gauge(
     "clusterjob_run_last_progress_timestamp_seconds",
     "When a node last started or ended, for each active ClusterJob that is not waiting on purpose.",
     "name",
-    (run, add) => {
+    (run) => {
       const at = clock.lastProgressOf(run);
-      if (at !== undefined) add(run.metadata.name, at / 1000);
+      return at === undefined ? [] : [[run.metadata.namespace, run.metadata.name, at / 1000]];
     },
   );
 
