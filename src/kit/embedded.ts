@@ -32,28 +32,40 @@ export const condition: z.ZodType<Condition, Condition> = z
 const podSpec = generated.JobTemplateSpec.properties.spec.properties.template.properties.spec;
 const { valueFrom } = podSpec.properties.containers.items.properties.env.items.properties;
 
-/** A core/v1 EnvVar. */
-export const envVar = z.object({
-  name: z.string().regex(/^[ -<>-~]+$/),
-  value: z.string().optional(),
-  valueFrom: generatedObject<V1EnvVarSource>(valueFrom).optional(),
-});
+/** A core/v1 EnvVar. A list of them holds each name once. */
+export const envVar = z
+  .object({
+    name: z.string().regex(/^[ -<>-~]+$/),
+    value: z.string().optional(),
+    valueFrom: generatedObject<V1EnvVarSource>(valueFrom).optional(),
+  })
+  .register(extensions, {
+    listMapKeys: ["name"],
+    rules: [
+      {
+        rule: "!has(self.valueFrom) || !has(self.value) || self.value == ''",
+        message: "set value or valueFrom, not both",
+      },
+    ],
+  });
 
 const portNumber = z.int32().min(1).max(65535);
 
-/** A core/v1 ServicePort. */
-export const servicePort = z.object({
-  name: z
-    .string()
-    .max(63)
-    .regex(/^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/)
-    .optional(),
-  protocol: z.enum(["TCP", "UDP", "SCTP"]).default("TCP"),
-  appProtocol: z.string().optional(),
-  port: portNumber,
-  targetPort: intOrString({ maxLength: 15 }).optional(),
-  nodePort: portNumber.optional(),
-});
+/** A core/v1 ServicePort. A list of them holds each port once per protocol. */
+export const servicePort = z
+  .object({
+    name: z
+      .string()
+      .max(63)
+      .regex(/^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/)
+      .optional(),
+    protocol: z.enum(["TCP", "UDP", "SCTP"]).default("TCP"),
+    appProtocol: z.string().optional(),
+    port: portNumber,
+    targetPort: intOrString({ maxLength: 15 }).optional(),
+    nodePort: portNumber.optional(),
+  })
+  .register(extensions, { listMapKeys: ["port", "protocol"] });
 
 /** A Quantity that is not negative, written as a string: "10Gi", "500m" or "2". */
 export const quantity = z
@@ -70,7 +82,7 @@ const deploymentCondition = z.object({
   lastUpdateTime: z.iso.datetime({ offset: true }).optional(),
 });
 
-/** An apps/v1 DeploymentStatus. `.parse()` drops the fields of a newer cluster, which the CRD would not store. */
+/** An apps/v1 DeploymentStatus. */
 export const deploymentStatus = z
   .object({
     observedGeneration: z.int(),
