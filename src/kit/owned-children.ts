@@ -76,7 +76,8 @@ export class OwnedChildren {
       const applied = await this.#apply(kind, wanted);
       if (!hasDrifted(body, applied)) return applied;
     } catch (error) {
-      if (!hasCode(error, 422)) throw error;
+      // Two ports of a Service with one nodePort are refused as an internal error.
+      if (!hasCode(error, 422) && !hasCode(error, 500)) throw error;
     }
     await this.client.patch(kind, ref, body);
     return this.#apply(kind, wanted);
