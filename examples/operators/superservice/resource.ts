@@ -1,0 +1,54 @@
+import { defineResource, deploymentStatus, envVar, servicePort, withRules, z } from "clusterjob/kit";
+
+// These rules refuse, when the SuperService is written, ports that its Service or its pods could not have.
+const port = withRules(servicePort, {
+  rule: `!has(self.targetPort) || (type(self.targetPort) == int
+    ? self.targetPort >= 1 && self.targetPort <= 65535
+    : self.targetPort.matches('^[a-z0-9]+(-[a-z0-9]+)*$') && self.targetPort.matches('[a-z]'))`,
+  message: "must be a number from 1 to 65535, or a name such as http",
+  fieldPath: ".targetPort",
+});
+
+const ports = withRules(
+  z.array(port).max(32),
+  {
+    rule: "self.size() < 2 || self.all(a, has(a.name) && self.exists_one(b, has(b.name) && b.name == a.name))",
+    message: "give each of several ports a name of its own",
+  },
+  {
+    rule: `self.all(a, !has(a.nodePort) ||
+      self.exists_one(b, has(b.nodePort) && b.nodePort == a.nodePort && b.protocol == a.protocol))`,
+    message: "use each nodePort once per protocol",
+  },
+  {
+    rule: `self.all(a, !has(a.targetPort) || type(a.targetPort) == int ||
+      self.exists_one(b, has(b.targetPort) && b.targetPort == a.targetPort))`,
+    message: "use each targetPort name once, or give the number",
+  },
+);
+
+export const SuperService = defineResource({
+  group: "tech.example.io",
+  version: "v1",
+  kind: "SuperService",
+  spec: z.object({
+    size: z.int32().min(0).describe("How many pods to run."),
+    image: z.string().regex(/^\S+$/),
+    envs: z.array(envVar).optional(),
+    ports: ports.optional().describe("The ports of the Service and the container. Without any there is no Service."),
+  }),
+  status: deploymentStatus.extend({
+    count: z.int().default(0).describe("How often the spec has changed since creation."),
+  }),
+  rules: [
+    {
+      rule: "self.metadata.name.matches('^[a-z][-a-z0-9]{0,62}$')",
+      message: "the name becomes a Service's: start with a letter, and use at most 63 letters, digits and dashes",
+    },
+  ],
+  columns: [
+    { name: "Size", type: "integer", jsonPath: ".spec.size" },
+    { name: "Available", type: "integer", jsonPath: ".status.availableReplicas" },
+    { name: "Changes", type: "integer", jsonPath: ".status.count" },
+  ],
+});

@@ -1,0 +1,48 @@
+// Runs one of examples/operators/ from source: npm run example -- <name> <command…>
+import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { build, stop } from "esbuild";
+
+const root = fileURLToPath(new URL("..", import.meta.url));
+const names = readdirSync(join(root, "examples/operators"), { withFileTypes: true })
+  .filter((entry) => entry.isDirectory())
+  .map((entry) => entry.name);
+const [name, ...args] = process.argv.slice(2);
+if (!names.includes(name)) {
+  console.error(
+    `error: ${name ? `There is no example "${name}"` : "No example is named"}. Choose from ${names.join(", ")}.`,
+  );
+  console.error("Usage: npm run example -- <name> <command>");
+  process.exit(2);
+}
+
+const { outputFiles } = await build({
+  absWorkingDir: root,
+  entryPoints: [`examples/operators/${name}/main.ts`],
+  bundle: true,
+  write: false,
+  alias: { "node-fetch": "./scripts/no-fetch.js" },
+  format: "esm",
+  platform: "node",
+  banner: {
+    js: [
+      // Bundled CommonJS dependencies call require() for Node's own modules.
+      'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
+      'process.emit("example:loaded");',
+    ].join(""),
+  },
+  // esbuild has printed its errors.
+}).catch(() => process.exit(2));
+await stop();
+
+const directory = mkdtempSync(join(tmpdir(), "clusterjob-example-"));
+const bundle = join(directory, `${name}.mjs`);
+writeFileSync(bundle, outputFiles[0].contents);
+// Not on exit, which a killed process never reaches.
+process.once("example:loaded", () => rmSync(directory, { recursive: true }));
+
+// In this process, so that signals and the exit code are the operator's own.
+process.argv = [process.execPath, bundle, ...args];
+await import(pathToFileURL(bundle).href);
