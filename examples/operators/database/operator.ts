@@ -1,0 +1,63 @@
+import {
+  conditionFor,
+  defineController,
+  defineOperator,
+  PersistentVolumeClaim,
+  Secret,
+  Service,
+  StatefulSet,
+} from "clusterjob/kit";
+import { LABEL, secretFor, secretNameOf, servicesFor, statefulSetFor } from "./children.js";
+import { Database } from "./resource.js";
+
+const controller = defineController({
+  for: Database,
+  owns: [Secret, Service, StatefulSet],
+  permissions: [
+    { kind: StatefulSet, verbs: ["delete"] },
+    { kind: PersistentVolumeClaim, verbs: ["list", "delete"] },
+  ],
+
+  async reconcile(database, { apply, child }) {
+    const secret = secretFor(database, await child(Secret, secretNameOf(database)));
+    await apply(Secret, secret);
+    for (const service of servicesFor(database)) await apply(Service, service);
+    const { metadata, status } = await apply(StatefulSet, statefulSetFor(database, secret));
+
+    const wanted = database.spec.replicas;
+    const { observedGeneration, replicas, updatedReplicas, readyReplicas = 0 } = status ?? {};
+    const isCurrent = observedGeneration === metadata.generation && replicas === wanted && updatedReplicas === wanted;
+    const isReady = isCurrent && readyReplicas === wanted;
+    const ready = conditionFor(database, {
+      type: "Ready",
+      status: isReady ? "True" : "False",
+      reason: isReady ? "PodsReady" : isCurrent ? "PodsNotReady" : "RollingOut",
+      message: `${readyReplicas} of ${wanted} pods are ready`,
+    });
+    return { status: { phase: isReady ? "Running" : "Pending", readyReplicas, conditions: [ready] } };
+  },
+
+  finalizer: {
+    name: "myapp.example.com/cleanup",
+    async cleanUp({ metadata }, { client }) {
+      // `kubectl delete --cascade=orphan` leaves the pods running, and they need their volumes.
+      if (metadata.finalizers?.includes("orphan")) return;
+      const statefulSet = await client.find(StatefulSet, metadata);
+      if (statefulSet) {
+        if (!statefulSet.metadata.ownerReferences?.some(({ uid }) => uid === metadata.uid)) return;
+        // It goes first, or it would make the claims again. In the foreground, it stays until its pods have ended.
+        if (!statefulSet.metadata.deletionTimestamp) {
+          await client.delete(StatefulSet, metadata, { propagationPolicy: "Foreground" });
+        }
+        return "waiting";
+      }
+      // By label, since the claim data-db-1-0 looks like one of `db` but belongs to `db-1`.
+      const own = { namespace: metadata.namespace, labelSelector: `${LABEL}=${metadata.name}` };
+      for (const claim of await client.list(PersistentVolumeClaim, own)) {
+        await client.delete(PersistentVolumeClaim, claim.metadata);
+      }
+    },
+  },
+});
+
+export const operator = defineOperator({ name: "database", controllers: [controller] });
