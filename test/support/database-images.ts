@@ -2,8 +2,8 @@ import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { cacheFolder, fillCache } from "../../src/sandbox/programs/cache.js";
-import { findCondaTool } from "../../src/sandbox/programs/conda.js";
-import { findOnPath, runTool } from "../../src/sandbox/programs/tool.js";
+import { findCondaTool, withCondaEnvironment } from "../../src/sandbox/programs/conda.js";
+import { findOnPath } from "../../src/sandbox/programs/tool.js";
 import { buildImage } from "./images.js";
 
 const SHELL_TOOLS = ["sh", "cat", "chmod", "mkdir", "mv", "rm", "sleep", "sync", "touch"];
@@ -33,17 +33,11 @@ export async function findDatabaseImage(engine) {
   if (existsSync(archive)) return archive;
   const conda = findCondaTool();
   if (!conda) throw new Error(`The ${engine} image is built from conda-forge. Put micromamba, mamba or conda on PATH.`);
-  await fillCache(join(archive, ".."), async ({ output, scratch }) => {
-    const prefix = join(scratch, "environment");
-    const env = { MAMBA_ROOT_PREFIX: join(scratch, "root"), CONDA_PKGS_DIRS: join(scratch, "packages") };
-    const channel = ["--override-channels", "--channel", "conda-forge"];
-    try {
-      await runTool(conda, ["create", "--yes", "--prefix", prefix, ...channel, ...CONTENTS[engine].packages], { env });
-      await build(engine, join(output, basename(archive)), prefix);
-    } finally {
-      await runTool(conda, ["env", "remove", "--yes", "--prefix", prefix], { env }).catch(() => undefined);
-    }
-  });
+  await fillCache(join(archive, ".."), (staging) =>
+    withCondaEnvironment(conda, CONTENTS[engine].packages, staging, (prefix) =>
+      build(engine, join(staging.output, basename(archive)), prefix),
+    ),
+  );
   return archive;
 }
 

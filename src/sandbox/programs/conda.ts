@@ -15,26 +15,38 @@ export function installWithConda(tool: string, order: Order): Promise<void> {
   return takeFromConda(tool, [...new Set(programs.map((program) => packageOf(program, version)))], order);
 }
 
-/** Takes the programs out of a throwaway conda-forge environment: they need none of its libraries. */
-export async function takeFromConda(
+/** Lends `use` the folder of a throwaway conda-forge environment. */
+export async function withCondaEnvironment(
   tool: string,
   packages: string[],
-  { programs, output, scratch, signal }: Staging & { programs: string[]; signal?: AbortSignal },
+  { scratch, signal }: { scratch: string; signal?: AbortSignal },
+  use: (prefix: string) => Promise<void>,
 ): Promise<void> {
   const prefix = join(scratch, "environment");
   const env = { MAMBA_ROOT_PREFIX: join(scratch, "root"), CONDA_PKGS_DIRS: join(scratch, "packages") };
   const channel = ["--override-channels", "--channel", "conda-forge"];
   try {
     await runTool(tool, ["create", "--yes", "--prefix", prefix, ...channel, ...packages], { env, signal });
-    for (const program of programs) {
-      const path = join(prefix, "bin", program);
-      if (!isExecutable(path)) throw new UserError(`conda-forge has no ${program} for this platform`);
-      await rename(await realpath(path), join(output, program));
-    }
+    await use(prefix);
   } finally {
     // Takes the environment off the user's list of environments. It fails if none was made.
     await runTool(tool, ["env", "remove", "--yes", "--prefix", prefix], { env }).catch(() => undefined);
   }
+}
+
+/** For programs that need none of their environment's libraries. */
+export function takeFromConda(
+  tool: string,
+  packages: string[],
+  wanted: Staging & { programs: string[]; signal?: AbortSignal },
+): Promise<void> {
+  return withCondaEnvironment(tool, packages, wanted, async (prefix) => {
+    for (const program of wanted.programs) {
+      const path = join(prefix, "bin", program);
+      if (!isExecutable(path)) throw new UserError(`conda-forge has no ${program} for this platform`);
+      await rename(await realpath(path), join(wanted.output, program));
+    }
+  });
 }
 
 function packageOf(program: Program, version: string): string {
