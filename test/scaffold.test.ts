@@ -1,0 +1,205 @@
+import { spawn } from "node:child_process";
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { devNull, tmpdir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+
+const TUTORIAL = readFileSync("docs/kit-tutorial.md", "utf8");
+const root = mkdtempSync(join(tmpdir(), "clusterjob-scaffold-"));
+const project = join(root, "guestbook");
+const running = new Set();
+const env = {
+  // What `npm test` tells its scripts about this checkout is not for the npm of another project.
+  ...Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/^(npm_config_\w*prefix|VITEST|KUBE)/.test(name)),
+  ),
+  PATH: `${root}/global/bin:${process.env.PATH}`,
+  KUBECONFIG: devNull,
+  KUBECACHEDIR: join(root, "kubectl-cache"),
+  NO_COLOR: "1",
+  npm_config_prefix: join(root, "global"),
+  npm_config_prefer_offline: "true",
+  npm_config_audit: "false",
+  npm_config_fund: "false",
+};
+
+/** The code blocks of one language under a heading of the tutorial. */
+function blocks(heading, language = "sh") {
+  const section = TUTORIAL.split("\n## ").find((text) => text.startsWith(`${heading}\n`));
+  return [...section.matchAll(/^```(\w+)\n(.*?)^```/gms)]
+    .filter((match) => match[1] === language)
+    .map((match) => match[2]);
+}
+
+/** Runs a script as in a terminal of its own, where `interrupt` is Ctrl-C. */
+function terminal(script, cwd = project) {
+  const child = spawn("bash", ["-eo", "pipefail", "-c", script], {
+    cwd,
+    env,
+    detached: true,
+    stdio: ["ignore", "pipe", "pipe"],
+  });
+  const shell = {
+    output: "",
+    ended: once(child, "close").then(([code]) => {
+      running.delete(shell);
+      return { code, output: shell.output };
+    }),
+    interrupt() {
+      if (running.has(shell)) process.kill(-child.pid, "SIGINT");
+      return shell.ended;
+    },
+  };
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.setEncoding("utf8").on("data", (text) => {
+      shell.output += text;
+    });
+  }
+  running.add(shell);
+  return shell;
+}
+
+async function succeed(script, cwd = project) {
+  const { code, output } = await terminal(script, cwd).ended;
+  expect(code, `${script}\n${output}`).toBe(0);
+  return output;
+}
+
+function applyDiff(diff) {
+  const [header, ...lines] = diff.trimEnd().split("\n");
+  const side = (other) => lines.flatMap((line) => (line[0] === other ? [] : line.slice(1))).join("\n");
+  const file = join(project, header.slice("--- ".length));
+  writeFileSync(file, readFileSync(file, "utf8").replace(side("+"), side("-")));
+}
+
+function contentsOf(folder) {
+  return readdirSync(folder, { withFileTypes: true }).map((entry) => {
+    const path = join(folder, entry.name);
+    return [
+      entry.name,
+      entry.isDirectory() ? contentsOf(path) : createHash("sha1").update(readFileSync(path)).digest("hex"),
+    ];
+  });
+}
+
+beforeAll(async () => {
+  // Packing builds dist/, so it happens in a copy.
+  const copy = join(root, "checkout");
+  for (const path of ["package.json", "tsconfig.json", "LICENSE", "examples", "scripts", "src"]) {
+    cpSync(path, join(copy, path), { recursive: true });
+  }
+  symlinkSync(resolve("node_modules"), join(copy, "node_modules"));
+  await succeed(`npm pack --pack-destination '${root}'`, copy);
+  await succeed(blocks("Get the command")[0], root);
+  await succeed(blocks("Make the project")[0], root);
+});
+
+afterAll(async () => {
+  await Promise.all([...running].map((shell) => shell.interrupt()));
+  rmSync(root, { recursive: true, force: true });
+});
+
+/** Another project, which borrows the tutorial's packages. */
+async function newProject(name, flags = "--domain example.com") {
+  const folder = join(root, name);
+  mkdirSync(folder);
+  await succeed(`clusterjob kit init ${flags}`, folder);
+  symlinkSync(join(project, "node_modules"), join(folder, "node_modules"));
+  return folder;
+}
+
+describe.concurrent("the packed package", () => {
+  test("takes a reader through the tutorial", async ({ expect }) => {
+    expect(await succeed(blocks("Check it")[0])).toMatch(/Tests +2 passed/);
+
+    const [startCluster, startOperator] = blocks("Run it");
+    const sandbox = terminal(startCluster);
+    await expect.poll(() => sandbox.output).toMatch(/^export KUBECONFIG=.+\n/m);
+    const kubectl = /kubectl is at (.+)/.exec(sandbox.output)[1];
+    const pasted = `${/^export KUBECONFIG=.+/m.exec(sandbox.output)[0]}\nPATH='${dirname(kubectl)}':$PATH\n`;
+    async function whileOperatorRuns(script) {
+      const operator = terminal(pasted + startOperator);
+      await expect.poll(() => operator.output).toMatch(/Installed in context.*"level"/s);
+      const output = await succeed(pasted + script);
+      expect((await operator.interrupt()).output).not.toMatch(/"level":"error"/);
+      return output;
+    }
+
+    const table = await whileOperatorRuns(blocks("Try it")[0]);
+    expect(table).toMatch(/^guestbook\S+sample +True +sample.guestbooks.webapp.my.domain/m);
+    expect(table).toMatch(/^banner\S+sample +True +sample.banners.webapp.my.domain/m);
+    expect(await succeed(`${pasted}kubectl get crd banners.webapp.my.domain -o jsonpath={.spec.scope}`)).toBe(
+      "Cluster",
+    );
+
+    blocks("Change it", "diff").forEach(applyDiff);
+    const [change] = blocks("Change it");
+    expect(await whileOperatorRuns(change)).toMatch(/\nHelloHello$/);
+    const tooMany = await terminal(pasted + change.replace('"repeat":2', '"repeat":11')).ended;
+    expect(tooMany.output).toContain("less than or equal to 10");
+
+    const deployed = await succeed(pasted + blocks("Deploy it")[0].replace(/^docker .*\n/gm, ""));
+    expect(deployed).toContain("deployment.apps/guestbook serverside-applied");
+    await sandbox.interrupt();
+  });
+
+  test("makes a project that is clean with no kind, and with kinds of awkward names", async ({ expect }) => {
+    const folder = await newProject("awkward", `--domain example.com --name ${"n".repeat(55)}`);
+    await succeed("npm run typecheck && npm run lint && npm test", folder);
+    const longGroup = `9${"g".repeat(62)}.${"h".repeat(24)}`;
+    const kinds = ["ConfigMap", "Operator", "Class", "Object", "No"].map((kind) => ["dist", kind]);
+    kinds.push(["other", "Class"], [longGroup, `K${"k".repeat(58)}`]);
+    for (const [group, kind] of kinds) {
+      await succeed(`clusterjob kit create api --group ${group} --version v1 --kind ${kind}`, folder);
+    }
+    await succeed("npm run typecheck && npm run lint && npm run build", folder);
+
+    // As in the image: the bundle alone, with no package beside it.
+    cpSync(join(folder, "dist/main.js"), join(root, "main.mjs"));
+    const { items } = JSON.parse(await succeed("node main.mjs manifests --crds-only -o json", root));
+    expect(items.map(({ spec }) => `${spec.group} ${spec.names.kind}`).sort()).toEqual(
+      kinds.map(([group, kind]) => `${group}.example.com ${kind}`).sort(),
+    );
+  });
+
+  test("has types that resolve, so that a wrong spec field does not compile", async ({ expect }) => {
+    const folder = await newProject("types");
+    await succeed("clusterjob -n default kit create api --group a --version v1 --kind Typo", folder);
+    await succeed("sed -i s/spec.message/spec.massage/ src/api/a/typo/controller.ts", folder);
+    const { output } = await terminal("npm run typecheck -- --skipLibCheck false", folder).ended;
+    expect(output).toContain("Property 'massage' does not exist");
+    expect(output).not.toMatch(/node_modules\/clusterjob\/\S+: error/);
+  });
+
+  test("refuses bad input, and changes nothing", async ({ expect }) => {
+    const folder = join(root, "Refusals");
+    mkdirSync(folder);
+    async function expectRefusal(args, message) {
+      const before = contentsOf(folder);
+      const result = await terminal(`clusterjob kit ${args}`, folder).ended;
+      expect(result, args).toEqual({ code: 2, output: expect.stringMatching(message) });
+      expect(contentsOf(folder), args).toEqual(before);
+    }
+    const init = "init --domain example.com --name fine";
+    const api = "create api --group a --version v1 --kind Box";
+
+    await expectRefusal(api, /not the top of an operator project/);
+    await expectRefusal(`${init} --domain Example_com`, /"Example_com" cannot be the domain/);
+    await expectRefusal("init --domain example.com", /"Refusals" cannot be the operator's name. Give --name/);
+    await succeed("touch src package.json", folder);
+    await expectRefusal(init, /In the way: package.json, src\./);
+    await expectRefusal(api, /Cannot read package.json/);
+
+    await succeed(`rm src package.json && clusterjob kit ${init} && clusterjob kit ${api}`, folder);
+    await expectRefusal(`${api} --group ../b`, /"..\/b" cannot be the group/);
+    await expectRefusal(`${api} --version 1.0`, /"1.0" cannot be the version/);
+    await expectRefusal(`${api} --kind box`, /"box" cannot be the kind/);
+    await expectRefusal(`${api} --namespaced=no`, /true, false/);
+    await expectRefusal(`${api} --version v2`, /Box already exists in src\/api\/a\/box/);
+    await expectRefusal(`${api} --kind Boxe`, /Boxe shares an API name/);
+    await succeed("mkdir src/api/a/crate && touch src/api/a/crate/sample.yaml", folder);
+    await expectRefusal(`${api} --kind Crate`, /In the way: src\/api\/a\/crate\/sample.yaml/);
+  });
+});
