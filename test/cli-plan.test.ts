@@ -53,7 +53,8 @@ describe.concurrent("plan", () => {
 
   it("lists what would block a drain, as far as the user may look", async ({ expect }) => {
     const { client } = cluster.sandbox;
-    const fleet = await cluster.fleet(2);
+    // The taint keeps the pods of other tests off these nodes.
+    const fleet = await cluster.fleet({ a: NODES.e, b: NODES.e });
     const { namespace } = fleet;
     const named = (name, more = {}) => ({ metadata: { name, namespace, ...more } });
     fleet.hold();
@@ -78,7 +79,7 @@ describe.concurrent("plan", () => {
     const phases = async () => (await client.list(Pod, { namespace })).map(({ status }) => status.phase);
     await expect.poll(phases).toEqual(Array(4).fill("Running"));
 
-    const args = ["plan", "--image", "busybox", "--drain", "--max-parallel", "1", ...within(fleet)];
+    const args = ["plan", "--image", "busybox", "--drain", "--max-parallel", "1", "--tolerate-all", ...within(fleet)];
     const bare = `${fleet.full("a")}: ${namespace}/bare (has no controller: set force)`;
     const guarded = `${namespace}/guarded (disruption budget one allows no eviction)`;
     const twice = `${namespace}/twice (disruption budgets one, two overlap: keep one)`;
