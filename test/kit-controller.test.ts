@@ -9,6 +9,7 @@ import { runControllers } from "../src/kit/manager.js";
 import { defineResource } from "../src/kit/resource.js";
 import { defineSource } from "../src/kit/source.js";
 import { type Sandbox, startSandbox } from "../src/sandbox/sandbox.js";
+import { latch } from "./support/cluster.js";
 import { type FaultProxy, startFaultProxy } from "./support/fault-proxy.js";
 
 const Note = defineResource({
@@ -132,6 +133,29 @@ describe.concurrent("a controller", () => {
     await expect.poll(child).toMatchObject(whole);
     await edit(name, "other");
     await expect.poll(async () => (await child()).data).toEqual({ other: "" });
+  });
+
+  test("does not take back a child that was orphaned while a pass ran", async ({ expect }) => {
+    const name = "orphaning";
+    const [paused, resumed] = [latch(), latch()];
+    await create(name, {
+      async reconcile({ spec }, { apply }) {
+        if (spec.text === "late") paused.open();
+        if (spec.text === "late") await resumed.opened;
+        await apply(ConfigMap, { metadata: { name }, data: spec });
+      },
+    });
+    const child = () => sandbox.client.find(ConfigMap, { name });
+    await expect.poll(child).toBeDefined();
+    await edit(name, "late");
+    await paused.opened;
+    await sandbox.client.delete(Note, { name }, { propagationPolicy: "Orphan" });
+    await expect.poll(async () => (await find(name)).metadata.finalizers).toEqual([FINALIZER]);
+    resumed.open();
+
+    await expect.poll(() => find(name)).toBeUndefined();
+    const { metadata, data } = await child();
+    expect([metadata.ownerReferences, data, errorsOf(name)]).toEqual([undefined, { text: "hello" }, []]);
   });
 
   test("does not apply again a child that the server stores in other words", async ({ expect }) => {

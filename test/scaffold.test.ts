@@ -142,6 +142,7 @@ describe.concurrent("the packed package", () => {
 
     const deployed = await succeed(pasted + blocks("Deploy it")[0].replace(/^docker .*\n/gm, ""));
     expect(deployed).toContain("deployment.apps/guestbook serverside-applied");
+    expect(await succeed(pasted + /`(npm start -- uninstall)`/.exec(TUTORIAL)[1])).toContain("Uninstalled");
     await sandbox.interrupt();
   });
 

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { asJson, hasDrifted } from "./drift.js";
+import { asJson, hasDrifted, hasExtraItems } from "./drift.js";
 
 const wanted = { spec: { replicas: 2, env: [], ports: [{ port: 80 }] } };
 
@@ -21,4 +21,10 @@ test("an object with more fields has not drifted, and one with another value has
     }),
     { seed: 1 },
   );
+});
+
+test("tells an added item, at any depth, from a value in other words", () => {
+  const pod = { containers: [{ cpu: "1000m", env: [{ name: "A" }] }] };
+  expect(hasExtraItems(pod, { containers: [{ cpu: "1", env: [{ name: "A" }], args: ["x"] }] })).toBe(false);
+  expect(hasExtraItems(pod, { containers: [{ cpu: "1", env: [{ name: "A" }, { name: "B" }] }] })).toBe(true);
 });

@@ -18,6 +18,16 @@ export function hasDrifted(wanted: unknown, stored: unknown): boolean {
   return !isDeepStrictEqual(partSetBy(wanted, stored), wanted);
 }
 
+/** Whether a list that `wanted` sets is longer in `stored`. */
+export function hasExtraItems(wanted: unknown, stored: unknown): boolean {
+  if (Array.isArray(wanted) && Array.isArray(stored)) {
+    return stored.length > wanted.length || wanted.some((item, at) => hasExtraItems(item, stored[at]));
+  }
+  return (
+    isRecord(wanted) && isRecord(stored) && Object.keys(wanted).some((key) => hasExtraItems(wanted[key], stored[key]))
+  );
+}
+
 /** A value as it would be stored: without undefined fields. */
 export function asJson<T>(value: T): T {
   return JSON.parse(JSON.stringify(value));

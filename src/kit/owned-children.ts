@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import type { Client } from "./client.js";
 import type { Controller } from "./controller.js";
-import { asJson, hasDrifted, partSetBy } from "./drift.js";
-import { hasCode } from "./errors.js";
+import { asJson, hasDrifted, hasExtraItems, partSetBy } from "./drift.js";
+import { hasCode, messageOf } from "./errors.js";
 import { type Kind, type KubeObject, keyOf, type ObjectRef, type Stored } from "./kind.js";
 import { MANAGED_BY_LABEL, ownerReferenceTo } from "./owner.js";
 import type { SharedCaches } from "./shared-caches.js";
@@ -14,6 +14,13 @@ const APPLIED_ANNOTATION = "kit.cluster-batch.beer1.com/applied";
 
 const hashOf = (value: unknown): string =>
   createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 32);
+
+const isSecret = ({ group, kind }: Kind): boolean => kind === "Secret" && !group;
+
+/** The owner was deleted while its pass ran. That change starts the next pass. */
+export class OwnerDeleted extends Error {
+  override name = "OwnerDeleted";
+}
 
 /** The server keeps a Secret's stringData only as data. */
 function withStringsAsData<T extends KubeObject>(secret: T & { data?: object; stringData?: object }): T {
@@ -58,15 +65,25 @@ export class OwnedChildren {
 
   async apply(owner: AnyObject, kind: Kind, child: KubeObject): Promise<AnyObject> {
     const ref = this.#refTo(owner, kind, child.metadata ?? {});
-    const wanted = this.#marked(owner, ref, kind.kind === "Secret" && !kind.group ? withStringsAsData(child) : child);
+    const wanted = this.#marked(owner, kind, ref, isSecret(kind) ? withStringsAsData(child) : child);
     const fingerprintOf = (stored: AnyObject): string => hashOf([wanted, partSetBy(wanted, stored)]);
     const before = await this.find(owner, kind, ref);
     if (before && !hasDrifted(wanted, before)) return before;
     if (before && this.#storedAs.get(before.metadata.uid) === fingerprintOf(before)) return before;
 
-    const after = await (before ? this.#restore(kind, ref, wanted) : this.#apply(kind, wanted));
+    await this.#requireAlive(owner);
+    // A Secret has no lists, and the refusal of a merge patch may quote its data.
+    const after = await (before && !isSecret(kind) ? this.#restore(kind, ref, wanted) : this.#apply(kind, wanted));
     if (hasDrifted(wanted, after)) this.#storedAs.set(after.metadata.uid, fingerprintOf(after));
     return after;
+  }
+
+  /** The cache may lag. A write would hand an orphaned child back to the garbage collector, or remake a collected one. */
+  async #requireAlive({ metadata }: AnyObject): Promise<void> {
+    const live = (await this.client.find(this.controller.for, metadata))?.metadata;
+    if (live?.uid !== metadata.uid || (live.deletionTimestamp && !metadata.deletionTimestamp)) {
+      throw new OwnerDeleted(`${keyOf(metadata)} has been deleted.`);
+    }
   }
 
   /** An apply leaves the list items of others alone, and is refused if they clash with ours. A merge patch replaces lists. */
@@ -74,10 +91,10 @@ export class OwnedChildren {
     const { metadata: _, ...body } = wanted;
     try {
       const applied = await this.#apply(kind, wanted);
-      if (!hasDrifted(body, applied)) return applied;
+      if (!hasExtraItems(body, applied)) return applied;
     } catch (error) {
       // Two ports of a Service with one nodePort are refused as an internal error.
-      if (!hasCode(error, 422) && !hasCode(error, 500)) throw error;
+      if (!hasCode(error, 422) && !messageOf(error).includes("duplicate nodePort")) throw error;
     }
     await this.client.patch(kind, ref, body);
     return this.#apply(kind, wanted);
@@ -87,15 +104,16 @@ export class OwnedChildren {
     return this.client.apply(kind, wanted, { fieldManager: this.manager });
   }
 
-  #marked(owner: AnyObject, ref: ObjectRef, child: KubeObject): KubeObject {
+  #marked(owner: AnyObject, kind: Kind, ref: ObjectRef, child: KubeObject & { data?: object }): KubeObject {
+    // A hash of a weak password would give it away. A changed value shows without one.
+    const hashed = isSecret(kind) ? { ...child, data: Object.keys(child.data ?? {}) } : child;
     const { labels, annotations, ownerReferences = [] } = child.metadata ?? {};
     const others = ownerReferences.filter(({ uid }) => uid !== owner.metadata.uid);
     const metadata = {
       ...child.metadata,
       ...ref,
       labels: { ...labels, [MANAGED_BY_LABEL]: this.manager },
-      // The UID salts the hash, which may be of a password.
-      annotations: { ...annotations, [APPLIED_ANNOTATION]: hashOf([owner.metadata.uid, child]) },
+      annotations: { ...annotations, [APPLIED_ANNOTATION]: hashOf(hashed) },
       ownerReferences: [...others, ownerReferenceTo(this.controller.for, owner)],
     };
     return asJson({ ...child, metadata });

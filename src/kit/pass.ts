@@ -6,7 +6,7 @@ import { messageOf } from "./errors.js";
 import type { EventRecorder } from "./events.js";
 import type { KubeObject, Stored } from "./kind.js";
 import { isOvertaken, type OwnWrites } from "./own-writes.js";
-import type { OwnedChildren } from "./owned-children.js";
+import { type OwnedChildren, OwnerDeleted } from "./owned-children.js";
 import { isResource } from "./resource.js";
 import { withoutManagedFields } from "./source.js";
 
@@ -39,7 +39,7 @@ export class Pass {
       return await this.#reconcile();
     } catch (error) {
       // The change that overtook this pass starts the next one when it reaches the cache.
-      if (this.#overtaken && isOvertaken(error)) return undefined;
+      if (error instanceof OwnerDeleted || (this.#overtaken && isOvertaken(error))) return undefined;
       const { controller, recorder, context } = this.services;
       const event = { type: "Warning", reason: "ReconcileFailed", message: messageOf(error) } as const;
       if (!context.signal.aborted) recorder.record(controller.for, this.#object, event);
