@@ -154,3 +154,23 @@ it("has met no error under its own rights, and writes nothing when nothing has c
   expect(cluster.writes.slice(before)).toEqual([]);
   expect(cluster.errors).toEqual([]);
 });
+
+it("takes over an orphaned database only with its engine and storage", async () => {
+  const ref = { name: "adopted" };
+  const create = (engine) => client.create(Database, { metadata: ref, spec: { engine, replicas: 1 } });
+  await start(expect, ref.name);
+  await client.delete(Database, ref, { propagationPolicy: "Orphan" });
+  await expect.poll(() => client.find(Database, ref)).toBeUndefined();
+  const [claim] = await own(PersistentVolumeClaim, ref.name);
+  const password = await passwordOf(ref.name);
+
+  await create("postgresql");
+  await expect.poll(() => cluster.errors.join()).toContain("has engine mysql and storage 1Gi");
+  await client.delete(Database, ref);
+  await expect.poll(() => client.find(Database, ref)).toBeUndefined();
+
+  await create("mysql");
+  await expect.poll(() => statusOf(ref.name)).toMatchObject({ phase: "Running" });
+  expect(await passwordOf(ref.name)).toBe(password);
+  expect((await client.get(PersistentVolumeClaim, claim.metadata)).metadata).toEqual(claim.metadata);
+});

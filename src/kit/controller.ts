@@ -100,7 +100,8 @@ export interface ControllerDefinition<T extends KubeObject, Result = Outcome<T>>
   metrics?(context: MetricsContext): void;
   /**
    * Added before the first reconcile. On deletion `cleanUp` runs in place of `reconcile`, until it does not throw.
-   * It may also resolve with "waiting", which is no failure: it runs again when the object or a child changes.
+   * It may also resolve with "waiting", which is no failure: it runs again when the object or a child changes, or
+   * after 30 seconds.
    */
   finalizer?: {
     name: string;

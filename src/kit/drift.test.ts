@@ -28,3 +28,8 @@ test("tells an added item, at any depth, from a value in other words", () => {
   expect(hasExtraItems(pod, { containers: [{ cpu: "1", env: [{ name: "A" }], args: ["x"] }] })).toBe(false);
   expect(hasExtraItems(pod, { containers: [{ cpu: "1", env: [{ name: "A" }, { name: "B" }] }] })).toBe(true);
 });
+
+test("counts a key that is added to a selector", () => {
+  expect(hasDrifted({ selector: { a: "1" } }, { selector: { a: "1", b: "2" } })).toBe(true);
+  expect(hasDrifted({ labels: { a: "1" } }, { labels: { a: "1", b: "2" } })).toBe(false);
+});

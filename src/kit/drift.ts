@@ -7,7 +7,10 @@ const isRecord = (value: unknown): value is Record<string, unknown> =>
 export function partSetBy(wanted: unknown, stored: unknown): unknown {
   if (Array.isArray(wanted) && Array.isArray(stored)) return stored.map((item, at) => partSetBy(wanted[at], item));
   if (isRecord(wanted) && (isRecord(stored) || stored === undefined)) {
-    return Object.fromEntries(Object.entries(wanted).map(([key, value]) => [key, partSetBy(value, stored?.[key])]));
+    // One more key changes what a selector selects.
+    const partAt = (key: string): unknown =>
+      key === "selector" ? stored?.[key] : partSetBy(wanted[key], stored?.[key]);
+    return Object.fromEntries(Object.keys(wanted).map((key) => [key, partAt(key)]));
   }
   // The API server does not store these.
   const isEmpty = wanted === "" || wanted === null || (Array.isArray(wanted) && wanted.length === 0);

@@ -10,6 +10,9 @@ import { type OwnedChildren, OwnerDeleted } from "./owned-children.js";
 import { isResource } from "./resource.js";
 import { withoutManagedFields } from "./source.js";
 
+// What a clean-up waits for may be in no cache.
+const CLEAN_UP_RECHECK_MS = 30_000;
+
 type Reconciled = Stored<KubeObject> & { status?: unknown };
 
 export interface PassServices {
@@ -66,7 +69,8 @@ export class Pass {
     if (finalizer && this.#object.metadata.deletionTimestamp) {
       if (!this.#object.metadata.finalizers?.includes(finalizer.name)) return undefined;
       const outcome = await finalizer.cleanUp(this.#object, context);
-      if (outcome !== "waiting") await context.setFinalizer(finalizer.name, false);
+      if (outcome === "waiting") return Date.now() + CLEAN_UP_RECHECK_MS;
+      await context.setFinalizer(finalizer.name, false);
       return undefined;
     }
     // Children that were applied now would keep a foreground deletion from ending.

@@ -27,7 +27,7 @@ test("rules follow from for, owns, watches and permissions", () => {
     "apps:deployments get,list,patch,watch",
     "apps:deployments/finalizers update",
     "apps:deployments/status update",
-    "batch:jobs create,get,list,patch,watch",
+    "batch:jobs create,delete,get,list,patch,watch",
   ]);
 });
 

@@ -10,6 +10,8 @@ const postgresql: Engine = {
   port: 5432,
   functions: `
 export PGUSER=postgres PGPASSWORD="$PASSWORD" PGCONNECT_TIMEOUT=2
+# Any run without these would discard the log that replicas have yet to fetch.
+WAL="-c max_wal_senders=20 -c max_wal_size=256MB -c wal_keep_size=256MB"
 
 primary_answers() { psql -h "$PRIMARY" -c SELECT >/dev/null; }
 
@@ -29,11 +31,11 @@ copy_data() {
 }
 
 serve() {
-  exec postgres -D "$DATA" -h '*' -k /tmp -c max_wal_senders=20 -c max_wal_size=256MB -c wal_keep_size=256MB "$@"
+  exec postgres -D "$DATA" -h '*' -k /tmp $WAL "$@"
 }
 
 run_primary() {
-  echo "ALTER ROLE postgres PASSWORD '$PASSWORD'" | postgres --single -D "$DATA" -c exit_on_error=on postgres
+  echo "ALTER ROLE postgres PASSWORD '$PASSWORD'" | postgres --single -D "$DATA" $WAL -c exit_on_error=on postgres
   serve
 }
 

@@ -10,15 +10,24 @@ import {
 import { LABEL, secretFor, secretNameOf, servicesFor, statefulSetFor } from "./children.js";
 import { Database } from "./resource.js";
 
+/** The CRD cannot keep `engine` and `storage` from changing across a delete with --cascade=orphan and a create. */
+function refuseUnlikeOrphan({ spec }: Database, found: StatefulSet | undefined): void {
+  if (!found || found.metadata?.ownerReferences?.length) return;
+  const engine = found.spec?.template.spec?.containers[0]?.ports?.[0]?.name;
+  const storage = found.spec?.volumeClaimTemplates?.[0]?.spec?.resources?.requests?.storage;
+  if (engine === spec.engine && storage === spec.storage) return;
+  throw new Error(
+    `A StatefulSet of this name has engine ${engine} and storage ${storage}. Use those, or another name.`,
+  );
+}
+
 const controller = defineController({
   for: Database,
   owns: [Secret, Service, StatefulSet],
-  permissions: [
-    { kind: StatefulSet, verbs: ["delete"] },
-    { kind: PersistentVolumeClaim, verbs: ["list", "delete"] },
-  ],
+  permissions: [{ kind: PersistentVolumeClaim, verbs: ["list", "delete"] }],
 
   async reconcile(database, { apply, child }) {
+    refuseUnlikeOrphan(database, await child(StatefulSet, database.metadata.name));
     const secret = secretFor(database, await child(Secret, secretNameOf(database)));
     await apply(Secret, secret);
     for (const service of servicesFor(database)) await apply(Service, service);

@@ -24,7 +24,6 @@ function containerPortsOf(ports: z.output<typeof servicePort>[]) {
 const controller = defineController({
   for: SuperService,
   owns: [Deployment, Service],
-  permissions: [{ kind: Service, verbs: ["delete"] }],
   async reconcile({ metadata: { name, namespace, uid, generation = 1 }, spec, status }, { apply, client }) {
     const { size, image, envs = [], ports = [] } = spec;
     // With `app` alone, the Service would also select the pods of anything else of this name.
