@@ -8,13 +8,13 @@ export default defineConfig({
     // A cluster keeps less than one core busy, since its tests mostly wait.
     maxWorkers: 3,
     projects: [
-      { test: { name: "unit", alias, include: ["src/**/*.test.ts"], testTimeout: 60_000 } },
+      { test: { name: "unit", alias, include: ["src/**/*.test.ts", "test/model/*.test.ts"], testTimeout: 60_000 } },
       {
         test: {
           name: "cluster",
           include: ["test/**/*.test.ts"],
-          // `npm run test:databases` runs it.
-          exclude: process.env.DATABASES ? [] : ["test/database-engines.test.ts"],
+          // `npm run test:databases` runs the last one.
+          exclude: ["test/model/**", ...(process.env.DATABASES ? [] : ["test/examples/database-engines.test.ts"])],
           alias,
           globalSetup: "test/support/global-setup.ts",
           testTimeout: 180_000,

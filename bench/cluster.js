@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { operator } from "../src/controllers/operator.js";
-import { crdOf } from "../src/kit/crd.js";
-import { Informer } from "../src/kit/informer.js";
-import { install } from "../src/kit/install.js";
-import { defineSource } from "../src/kit/source.js";
+import { Informer } from "../src/kit/cache/informer.js";
+import { defineSource } from "../src/kit/cache/source.js";
+import { install } from "../src/kit/install/install.js";
+import { crdOf } from "../src/kit/schema/crd.js";
+import { operator } from "../src/operator.js";
 import { startSandbox } from "../src/sandbox/sandbox.js";
 
 export const NAMESPACE = "default";

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { Node } from "../src/kit/builtins.js";
+import { Node } from "../src/kit/core/builtins.js";
 import { measureProduct } from "./product.js";
 
 // A kubelet reports up to 50 images. These bring a Node to about 15 KB.

@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
-import { Job, Pod } from "../src/kit/builtins.js";
-import { connect } from "../src/kit/kubeconfig.js";
-import { jobExecutor } from "../src/rollout/executors/job-executor.js";
-import { podExecutor } from "../src/rollout/executors/pod-executor.js";
+import { connect } from "../src/kit/client/kubeconfig.js";
+import { Job, Pod } from "../src/kit/core/builtins.js";
+import { jobExecutor } from "../src/run/task/job-executor.js";
+import { podExecutor } from "../src/run/task/pod-executor.js";
 import { assertRanOnce, hasCompletionTime, secondsOf, watchEnds } from "./cluster.js";
 import { RUN, runManifest } from "./workload.js";
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Node, Pod } from "../src/kit/builtins.js";
+import { Node, Pod } from "../src/kit/core/builtins.js";
 import { readyCondition } from "../src/sandbox/simulated/node-object.js";
 import { NAMESPACE } from "./cluster.js";
 import { startController, timeCleanUp, timeRun } from "./product.js";

@@ -1,5 +1,5 @@
 import { RUN_LABEL } from "../src/api/names.js";
-import { Job } from "../src/kit/builtins.js";
+import { Job } from "../src/kit/core/builtins.js";
 import { hasCompletionTime, secondsOf, underWay, watchEnds } from "./cluster.js";
 import { measureProduct } from "./product.js";
 import { POD_SPEC, RUN } from "./workload.js";

@@ -1,5 +1,5 @@
 import { parseArgs } from "node:util";
-import { UserError } from "../src/kit/errors.js";
+import { UserError } from "../src/kit/core/errors.js";
 import { isPeer, PEERS } from "./peer.js";
 import { SCENARIOS } from "./scenarios.js";
 

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ClusterJob } from "../src/api/cluster-job.js";
 import { RUN_LABEL } from "../src/api/names.js";
-import { operator } from "../src/controllers/operator.js";
-import { Lease, Pod } from "../src/kit/builtins.js";
-import { Informer } from "../src/kit/informer.js";
-import { defineSource } from "../src/kit/source.js";
+import { Informer } from "../src/kit/cache/informer.js";
+import { defineSource } from "../src/kit/cache/source.js";
+import { Lease, Pod } from "../src/kit/core/builtins.js";
+import { operator } from "../src/operator.js";
 import { hasCompletionTime, secondsOf, underWay, watchEnds } from "./cluster.js";
 import { measureProduct } from "./product.js";
 import { RUN, runManifest } from "./workload.js";

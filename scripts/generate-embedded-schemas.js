@@ -1,4 +1,4 @@
-// Rewrites src/kit/embedded.generated.json from the OpenAPI document of a sandbox's API server.
+// Rewrites src/kit/schema/embedded.generated.json from the OpenAPI document of a sandbox's API server.
 // Run `node scripts/generate-embedded-schemas.js` after raising the sandbox's Kubernetes version.
 import { writeFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
@@ -22,7 +22,7 @@ try {
   const { components } = await sandbox.client.request({ method: "GET", path: "/openapi/v3/apis/batch/v1" });
   const { schemas } = components;
   const JobTemplateSpec = { ...embed(schemas["io.k8s.api.batch.v1.JobTemplateSpec"], schemas), required: ["spec"] };
-  writeFileSync("src/kit/embedded.generated.json", `${JSON.stringify({ JobTemplateSpec }, null, 1)}\n`);
+  writeFileSync("src/kit/schema/embedded.generated.json", `${JSON.stringify({ JobTemplateSpec }, null, 1)}\n`);
 } finally {
   await sandbox.stop();
 }

@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
 import manifest from "../package.json" with { type: "json" };
-import { operator } from "./controllers/operator.js";
 import { deployFiles } from "./install/deploy-files.js";
+import { operator } from "./operator.js";
 
 const files = deployFiles(operator, manifest.description);
 

@@ -11,10 +11,14 @@ const KIT_INDEX = "src/kit/index.ts";
 
 /** A folder of src may import from these, and from whatever they may. */
 const ARROWS = {
-  cli: ["controllers", "install", "sandbox", "scaffold"],
-  controllers: ["rollout", "install"],
-  rollout: ["api"],
-  install: ["api"],
+  cli: ["operator", "sandbox", "scaffold"],
+  operator: ["install", "cron"],
+  install: ["run"],
+  cron: ["run"],
+  run: ["nodes", "metrics"],
+  nodes: ["time"],
+  time: ["api"],
+  metrics: [],
   api: ["kit"],
   testing: ["sandbox"],
   sandbox: ["kit"],
@@ -23,7 +27,7 @@ const ARROWS = {
 };
 
 const reaches = (from, to) => from === to || ARROWS[from]?.some((next) => reaches(next, to));
-const layerOf = (path) => /^src\/([^/]+)\//.exec(path)?.[1];
+const layerOf = (path) => /^src\/([^/.]+)/.exec(path)?.[1];
 const isTest = (path) => path.endsWith(".test.ts");
 
 function sourcesIn(folder) {

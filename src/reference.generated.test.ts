@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
 import { fieldsOf, referenceOf } from "../scripts/reference.js";
-import { operator } from "./controllers/operator.js";
-import { crdOf } from "./kit/crd.js";
+import { crdOf } from "./kit/schema/crd.js";
+import { operator } from "./operator.js";
 
 const crds = operator.resources.map(crdOf);
 

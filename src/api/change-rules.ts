@@ -1,5 +1,5 @@
-import type { Rule } from "../kit/schema.js";
-import { neverChanges } from "./cel.js";
+import type { Rule } from "../kit/index.js";
+import { neverChanges } from "./fields/cel.js";
 
 const FIXED_FIELDS = [
   "strategy.type",

@@ -1,11 +1,9 @@
 import * as z from "zod";
-import { condition } from "../kit/embedded.js";
-import type { ObjectOf } from "../kit/kind.js";
-import { defineResource } from "../kit/resource.js";
-import { withRules } from "../kit/schema.js";
+import type { ObjectOf } from "../kit/index.js";
+import { condition, defineResource, withRules } from "../kit/index.js";
+import { consistencyRules, runSettings } from "./fields/run-settings.js";
+import { count, time } from "./fields/scalars.js";
 import { GROUP, VERSION } from "./names.js";
-import { consistencyRules, runSettings } from "./run-settings.js";
-import { count, time } from "./scalars.js";
 
 const strings = z.record(z.string(), z.string());
 

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { withRules } from "../kit/schema.js";
+import { withRules } from "../kit/index.js";
 import { changeRules } from "./change-rules.js";
-import { consistencyRules, runSettings } from "./run-settings.js";
+import { consistencyRules, runSettings } from "./fields/run-settings.js";
 
 export const clusterJobSpec = withRules(
   runSettings.extend({

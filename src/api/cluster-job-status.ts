@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { condition } from "../kit/embedded.js";
-import { count, time } from "./scalars.js";
+import { condition } from "../kit/index.js";
+import { count, time } from "./fields/scalars.js";
 
 const nodeNames = z.array(z.string());
 

@@ -2,15 +2,15 @@
 import manifest from "../../package.json" with { type: "json" };
 import { addOperatorCommands } from "../kit/commands/operator-commands.js";
 import { createProgram, examples, runProgram } from "../kit/commands/program.js";
-import { addDemoCommand } from "./commands/demo.js";
-import { addKitCommand } from "./commands/kit.js";
-import { addLogsCommand } from "./commands/logs.js";
-import { addPlanCommand } from "./commands/plan.js";
-import { addRunCommand } from "./commands/run.js";
-import { addSandboxCommand } from "./commands/sandbox.js";
-import { addStatusCommand } from "./commands/status.js";
-import { addSteeringCommands } from "./commands/steer.js";
-import { addTriggerCommand } from "./commands/trigger.js";
+import { addKitCommand } from "./kit/command.js";
+import { addLogsCommand } from "./logs/command.js";
+import { addPlanCommand } from "./plan/command.js";
+import { addRunCommand } from "./run/command.js";
+import { addSandboxCommand } from "./sandbox/command.js";
+import { addDemoCommand } from "./sandbox/demo-command.js";
+import { addStatusCommand } from "./status/command.js";
+import { addSteeringCommands } from "./steer/command.js";
+import { addTriggerCommand } from "./steer/trigger-command.js";
 
 // This file and the commands' files import only what --help needs. Actions load the rest.
 const program = createProgram(manifest);
@@ -23,6 +23,6 @@ addSteeringCommands(program);
 addTriggerCommand(program);
 addDemoCommand(program);
 addSandboxCommand(program);
-addOperatorCommands(program, async () => (await import("../controllers/operator.js")).operator);
+addOperatorCommands(program, async () => (await import("../operator.js")).operator);
 addKitCommand(program);
 await runProgram(program);

@@ -1,5 +1,6 @@
-import { serviceAccountOf } from "../kit/install-objects.js";
-import type { Extra, Operator } from "../kit/operator.js";
+import type { Operator } from "../kit/index.js";
+import { serviceAccountOf } from "../kit/install/objects.js";
+import type { Extra } from "../kit/runtime/operator.js";
 import { maintenancePolicy } from "./maintenance-policy.js";
 import { maintenanceRole } from "./maintenance-role.js";
 import { userRoles } from "./user-roles.js";

@@ -1,16 +1,15 @@
-import { isSet } from "../api/cel.js";
 import { ClusterCronJob } from "../api/cluster-cron-job.js";
 import { ClusterJob } from "../api/cluster-job.js";
+import { isSet } from "../api/fields/cel.js";
 import { GROUP, SCHEDULED_AT_ANNOTATION, TRIGGER_ANNOTATION, TRIGGER_NUMBER_ANNOTATION } from "../api/names.js";
 import {
   ValidatingAdmissionPolicyBinding as Binding,
   ClusterRole,
   ValidatingAdmissionPolicy as Policy,
-} from "../kit/builtins.js";
-import type { Client } from "../kit/client.js";
-import { isForbidden, messageOf } from "../kit/errors.js";
-import type { Kind } from "../kit/kind.js";
-import type { Extra } from "../kit/operator.js";
+} from "../kit/core/builtins.js";
+import type { Client, Kind } from "../kit/index.js";
+import { isForbidden, messageOf } from "../kit/index.js";
+import type { Extra } from "../kit/runtime/operator.js";
 
 const name = "clusterjob-maintenance";
 

@@ -1,6 +1,7 @@
-import { ClusterRole, ClusterRoleBinding, ServiceAccount } from "../kit/builtins.js";
-import type { ObjectRef } from "../kit/kind.js";
-import type { Extra } from "../kit/operator.js";
+import { ClusterRole, ClusterRoleBinding } from "../kit/core/builtins.js";
+import type { ObjectRef } from "../kit/index.js";
+import { ServiceAccount } from "../kit/index.js";
+import type { Extra } from "../kit/runtime/operator.js";
 
 const name = "clusterjob-maintenance";
 const feature = { name: "maintenance", description: "the controller's rights to cordon nodes and evict pods" };

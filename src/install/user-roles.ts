@@ -1,6 +1,6 @@
-import { ClusterRole } from "../kit/builtins.js";
-import type { Kind } from "../kit/kind.js";
-import type { Extra } from "../kit/operator.js";
+import { ClusterRole } from "../kit/core/builtins.js";
+import type { Kind } from "../kit/index.js";
+import type { Extra } from "../kit/runtime/operator.js";
 
 const READ = ["get", "list", "watch"];
 

@@ -1,6 +1,11 @@
 // clusterjob/kit. Each export is a promise, and index.test.ts pins the list.
 export { z } from "zod";
-export { delayAfter } from "./backoff.js";
+export { isOvertaken, OwnWrites } from "./cache/own-writes.js";
+export { defineSource } from "./cache/source.js";
+export type { Store } from "./cache/store.js";
+export type { Client } from "./client/client.js";
+export { runCommandLine } from "./commands/command-line.js";
+export { delayAfter } from "./core/backoff.js";
 export {
   ConfigMap,
   Deployment,
@@ -14,21 +19,7 @@ export {
   Service,
   ServiceAccount,
   StatefulSet,
-} from "./builtins.js";
-export type { Client } from "./client.js";
-export { runCommandLine } from "./commands/command-line.js";
-export { conditionFor } from "./conditions.js";
-export {
-  type Caches,
-  type Context,
-  type Controller,
-  defineController,
-  type EventReport,
-  type MetricsContext,
-  type ReconcileContext,
-  watch,
-} from "./controller.js";
-export { condition, deploymentStatus, envVar, jobTemplateSpec, quantity, servicePort } from "./embedded.js";
+} from "./core/builtins.js";
 export {
   ApiError,
   hasCode,
@@ -38,7 +29,7 @@ export {
   isOutcomeUnknown,
   messageOf,
   UserError,
-} from "./errors.js";
+} from "./core/errors.js";
 export {
   apiVersionOf,
   type InputOf,
@@ -50,11 +41,20 @@ export {
   type ObjectRef,
   type Stored,
   type Wire,
-} from "./kind.js";
-export { defineOperator, type Operator } from "./operator.js";
-export { isOvertaken, OwnWrites } from "./own-writes.js";
-export { controllerOf, ownerReferenceTo } from "./owner.js";
-export { defineResource, type Resource } from "./resource.js";
-export { intOrString, type Rule, withRules } from "./schema.js";
-export { defineSource } from "./source.js";
-export type { Store } from "./store.js";
+} from "./core/kind.js";
+export { controllerOf, ownerReferenceTo } from "./core/owner.js";
+export {
+  type Caches,
+  type Context,
+  type Controller,
+  defineController,
+  type EventReport,
+  type MetricsContext,
+  type ReconcileContext,
+  watch,
+} from "./runtime/controller.js";
+export { defineOperator, type Operator } from "./runtime/operator.js";
+export { conditionFor } from "./schema/conditions.js";
+export { condition, deploymentStatus, envVar, jobTemplateSpec, quantity, servicePort } from "./schema/embedded.js";
+export { intOrString, type Rule, withRules } from "./schema/extensions.js";
+export { defineResource, type Resource } from "./schema/resource.js";

@@ -1,20 +1,20 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
-import type { CustomResourceDefinition } from "../kit/builtins.js";
-import type { Client } from "../kit/client.js";
-import { UserError } from "../kit/errors.js";
-import type { ObjectRef } from "../kit/kind.js";
-import { type ApiServer, type ControlPlaneSetup, startApiServer, startEtcd } from "./api-server.js";
-import { createAuthority } from "./certificates.js";
-import { completeControlPlane } from "./control-plane.js";
-import { writeKubeconfig } from "./kubeconfig-file.js";
-import { loopbackNetwork } from "./network.js";
-import { findNodePrograms } from "./node-programs.js";
-import { MAX_REAL_NODES, startPrivateNetwork } from "./private-network.js";
-import { Processes, StartError } from "./processes.js";
-import { findKubernetesPrograms, type Progress } from "./programs.js";
-import { nodeEnvironment, type RealNodes, realNodesUnavailable, startRealNodes } from "./real-nodes.js";
-import { type SimulatedNodes, startSimulatedNodes } from "./simulated-nodes.js";
+import type { Client } from "../kit/client/client.js";
+import type { CustomResourceDefinition } from "../kit/core/builtins.js";
+import { UserError } from "../kit/core/errors.js";
+import type { ObjectRef } from "../kit/core/kind.js";
+import { type ApiServer, type ControlPlaneSetup, startApiServer, startEtcd } from "./control-plane/api-server.js";
+import { completeControlPlane } from "./control-plane/control-plane.js";
+import { createAuthority } from "./host/certificates.js";
+import { writeKubeconfig } from "./host/kubeconfig-file.js";
+import { loopbackNetwork } from "./host/network.js";
+import { MAX_REAL_NODES, startPrivateNetwork } from "./host/private-network.js";
+import { Processes, StartError } from "./host/processes.js";
+import { findKubernetesPrograms, type Progress } from "./programs/kubernetes.js";
+import { findNodePrograms } from "./programs/node-programs.js";
+import { nodeEnvironment, type RealNodes, realNodesUnavailable, startRealNodes } from "./real/real-nodes.js";
+import { type SimulatedNodes, startSimulatedNodes } from "./simulated/simulated-nodes.js";
 
 export { realNodesUnavailable };
 

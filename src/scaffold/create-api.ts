@@ -1,7 +1,7 @@
 import { appendFileSync, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf, UserError } from "../kit/errors.js";
-import { pluralOf } from "../kit/resource.js";
+import { messageOf, UserError } from "../kit/core/errors.js";
+import { pluralOf } from "../kit/schema/resource.js";
 import { createFiles, fill } from "./files.js";
 import { checkApi, checkDomain } from "./names.js";
 import test from "./templates/api/controller.test.ts.tmpl";

@@ -1,6 +1,6 @@
 import { lstatSync, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { messageOf, UserError } from "../kit/errors.js";
+import { messageOf, UserError } from "../kit/core/errors.js";
 
 /** Contents by path, relative to the project's folder. */
 export type Files = Record<string, string | Uint8Array>;

@@ -1,4 +1,4 @@
-import { UserError } from "../kit/errors.js";
+import { UserError } from "../kit/core/errors.js";
 
 const LABEL = "[a-z\\d]([a-z\\d-]{0,61}[a-z\\d])?";
 const SUBDOMAIN = new RegExp(`^${LABEL}(\\.${LABEL})*$`);

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { create } from "tar";
 import manifest from "../../package.json" with { type: "json" };
-import { UserError } from "../kit/errors.js";
+import { UserError } from "../kit/core/errors.js";
 
 // Once built, this file is in dist/chunks/.
 const ROOT = new URL("../../", import.meta.url);

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { pino } from "pino";
-import { isForbidden } from "../kit/errors.js";
-import { connect } from "../kit/kubeconfig.js";
-import { runControllers } from "../kit/manager.js";
-import type { Operator } from "../kit/operator.js";
+import { connect } from "../kit/client/kubeconfig.js";
+import { isForbidden } from "../kit/core/errors.js";
+import { runControllers } from "../kit/runtime/manager.js";
+import type { Operator } from "../kit/runtime/operator.js";
 
 const POLL_MS = 20;
 // A role takes effect a moment after it is stored.

@@ -1,10 +1,10 @@
-import type { Client } from "../kit/client.js";
-import { crdOf } from "../kit/crd.js";
-import { install } from "../kit/install.js";
-import { serviceAccountOf } from "../kit/install-objects.js";
-import type { Operator } from "../kit/operator.js";
+import type { Client } from "../kit/client/client.js";
+import { install } from "../kit/install/install.js";
+import { serviceAccountOf } from "../kit/install/objects.js";
+import type { Operator } from "../kit/runtime/operator.js";
+import { crdOf } from "../kit/schema/crd.js";
 import { startSandbox } from "../sandbox/sandbox.js";
-import type { SimulatedNodes } from "../sandbox/simulated-nodes.js";
+import type { SimulatedNodes } from "../sandbox/simulated/simulated-nodes.js";
 import { OperatorUnderTest } from "./operator-under-test.js";
 
 export interface TestClusterOptions {

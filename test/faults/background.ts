@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { RESULT_FINALIZER, RUN_LABEL } from "../../src/api/names.js";
-import { Job, Pod } from "../../src/kit/builtins.js";
-import { ApiError, ConnectionError } from "../../src/kit/errors.js";
+import { Job, Pod } from "../../src/kit/core/builtins.js";
+import { ApiError, ConnectionError } from "../../src/kit/core/errors.js";
 import { checkStatus } from "../support/status-invariants.js";
 
 const isPassing = (error) => error instanceof ConnectionError || error instanceof ApiError;

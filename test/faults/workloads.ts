@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
 import { CHILD_ANNOTATIONS, RUN_LABEL } from "../../src/api/names.js";
-import { Namespace } from "../../src/kit/builtins.js";
+import { Namespace } from "../../src/kit/core/builtins.js";
 import { EXECUTORS } from "../support/cluster.js";
 
 const batchesOf = (size) => ({ type: "batch", batch: { size, order: "alphabetical" } });

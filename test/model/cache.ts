@@ -1,6 +1,6 @@
-import { viewJob, viewPod } from "../../src/rollout/child-view.js";
-import { viewNode } from "../../src/rollout/node-view.js";
-import { SECOND } from "../../src/rollout/time.js";
+import { viewNode } from "../../src/nodes/view.js";
+import { viewJob, viewPod } from "../../src/run/task/child-view.js";
+import { SECOND } from "../../src/time/instants.js";
 
 export const VIEWS = { ClusterJob: (run) => run, Job: viewJob, Pod: viewPod, Node: viewNode };
 

@@ -1,6 +1,6 @@
 // The promise "truthful", checked whenever a status is stored.
 import assert from "node:assert/strict";
-import { SECOND } from "../../src/rollout/time.js";
+import { SECOND } from "../../src/time/instants.js";
 import { checkStatus, resultsByNode } from "../support/status-invariants.js";
 import { MAX_LAG } from "./cache.js";
 import { exitOf, failedTries, hasSucceeded, isFinal, podsOf } from "./history.js";

@@ -1,6 +1,6 @@
 // The promises "once" and "bounded", checked whenever a child is about to come into being.
 import assert from "node:assert/strict";
-import { SECOND } from "../../src/rollout/time.js";
+import { SECOND } from "../../src/time/instants.js";
 import { resultsByNode } from "../support/status-invariants.js";
 import { MAX_LAG } from "./cache.js";
 import { exitOf, failedTries, hasSucceeded, identityOf, isFinal, podsOf } from "./history.js";

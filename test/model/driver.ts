@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { RESULT_FINALIZER, RUN_FINALIZER } from "../../src/api/names.js";
-import { decide } from "../../src/rollout/decide.js";
-import { SECOND } from "../../src/rollout/time.js";
+import { decide } from "../../src/run/rollout/decide.js";
+import { SECOND } from "../../src/time/instants.js";
 import { VIEWS } from "./cache.js";
 import { checkCreate } from "./check-start.js";
 import { checkDecision } from "./check-waits.js";

@@ -1,4 +1,4 @@
-import { formatTime, SECOND } from "../../src/rollout/time.js";
+import { formatTime, SECOND } from "../../src/time/instants.js";
 import { hasEnded, holds, isDeleting, isFinished, ownerUid } from "./store.js";
 
 const TRACKING = "batch.kubernetes.io/job-tracking";

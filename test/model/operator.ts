@@ -34,7 +34,7 @@ export class Operator {
     }
     for (const kind of ["Job", "Pod"]) {
       for (const child of this.caches[kind].views.values()) {
-        if (!runs.has(child.run) && child.held) yield* this.#releaseStray(child);
+        if (!runs.has(child.run) && child.hasResultFinalizer) yield* this.#releaseStray(child);
       }
     }
   }

@@ -1,4 +1,4 @@
-import { formatTime } from "../../src/rollout/time.js";
+import { formatTime } from "../../src/time/instants.js";
 
 export const NODE_NAMES = ["a", "b", "c", "d", "e", "f", "g"];
 

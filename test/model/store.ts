@@ -1,4 +1,4 @@
-import { formatTime, SECOND } from "../../src/rollout/time.js";
+import { formatTime, SECOND } from "../../src/time/instants.js";
 
 export const KINDS = ["ClusterJob", "Job", "Pod", "Node"];
 

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { SECOND } from "../../src/rollout/time.js";
+import { SECOND } from "../../src/time/instants.js";
 import { checkResults } from "./check-results.js";
 import { checkEnd, checkStandstill } from "./check-waits.js";
 import { Dice } from "./dice.js";

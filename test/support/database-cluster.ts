@@ -1,7 +1,7 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Pod } from "../../src/kit/builtins.js";
+import { Pod } from "../../src/kit/core/builtins.js";
 
 const PersistentVolume = { group: "", version: "v1", kind: "PersistentVolume", plural: "persistentvolumes" };
 const EndpointSlice = { group: "discovery.k8s.io", version: "v1", kind: "EndpointSlice", plural: "endpointslices" };

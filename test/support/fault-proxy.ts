@@ -7,7 +7,7 @@ import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { findConnection } from "../../src/kit/kubeconfig.js";
+import { findConnection } from "../../src/kit/client/kubeconfig.js";
 
 export interface ProxiedRequest {
   method: string;

@@ -2,8 +2,8 @@ import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { findNodePrograms } from "../../src/sandbox/node-programs.js";
-import { findKubernetesPrograms } from "../../src/sandbox/programs.js";
+import { findKubernetesPrograms } from "../../src/sandbox/programs/kubernetes.js";
+import { findNodePrograms } from "../../src/sandbox/programs/node-programs.js";
 import { realNodesUnavailable } from "../../src/sandbox/sandbox.js";
 
 /** Builds the program and fetches the sandbox's programs, once for all test files. */

@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { chmod, cp, mkdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { writeImageArchive } from "../../src/sandbox/image-archive.js";
+import { writeImageArchive } from "../../src/sandbox/real/image-archive.js";
 
 const run = promisify(execFile);
 

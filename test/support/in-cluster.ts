@@ -3,7 +3,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, describe } from "vitest";
-import { Lease, Namespace, Pod } from "../../src/kit/builtins.js";
+import { Lease, Namespace, Pod } from "../../src/kit/core/builtins.js";
 import { startSandbox } from "../../src/sandbox/sandbox.js";
 import { buildOperatorImage } from "./images.js";
 import { describeOnRealNodes } from "./real-nodes.js";

@@ -1,6 +1,6 @@
 import { vi } from "vitest";
 import { CHILD_ANNOTATIONS, GROUP } from "../../src/api/names.js";
-import { ConfigMap, Pod, PodDisruptionBudget } from "../../src/kit/builtins.js";
+import { ConfigMap, Pod, PodDisruptionBudget } from "../../src/kit/core/builtins.js";
 import { latch, oneAtATime } from "./cluster.js";
 
 export const STEPS = ["Checking", "Draining", "RunningTask", "Rebooting"];

@@ -1,6 +1,6 @@
 import { realpath, rename } from "node:fs/promises";
 import { join } from "node:path";
-import { UserError } from "../../src/kit/errors.js";
+import { UserError } from "../../src/kit/core/errors.js";
 import { hostDistribution, unpackPackages } from "../../src/sandbox/programs/apt.js";
 import { cacheFolder, fillCache, type Staging } from "../../src/sandbox/programs/cache.js";
 import { findCondaTool, takeFromConda } from "../../src/sandbox/programs/conda.js";

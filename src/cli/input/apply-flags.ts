@@ -1,5 +1,5 @@
-import { UserError } from "../../kit/errors.js";
-import type { PodSpec } from "../../rollout/template.js";
+import type { PodSpec } from "../../api/fields/template-parts.js";
+import { UserError } from "../../kit/index.js";
 import { amountOf, countOf, labelKeyOf, labelSelectorOf, nodeNamesOf, secondsOf, variableOf } from "./flag-values.js";
 import type { Draft } from "./manifest-file.js";
 import type { RunFlags } from "./run-flags.js";

@@ -1,13 +1,13 @@
 import { clusterJobSpec } from "../../api/cluster-job-spec.js";
-import { harmlessLine } from "../../kit/commands/harmless.js";
-import { UserError } from "../../kit/errors.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import { UserError } from "../../kit/index.js";
 import { amountOf } from "./flag-values.js";
 import type { Draft } from "./manifest-file.js";
 
 /** Refuses what would make a plan wrong. The API server has further rules, which it applies when the run is created. */
 export function checkSpec(spec: Draft["spec"]): void {
   const [issue] = clusterJobSpec.safeParse(spec).error?.issues ?? [];
-  if (issue) throw new UserError(harmlessLine(`spec.${issue.path.join(".")}: ${issue.message}. Correct it.`));
+  if (issue) throw new UserError(sanitizeLine(`spec.${issue.path.join(".")}: ${issue.message}. Correct it.`));
 
   const { strategy, nodeLabelSelector, nodeNames } = spec;
   if (strategy.type !== "all" && !strategy[strategy.type]) {

@@ -1,4 +1,4 @@
-import { UserError } from "../../kit/errors.js";
+import { UserError } from "../../kit/index.js";
 import { isRecord } from "./yaml-documents.js";
 
 /** The parts of a CRD's structural schema that say which fields exist, and their types. */

@@ -1,7 +1,7 @@
 import parseDuration from "parse-duration";
-import type { Amount } from "../../api/amount.js";
-import type { NodeLabelSelector } from "../../api/node-selection.js";
-import { UserError } from "../../kit/errors.js";
+import type { Amount } from "../../api/fields/amount.js";
+import type { NodeLabelSelector } from "../../api/fields/node-selection.js";
+import { UserError } from "../../kit/index.js";
 
 const MAX_INT32 = 2 ** 31 - 1;
 

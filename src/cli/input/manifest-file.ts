@@ -1,10 +1,8 @@
 import { ClusterJob } from "../../api/cluster-job.js";
-import { Job, Pod } from "../../kit/builtins.js";
-import { harmlessLine } from "../../kit/commands/harmless.js";
-import { UserError } from "../../kit/errors.js";
-import { apiVersionOf, type InputOf, type Kind, type ObjectMeta } from "../../kit/kind.js";
-import { structuralSchemaOf } from "../../kit/structural.js";
-import type { JobSpec } from "../../rollout/template.js";
+import type { JobSpec } from "../../api/fields/template-parts.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import { apiVersionOf, type InputOf, Job, type Kind, type ObjectMeta, Pod, UserError } from "../../kit/index.js";
+import { structuralSchemaOf } from "../../kit/schema/structural.js";
 import { conform, type Shape } from "./conform.js";
 import { readObject } from "./read-object.js";
 import { authoredMetadata, SERVER_METADATA, stripJob, stripStoredPod } from "./server-additions.js";
@@ -78,6 +76,6 @@ export async function draftFromFile(path: string): Promise<Draft> {
     return draftOf(await readObject(path));
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
-    throw new UserError(harmlessLine(`${path === "-" ? "standard input" : path}: ${error.message}`));
+    throw new UserError(sanitizeLine(`${path === "-" ? "standard input" : path}: ${error.message}`));
   }
 }

@@ -2,9 +2,8 @@ import { randomInt } from "node:crypto";
 import { posix } from "node:path";
 import type { Command } from "commander";
 import { ClusterJob } from "../../api/cluster-job.js";
-import { harmlessLine } from "../../kit/commands/harmless.js";
-import { UserError } from "../../kit/errors.js";
-import { apiVersionOf } from "../../kit/kind.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import { apiVersionOf, UserError } from "../../kit/index.js";
 import { applyRunFlags, applyTaskFlags } from "./apply-flags.js";
 import { checkSpec } from "./check-spec.js";
 import { type Draft, draftFromFile, specAround } from "./manifest-file.js";
@@ -57,14 +56,14 @@ export async function manifestFrom(command: Command, defaultNamespace: string | 
 
   if (flags.namespace && metadata.namespace && flags.namespace !== metadata.namespace) {
     const conflict = `The file's namespace is "${metadata.namespace}", but -n is "${flags.namespace}".`;
-    throw new UserError(`${harmlessLine(conflict)} Remove one of them.`);
+    throw new UserError(`${sanitizeLine(conflict)} Remove one of them.`);
   }
   const namespace = flags.namespace || metadata.namespace || defaultNamespace;
   const name =
     givenName ?? (metadata.name || (generateName || prefixFor(words[0] ?? flags.image ?? "")) + randomSuffix());
   if (!NAME.test(name)) {
     throw new UserError(
-      `${harmlessLine(JSON.stringify(name))} cannot name a run. Use lower-case letters, digits, "-" and ".".`,
+      `${sanitizeLine(JSON.stringify(name))} cannot name a run. Use lower-case letters, digits, "-" and ".".`,
     );
   }
   return {

@@ -1,6 +1,6 @@
 import { createReadStream } from "node:fs";
-import { messageOf, UserError } from "../../kit/errors.js";
-import { listNames } from "../../rollout/results.js";
+import { messageOf, UserError } from "../../kit/index.js";
+import { listNames } from "../../run/status/messages.js";
 import { documentsOf, isRecord } from "./yaml-documents.js";
 
 const MAX_BYTES = 4 * 2 ** 20;

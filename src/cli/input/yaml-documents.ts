@@ -10,7 +10,7 @@ import {
   Scalar,
   type YAMLMap,
 } from "yaml";
-import { UserError } from "../../kit/errors.js";
+import { UserError } from "../../kit/index.js";
 import { plainScalarOf } from "./yaml-scalars.js";
 
 // Each is far more than a manifest that fits in etcd needs, and together they bound memory.

@@ -5,8 +5,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import pLimit from "p-limit";
-import type { Client } from "../../kit/client.js";
-import { harmlessLine } from "../../kit/commands/harmless.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import type { Client } from "../../kit/index.js";
 import type { Gaps } from "./gaps.js";
 import { printLines, write } from "./lines.js";
 import { CONCURRENT_LOGS, type LogSource, labelOf, openLog } from "./sources.js";
@@ -46,7 +46,7 @@ export async function printDistinct(
       labelsByFile.get(file)?.push(labelOf(source));
     }
     for (const [file, labels] of labelsByFile) {
-      await write(`${harmlessLine(labels.join(", "))} (${labels.length})\n`, signal);
+      await write(`${sanitizeLine(labels.join(", "))} (${labels.length})\n`, signal);
       await printLines(createReadStream(file), "", signal);
     }
   } finally {

@@ -1,6 +1,6 @@
-import { harmlessLine } from "../../kit/commands/harmless.js";
-import { isForbidden, isNotFound, messageOf } from "../../kit/errors.js";
-import { listNames } from "../../rollout/results.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import { isForbidden, isNotFound, messageOf } from "../../kit/index.js";
+import { listNames } from "../../run/status/messages.js";
 import type { LogSource } from "./sources.js";
 
 const MOST_CAUSES = 5;
@@ -37,7 +37,7 @@ export class Gaps {
     const causes = [...this.#nodesByCause].map(([cause, nodes]) => ({ cause, nodes: [...nodes] }));
     const rest = causes.splice(MOST_CAUSES).flatMap(({ nodes }) => nodes);
     if (rest.length > 0) causes.push({ cause: "other causes, which `logs --node` shows", nodes: rest });
-    for (const { cause, nodes } of causes) console.error(harmlessLine(`${lead} ${listNames(nodes)}: ${cause}`));
+    for (const { cause, nodes } of causes) console.error(sanitizeLine(`${lead} ${listNames(nodes)}: ${cause}`));
   }
 
   #add(node: string, cause: string): void {

@@ -1,5 +1,5 @@
 import type { Readable } from "node:stream";
-import { harmless, harmlessLine } from "../../kit/commands/harmless.js";
+import { sanitizeForTerminal, sanitizeLine } from "../../kit/commands/sanitize.js";
 
 // A longer line is passed on in pieces.
 const LONGEST_HELD_LINE = 65_536;
@@ -23,11 +23,11 @@ export async function write(text: string, signal: AbortSignal): Promise<void> {
 
 /** Copies a log to standard output as "label | line". Logs may be copied at the same time, and never share a line. */
 export async function printLines(log: Readable, label: string, signal: AbortSignal): Promise<void> {
-  const prefix = `${harmlessLine(label)} | `;
+  const prefix = `${sanitizeLine(label)} | `;
   const print = (piece: string) => {
     const start = midLine === log ? "" : `${midLine ? "\n" : ""}${prefix}`;
     midLine = piece.endsWith("\n") ? undefined : log;
-    const lines = harmless(piece).replace(/\n(?!$)/g, () => `\n${prefix}`);
+    const lines = sanitizeForTerminal(piece).replace(/\n(?!$)/g, () => `\n${prefix}`);
     return write(start + lines, signal);
   };
   let held = "";

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { Readable } from "node:stream";
 import type { ClusterJob } from "../../api/cluster-job.js";
-import type { Client } from "../../kit/client.js";
+import type { Client } from "../../kit/index.js";
 import { printDistinct } from "./distinct.js";
 import { Gaps } from "./gaps.js";
 import { printLines } from "./lines.js";

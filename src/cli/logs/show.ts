@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ClusterJob } from "../../api/cluster-job.js";
-import type { Client } from "../../kit/client.js";
-import { UserError } from "../../kit/errors.js";
-import { attemptHasEnded } from "../../rollout/conditions.js";
-import { listNames, readResults } from "../../rollout/results.js";
+import type { Client } from "../../kit/index.js";
+import { UserError } from "../../kit/index.js";
+import { attemptHasEnded } from "../../run/status/conditions.js";
+import { listNames } from "../../run/status/messages.js";
+import { readResults } from "../../run/status/results.js";
 import { followLogs } from "./follow.js";
 import { printLogs } from "./print.js";
 import { logSaver } from "./save.js";

@@ -1,11 +1,11 @@
 import type { Readable } from "node:stream";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { RUN_LABEL } from "../../api/names.js";
-import { Pod } from "../../kit/builtins.js";
-import { type Client, collectionPath } from "../../kit/client.js";
-import type { Stored } from "../../kit/kind.js";
-import { runLabelValue } from "../../rollout/child-name.js";
-import { viewPod } from "../../rollout/child-view.js";
+import { collectionPath } from "../../kit/client/client.js";
+import type { Stored } from "../../kit/index.js";
+import { type Client, Pod } from "../../kit/index.js";
+import { runLabelValue } from "../../run/task/child-identity.js";
+import { viewPod } from "../../run/task/child-view.js";
 
 export const CONCURRENT_LOGS = 16;
 

@@ -1,6 +1,7 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
-import { harmlessLine } from "../../kit/commands/harmless.js";
-import { listNames, readResults } from "../../rollout/results.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import { listNames } from "../../run/status/messages.js";
+import { readResults } from "../../run/status/results.js";
 import { awaitsRetry, countsOf, describeResult, describeWait } from "./wording.js";
 
 /** What happened between two sights of a run, as lines for a log. */
@@ -19,7 +20,7 @@ export function changesOf(run: ClusterJob, previous?: ClusterJob): string[] {
     );
     if (nodes.length === 0) continue;
     const detail = describeResult(entry);
-    lines.push(`${state} on ${harmlessLine(listNames(nodes))}${detail && ` (${detail})`}`);
+    lines.push(`${state} on ${sanitizeLine(listNames(nodes))}${detail && ` (${detail})`}`);
   }
   const wait = describeWait(run);
   if (wait && wait !== (previous && describeWait(previous))) lines.push(wait);

@@ -1,12 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { pino } from "pino";
 import { ClusterJob } from "../../api/cluster-job.js";
-import type { Client } from "../../kit/client.js";
-import { UserError } from "../../kit/errors.js";
-import { Informer } from "../../kit/informer.js";
-import { defineSource } from "../../kit/source.js";
-import { attemptHasEnded } from "../../rollout/conditions.js";
-import { nodesIn, readResults } from "../../rollout/results.js";
+import { Informer } from "../../kit/cache/informer.js";
+import type { Client } from "../../kit/index.js";
+import { defineSource, UserError } from "../../kit/index.js";
+import { attemptHasEnded } from "../../run/status/conditions.js";
+import { nodesIn, readResults } from "../../run/status/results.js";
 import { openDisplay } from "./display.js";
 import { Pace } from "./pace.js";
 import { awaitsRetry, NOT_PICKED_UP } from "./wording.js";

@@ -1,5 +1,5 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
-import { harmlessLine } from "../../kit/commands/harmless.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { chunks, fit, pad, widest } from "./layout.js";
 import { type NodeReport, reportOf } from "./report.js";
 import { MARKS, type Paint, type State, worstOf } from "./states.js";
@@ -24,7 +24,7 @@ export function bandsOf(run: ClusterJob, most: number): Band[] {
     const first = index * size;
     const range = groups.length > 1 ? `groups ${first}-${first + groups.length - 1}` : `group ${first}`;
     return {
-      label: size > 1 ? range : harmlessLine(groups[0]?.[0] ?? ""),
+      label: size > 1 ? range : sanitizeLine(groups[0]?.[0] ?? ""),
       nodes: groups.flatMap(([, nodes]) => nodes),
     };
   });
@@ -51,9 +51,9 @@ export function nodeMap(
 
   // Measuring names is slow, so it waits until even the shortest would fit.
   if (fits(room / 4)) {
-    const nameWidth = widest(bands.flatMap(({ nodes }) => nodes.map(({ name }) => harmlessLine(name))));
+    const nameWidth = widest(bands.flatMap(({ nodes }) => nodes.map(({ name }) => sanitizeLine(name))));
     const perLine = Math.floor(room / (nameWidth + 4));
-    const cell = ({ state, name }: NodeReport) => `${paint(state, MARKS[state])} ${pad(harmlessLine(name), nameWidth)}`;
+    const cell = ({ state, name }: NodeReport) => `${paint(state, MARKS[state])} ${pad(sanitizeLine(name), nameWidth)}`;
     if (fits(perLine)) {
       return { lines: draw((nodes) => chunks(nodes.map(cell), perLine).map((cells) => cells.join("  "))), scale: 1 };
     }

@@ -1,8 +1,8 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { ResultEntry } from "../../api/cluster-job-status.js";
-import { harmlessLine } from "../../kit/commands/harmless.js";
-import { attemptHasEnded } from "../../rollout/conditions.js";
-import { readResults } from "../../rollout/results.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import { attemptHasEnded } from "../../run/status/conditions.js";
+import { readResults } from "../../run/status/results.js";
 import { fit, widest } from "./layout.js";
 import { nodeMap } from "./node-map.js";
 import { MARKS, type Paint, type State } from "./states.js";
@@ -48,7 +48,7 @@ function title({ run, now }: Scene, width: number): string {
     describeElapsed(run, now),
   ];
   const tail = `  ${facts.filter(Boolean).join(" · ")}`;
-  return fit(fit(harmlessLine(run.metadata.name), Math.max(8, width - tail.length)) + tail, width);
+  return fit(fit(sanitizeLine(run.metadata.name), Math.max(8, width - tail.length)) + tail, width);
 }
 
 function progressBar({ run, msLeft }: Scene, width: number, paint: Paint): string {
@@ -88,7 +88,7 @@ function notesOf({ run, failures, warnings }: Scene, width: number, paint: Paint
   const about = ({ nodes, ...result }: ResultEntry) => {
     const room = Math.floor(width / 2);
     const shown = nodes.slice(0, nodes.length <= MOST_NAMES && nodes.join(", ").length <= room ? MOST_NAMES : 1);
-    const names = fit(harmlessLine(shown.join(", ")), room);
+    const names = fit(sanitizeLine(shown.join(", ")), room);
     const others = nodes.length > shown.length ? ` and ${nodes.length - shown.length} more` : "";
     return note(result.state, `${MARKS[result.state]} ${names}${others}  ${describeResult(result)}`);
   };
@@ -100,7 +100,7 @@ function notesOf({ run, failures, warnings }: Scene, width: number, paint: Paint
   const latest = failures.slice(failures.length > MOST_FAILURES ? 1 - MOST_FAILURES : 0);
   const earlier = failures.length - latest.length;
   return [
-    ...[...warnings, ...(wait ? [wait] : [])].map((text) => note("Skipped", harmlessLine(text))),
+    ...[...warnings, ...(wait ? [wait] : [])].map((text) => note("Skipped", sanitizeLine(text))),
     ...held.slice(0, MOST_HELD).map(about),
     ...(moreHeld > 0 ? [note("Running", `${MARKS.Running} and ${moreHeld} more`)] : []),
     ...(earlier > 0 ? [note("Failed", `${MARKS.Failed} ${earlier} earlier failures`)] : []),

@@ -1,7 +1,7 @@
 import { stringify } from "yaml";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { Result } from "../../api/cluster-job-status.js";
-import { readResults, WAITING } from "../../rollout/results.js";
+import { readResults, WAITING } from "../../run/status/results.js";
 import { phaseOf } from "./wording.js";
 
 // The controls, line separators and marks that reorder text which JSON leaves as they are.

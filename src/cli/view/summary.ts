@@ -1,10 +1,10 @@
 import type { Command } from "commander";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { ResultEntry } from "../../api/cluster-job-status.js";
-import { harmlessLine } from "../../kit/commands/harmless.js";
-import { attemptHasEnded } from "../../rollout/conditions.js";
-import { listNames } from "../../rollout/results.js";
-import { nextCommand } from "../runs.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import { attemptHasEnded } from "../../run/status/conditions.js";
+import { listNames } from "../../run/status/messages.js";
+import { nextCommand } from "../lookup/runs.js";
 import { paragraphs, table } from "./layout.js";
 import { MARKS, type State } from "./states.js";
 import { countsOf, describeElapsed, describeResultBriefly, NOT_PICKED_UP, phaseOf, plural } from "./wording.js";
@@ -28,7 +28,7 @@ export function headlineOf(run: ClusterJob): string[] {
   ];
   if (run.spec.attempt > 1) facts.push(`attempt ${run.spec.attempt}`);
   const message = run.status?.phase ? run.status.message : NOT_PICKED_UP;
-  return [`${run.metadata.name}: ${facts.join(", ")}`, ...(message ? [message] : [])].map(harmlessLine);
+  return [`${run.metadata.name}: ${facts.join(", ")}`, ...(message ? [message] : [])].map(sanitizeLine);
 }
 
 export function resultLines(run: ClusterJob): string[] {
@@ -45,12 +45,12 @@ export function resultLines(run: ClusterJob): string[] {
 function entryLines(entry: ResultEntry): string[] {
   const { state, nodes } = entry;
   const detail = describeResultBriefly(entry);
-  const heading = `${MARKS[state]} ${state} on ${plural(nodes.length, "node")}: ${harmlessLine(listNames([...nodes].sort()))}`;
+  const heading = `${MARKS[state]} ${state} on ${plural(nodes.length, "node")}: ${sanitizeLine(listNames([...nodes].sort()))}`;
   return detail ? [heading, `    ${detail}`] : [heading];
 }
 
 export function nextSteps(run: ClusterJob, program: Command): string[] {
-  const command = (verb: string, ...flags: string[]) => harmlessLine(nextCommand(program, run, verb, ...flags));
+  const command = (verb: string, ...flags: string[]) => sanitizeLine(nextCommand(program, run, verb, ...flags));
   const { phase, reason } = phaseOf(run);
   const { succeeded, failed, waiting } = countsOf(run);
   const steps: string[][] = [];

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { ClusterJob } from "../../api/cluster-job.js";
-import { harmlessLine } from "../../kit/commands/harmless.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { paragraphs, table } from "./layout.js";
 import { bandsOf } from "./node-map.js";
 import { reportOf } from "./report.js";
@@ -18,7 +18,7 @@ export function tableOfRuns(runs: ClusterJob[], withNamespace: boolean, now: num
     const { phase, reason = "" } = phaseOf(run);
     const { done, total, failed } = countsOf(run);
     const age = duration(now - Date.parse(creationTimestamp));
-    return [namespace, name, phase, `${done}/${total}`, `${failed}`, reason, age].map(harmlessLine);
+    return [namespace, name, phase, `${done}/${total}`, `${failed}`, reason, age].map(sanitizeLine);
   });
   const header = ["NAMESPACE", "NAME", "PHASE", "DONE", "FAILED", "REASON", "AGE"];
   return table([header, ...rows].map((row) => row.slice(withNamespace ? 0 : 1))).join("\n");
@@ -33,7 +33,7 @@ export function detailOf(run: ClusterJob, program: Command): string {
 
 function nodeTable(run: ClusterJob): string[] {
   const rows = reportOf(run).nodes.map((node) =>
-    [node.group ?? "-", node.name, node.state, describeResultBriefly(node)].map(harmlessLine),
+    [node.group ?? "-", node.name, node.state, describeResultBriefly(node)].map(sanitizeLine),
   );
   return table([["GROUP", "NODE", "STATE", "DETAIL"], ...rows]);
 }

@@ -4,7 +4,7 @@ import fc from "fast-check";
 import stringWidth from "string-width";
 import { expect, it } from "vitest";
 import { parse } from "yaml";
-import { countNodes, nodesIn, writeResults } from "../../rollout/results.js";
+import { countNodes, nodesIn, writeResults } from "../../run/status/results.js";
 import { changesOf } from "./changes.js";
 import { chunks } from "./layout.js";
 import { Pace } from "./pace.js";

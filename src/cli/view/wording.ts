@@ -1,8 +1,8 @@
 import prettyMs from "pretty-ms";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { NodeCounts, Result } from "../../api/cluster-job-status.js";
-import { harmlessLine } from "../../kit/commands/harmless.js";
-import { attemptHasEnded, isFinalPhase } from "../../rollout/conditions.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import { attemptHasEnded, isFinalPhase } from "../../run/status/conditions.js";
 import { fit } from "./layout.js";
 
 export const NOT_PICKED_UP = "No controller has picked this run up yet.";
@@ -28,7 +28,7 @@ export function countsOf({ status }: ClusterJob): NodeCounts & { done: number } 
 /** "TaskFailed, exit 3: disk full", or "" if the state says it all. */
 export function describeResult({ reason, exitCode, message }: Result): string {
   const cause = [reason, exitCode ? `exit ${exitCode}` : undefined].filter(Boolean).join(", ");
-  return harmlessLine([cause, message].filter(Boolean).join(": "));
+  return sanitizeLine([cause, message].filter(Boolean).join(": "));
 }
 
 /** As `describeResult`, for a line that no terminal's width bounds. */
@@ -40,7 +40,7 @@ export function describeResultBriefly(result: Result): string {
 export function describeWait(run: ClusterJob): string | undefined {
   const { reason } = phaseOf(run);
   if (!reason || attemptHasEnded(run)) return undefined;
-  return harmlessLine([reason, run.status?.message].filter(Boolean).join(": "));
+  return sanitizeLine([reason, run.status?.message].filter(Boolean).join(": "));
 }
 
 /** How long the attempt has run, or ran. */

@@ -1,4 +1,4 @@
-import type { Operator } from "../operator.js";
+import type { Operator } from "../runtime/operator.js";
 import { addOperatorCommands } from "./operator-commands.js";
 import { createProgram, runProgram } from "./program.js";
 

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { type BindAddress, parseBindAddress } from "../bind-address.js";
+import { type BindAddress, parseBindAddress } from "../process/bind-address.js";
 import { interruption } from "./interruption.js";
 import { examples, type LoadOperator } from "./program.js";
 import { withClient } from "./with-client.js";
@@ -46,9 +46,9 @@ export function addControllerCommand(program: Command, loadOperator: LoadOperato
     .action(async (flags: Flags) => {
       const signal = interruption();
       const operator = await loadOperator();
-      const { createLogger } = await import("../log.js");
-      const { runOperator } = await import("../run-operator.js");
-      (await import("./small-heap.js")).keepHeapSmall();
+      const { createLogger } = await import("../core/log.js");
+      const { runOperator } = await import("../process/run-operator.js");
+      (await import("../process/small-heap.js")).keepHeapSmall();
       await withClient(program, (client) => {
         const podNamespace = client.context === IN_CLUSTER_CONTEXT ? client.namespace : undefined;
         return runOperator(operator, {

@@ -1,4 +1,4 @@
-import { ApiError, ConnectionError, messageOf, UserError } from "../errors.js";
+import { ApiError, ConnectionError, messageOf, UserError } from "../core/errors.js";
 
 /** Any error as its cause and, on a second line, the next step. */
 export function explain(error: unknown, programName: string): string {

@@ -9,7 +9,7 @@ export function addFeatureFlags(command: Command, loadOperator: LoadOperator): (
   const without: string[] = [];
   command.parent?.hook("preSubcommand", async (_, chosen) => {
     if (chosen !== command) return;
-    const { featuresOf } = await import("../install-objects.js");
+    const { featuresOf } = await import("../install/objects.js");
     for (const { name, description } of featuresOf(await loadOperator())) {
       command.option(`--no-${name}`, `do without ${description}`).on(`option:no-${name}`, () => without.push(name));
     }

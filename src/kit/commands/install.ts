@@ -16,8 +16,8 @@ export function addInstallCommand(program: Command, loadOperator: LoadOperator):
     .hook("preAction", refuseNamespace)
     .action(async (flags: ImageFlags) => {
       const operator = await loadOperator();
-      const { install } = await import("../install.js");
-      const { defaultImageOf } = await import("../install-objects.js");
+      const { install } = await import("../install/install.js");
+      const { defaultImageOf } = await import("../install/objects.js");
       await withClient(program, async (client) => {
         const { keptImage } = await install(client, operator, {
           ...flags,

@@ -1,4 +1,4 @@
-import { UserError } from "../errors.js";
+import { UserError } from "../core/errors.js";
 
 /** Whoever read the output has left, as `head` does. It ends a command without a word. */
 export class OutputClosed extends Error {

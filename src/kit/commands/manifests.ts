@@ -16,8 +16,8 @@ export function addManifestsCommand(program: Command, loadOperator: LoadOperator
     .hook("preAction", refuseNamespace)
     .action(async (flags: ImageFlags & { output: "yaml" | "json" }) => {
       const operator = await loadOperator();
-      const { defaultImageOf, installObjects } = await import("../install-objects.js");
-      const { serialize } = await import("../serialize.js");
+      const { defaultImageOf, installObjects } = await import("../install/objects.js");
+      const { serialize } = await import("../core/serialize.js");
       const objects = installObjects(operator, { ...flags, without: without() }).map(({ object }) => object);
       process.stdout.write(serialize(objects, flags.output));
       warnOfDefaultImage(program.name(), defaultImageOf(operator), flags);

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { UserError } from "../errors.js";
+import { UserError } from "../core/errors.js";
 
 /** A hook for the commands that install and remove the operator, whose namespace is fixed. */
 export function refuseNamespace(command: Command): void {

@@ -1,9 +1,9 @@
 import { Command, CommanderError } from "commander";
-import { UserError } from "../errors.js";
-import type { Operator } from "../operator.js";
+import { UserError } from "../core/errors.js";
+import type { Operator } from "../runtime/operator.js";
 import { explain } from "./explain.js";
-import { harmless } from "./harmless.js";
 import { OutputClosed } from "./interruption.js";
+import { sanitizeForTerminal } from "./sanitize.js";
 
 /** Loads the operator when a command runs, so that `--help` does not pay for it. */
 export type LoadOperator = () => Promise<Operator>;
@@ -41,7 +41,8 @@ export async function runProgram(program: Command): Promise<void> {
     await program.parseAsync();
   } catch (error) {
     if (error instanceof OutputClosed) return;
-    if (!(error instanceof CommanderError)) console.error(`error: ${harmless(explain(error, program.name()))}`);
+    if (!(error instanceof CommanderError))
+      console.error(`error: ${sanitizeForTerminal(explain(error, program.name()))}`);
     process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : 2;
   }
 }

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
-import type { Client } from "../client.js";
-import type { ConnectOptions } from "../kubeconfig.js";
+import type { Client } from "../client/client.js";
+import type { ConnectOptions } from "../client/kubeconfig.js";
 
 /** Lends `use` a client for the cluster and namespace that the global flags choose. */
 export async function withClient<T>(program: Command, use: (client: Client) => Promise<T>): Promise<T> {
-  const { connect } = await import("../kubeconfig.js");
+  const { connect } = await import("../client/kubeconfig.js");
   const client = connect(program.opts<ConnectOptions>());
   try {
     return await use(client);

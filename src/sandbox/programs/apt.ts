@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { mkdir, readdir, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { UserError } from "../../kit/errors.js";
+import { UserError } from "../../kit/core/errors.js";
 import { findOnPath, runTool } from "./tool.js";
 
 export interface Distribution {

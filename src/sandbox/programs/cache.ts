@@ -1,7 +1,7 @@
 import { mkdir, mkdtemp, readdir, rename, rm, stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { messageOf, UserError } from "../../kit/errors.js";
+import { messageOf, UserError } from "../../kit/core/errors.js";
 
 export interface Staging {
   /** What is put here moves into the cache. */

@@ -1,6 +1,6 @@
 import { realpath, rename } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { UserError } from "../../kit/errors.js";
+import { UserError } from "../../kit/core/errors.js";
 import type { Staging } from "./cache.js";
 import type { Order, Program } from "./order.js";
 import { findOnPath, isExecutable, runTool } from "./tool.js";

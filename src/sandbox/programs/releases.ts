@@ -1,7 +1,7 @@
 import { chmod } from "node:fs/promises";
 import { join } from "node:path";
 import { extract } from "tar";
-import { UserError } from "../../kit/errors.js";
+import { UserError } from "../../kit/core/errors.js";
 import { downloadFile, downloadText } from "./download.js";
 import type { Order } from "./order.js";
 

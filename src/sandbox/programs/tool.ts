@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { accessSync, constants, statSync } from "node:fs";
 import { basename, delimiter, join } from "node:path";
-import { UserError } from "../../kit/errors.js";
+import { UserError } from "../../kit/core/errors.js";
 
 export function isExecutable(path: string): boolean {
   try {

@@ -1,8 +1,8 @@
 import type { LimitFunction } from "p-limit";
-import { Pod } from "../../kit/builtins.js";
-import type { Client } from "../../kit/client.js";
-import { hasCode, isConflict, isNotFound, isOutcomeUnknown } from "../../kit/errors.js";
-import type { Stored } from "../../kit/kind.js";
+import type { Client } from "../../kit/client/client.js";
+import { Pod } from "../../kit/core/builtins.js";
+import { hasCode, isConflict, isNotFound, isOutcomeUnknown } from "../../kit/core/errors.js";
+import type { Stored } from "../../kit/core/kind.js";
 import type { PodStatus } from "./pod-status.js";
 import type { PodView } from "./pod-view.js";
 

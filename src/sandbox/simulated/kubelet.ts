@@ -1,8 +1,8 @@
 import pLimit from "p-limit";
-import { Pod } from "../../kit/builtins.js";
-import type { Client } from "../../kit/client.js";
-import { Informer } from "../../kit/informer.js";
-import { defineSource } from "../../kit/source.js";
+import { Informer } from "../../kit/cache/informer.js";
+import { defineSource } from "../../kit/cache/source.js";
+import type { Client } from "../../kit/client/client.js";
+import { Pod } from "../../kit/core/builtins.js";
 import { BoundPod, type Machine } from "./bound-pod.js";
 import { PodLifecycle } from "./pod-lifecycle.js";
 import { type PodView, viewOf } from "./pod-view.js";

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { V1NodeCondition, V1Taint } from "@kubernetes/client-node";
-import type { Node } from "../../kit/builtins.js";
-import type { Wire } from "../../kit/kind.js";
+import type { Node } from "../../kit/core/builtins.js";
+import type { Wire } from "../../kit/core/kind.js";
 
 export interface NodeOptions {
   name: string;

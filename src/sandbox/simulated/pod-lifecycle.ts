@@ -1,5 +1,5 @@
-import type { Pod } from "../../kit/builtins.js";
-import type { Stored } from "../../kit/kind.js";
+import type { Pod } from "../../kit/core/builtins.js";
+import type { Stored } from "../../kit/core/kind.js";
 import type { BoundPod, Machine } from "./bound-pod.js";
 import { type ContainerState, podStatus, type Report, running, terminated, UNKNOWN_END } from "./pod-status.js";
 import { type Execution, type Outcome, outcomeOf, type Scripts, type TaskScript } from "./scripts.js";

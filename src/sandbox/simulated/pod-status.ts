@@ -1,5 +1,5 @@
 import type { V1ContainerState, V1PodStatus } from "@kubernetes/client-node";
-import type { Wire } from "../../kit/kind.js";
+import type { Wire } from "../../kit/core/kind.js";
 import type { PodView } from "./pod-view.js";
 import type { Outcome } from "./scripts.js";
 

@@ -1,6 +1,6 @@
 import type { V1Container } from "@kubernetes/client-node";
-import type { Pod } from "../../kit/builtins.js";
-import type { Stored } from "../../kit/kind.js";
+import type { Pod } from "../../kit/core/builtins.js";
+import type { Stored } from "../../kit/core/kind.js";
 
 export type PodView = ReturnType<typeof viewOf>;
 

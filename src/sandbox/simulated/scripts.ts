@@ -1,5 +1,5 @@
-import type { Pod } from "../../kit/builtins.js";
-import type { Stored } from "../../kit/kind.js";
+import type { Pod } from "../../kit/core/builtins.js";
+import type { Stored } from "../../kit/core/kind.js";
 
 export interface Outcome {
   exitCode: number;

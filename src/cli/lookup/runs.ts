@@ -1,0 +1,39 @@
+import type { Command } from "commander";
+import { ClusterJob } from "../../api/cluster-job.js";
+import type { ConnectOptions } from "../../kit/client/kubeconfig.js";
+import type { Client } from "../../kit/index.js";
+import { ApiError, isNotFound, UserError } from "../../kit/index.js";
+
+/** Rethrows an error, in better words if it means that the CRD is missing. */
+export function explainMissingCrd(error: unknown, client: Client): never {
+  // A 404 for an object or a namespace names it. One for a kind that is not served names nothing.
+  if (!(error instanceof ApiError && isNotFound(error) && !error.details?.name)) throw error;
+  throw new UserError(`ClusterJob is not installed in context ${client.context}.\nRun \`clusterjob install\` first.`);
+}
+
+export async function getRun(client: Client, name: string): Promise<ClusterJob> {
+  try {
+    return await client.get(ClusterJob, { name }).catch((error) => explainMissingCrd(error, client));
+  } catch (error) {
+    if (!isNotFound(error)) throw error;
+    throw new UserError(
+      `There is no ClusterJob "${name}" in namespace ${client.namespace}.\nList the runs with \`clusterjob status -A\`.`,
+    );
+  }
+}
+
+const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+/** A command about this run, ready to paste: it repeats the flags that chose the cluster. */
+export function nextCommand(
+  program: Command,
+  { metadata }: Pick<ClusterJob, "metadata">,
+  verb: string,
+  ...flags: string[]
+): string {
+  const { kubeconfig, context } = program.opts<ConnectOptions>();
+  const words = [verb, metadata.name, ...flags, "-n", metadata.namespace ?? "default"];
+  if (context) words.push("--context", context);
+  if (kubeconfig) words.push("--kubeconfig", kubeconfig);
+  return [program.name(), ...words.map((word) => (word === verb ? word : quoted(word)))].join(" ");
+}

@@ -1,0 +1,26 @@
+import { type Command, Option } from "commander";
+import { examples } from "../../kit/commands/program.js";
+import { withClient } from "../../kit/commands/with-client.js";
+import { addRunFlags } from "../input/run-flags.js";
+import type { Format } from "../view/report.js";
+
+// Accepted so that a command line works with only `run` changed to `plan`.
+const RUN_ONLY_FLAGS = ["--detach", "--dry-run", "--output-dir <folder>", "--fail-on-skip", "--rm", "-y, --yes"];
+
+export function addPlanCommand(program: Command): void {
+  const command = addRunFlags(program.command("plan"))
+    .description("show a run's groups, skipped nodes and what would block a drain; changes nothing")
+    .addOption(new Option("-o, --output <format>", "list every node").choices(["json", "yaml"]))
+    .addHelpText(
+      "after",
+      examples(program, "plan --image busybox:1.36 --canary 1 --batch 25% -- true", "plan -f run.yaml"),
+    );
+  for (const flags of RUN_ONLY_FLAGS) command.addOption(new Option(flags).hideHelp());
+  command.action(async () => {
+    const { manifestFrom } = await import("../input/manifest.js");
+    const { printPlan } = await import("./print-plan.js");
+    const manifest = await manifestFrom(command, undefined);
+    const { output } = command.opts<{ output?: Format }>();
+    await withClient(program, (client) => printPlan(client, manifest, output));
+  });
+}

@@ -1,0 +1,52 @@
+import type { ClusterJob } from "../../api/cluster-job.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import { PodDisruptionBudget } from "../../kit/core/builtins.js";
+import type { Client } from "../../kit/index.js";
+import { isForbidden, Pod } from "../../kit/index.js";
+import { classifyForDrain, viewNodePod } from "../../nodes/drain-rules.js";
+import { listNames } from "../../run/status/messages.js";
+import { plural } from "../view/wording.js";
+import { budgetObjection } from "./disruption-budgets.js";
+
+const MOST_NODES = 20;
+
+type Drain = Parameters<typeof classifyForDrain>[1];
+
+function ignoreForbidden(error: unknown): undefined {
+  if (!isForbidden(error)) throw error;
+}
+
+async function findBlockers(client: Client, nodes: string[], drain: Drain, budgets: PodDisruptionBudget[]) {
+  const byNode = new Map<string, string[]>(nodes.map((node) => [node, []]));
+  for await (const { items } of client.pages(Pod)) {
+    for (const pod of items) {
+      const found = byNode.get(pod.spec?.nodeName ?? "");
+      if (!found) continue;
+      const { evict, blockers } = classifyForDrain([viewNodePod(pod)], drain);
+      const objection = evict.length > 0 && budgetObjection(pod, budgets);
+      found.push(...blockers);
+      if (objection) found.push(`${pod.metadata.namespace}/${pod.metadata.name} (${objection})`);
+    }
+  }
+  return [...byNode].filter(([, blockers]) => blockers.length > 0);
+}
+
+/** Says what would block the drain of each planned node just now. It is empty for a run that drains nothing. */
+export async function forecastDrain(client: Client, { spec, status }: ClusterJob): Promise<string[]> {
+  const drain = spec.maintenance?.drain;
+  const nodes = status?.nodeGroups?.flatMap((group) => group.nodes) ?? [];
+  if (!drain || nodes.length === 0) return [];
+  const budgets = await client.list(PodDisruptionBudget).catch(ignoreForbidden);
+  const blocked = await findBlockers(client, nodes, drain, budgets ?? []).catch(ignoreForbidden);
+  if (!blocked) return ["What would block a drain was not checked: you may not list pods in all namespaces."];
+
+  const lines = [
+    blocked.length > 0
+      ? `A drain would be blocked on ${plural(blocked.length, "node")} just now:`
+      : "No pod was found that would block a drain just now.",
+    ...blocked.slice(0, MOST_NODES).map(([node, blockers]) => `  ${node}: ${listNames(blockers)}`),
+  ];
+  if (blocked.length > MOST_NODES) lines.push(`  … and ${blocked.length - MOST_NODES} more; choose some with --nodes`);
+  if (!budgets) lines.push("Disruption budgets were not checked: you may not list them in all namespaces.");
+  return lines.map(sanitizeLine);
+}

@@ -1,0 +1,32 @@
+import { randomUUID } from "node:crypto";
+import type { ClusterJob } from "../../api/cluster-job.js";
+import { clusterJobSpec } from "../../api/cluster-job-spec.js";
+import type { Client } from "../../kit/index.js";
+import { Node } from "../../kit/index.js";
+import { faultInAffinity } from "../../nodes/selection.js";
+import { type NodeView, viewNode } from "../../nodes/view.js";
+import { makePlan } from "../../run/rollout/plan.js";
+import { countNodes, writeResults } from "../../run/status/results.js";
+import type { RunManifest } from "../input/manifest.js";
+
+/**
+ * The run as it would stand once planned, whatever its gates. Its phase is Failed if the plan cannot run.
+ * It only lists nodes, and rejects with a 403 if the user may not.
+ */
+export async function previewRun(client: Client, manifest: RunManifest): Promise<ClusterJob> {
+  const nodes: NodeView[] = [];
+  for await (const { items } of client.pages(Node)) nodes.push(...items.map(viewNode));
+  const metadata = {
+    ...manifest.metadata,
+    namespace: manifest.metadata.namespace ?? client.namespace,
+    uid: randomUUID(),
+    resourceVersion: "",
+    creationTimestamp: new Date().toISOString(),
+  };
+  const run: ClusterJob = { ...manifest, metadata, spec: clusterJobSpec.parse(manifest.spec) };
+  const fault = faultInAffinity(run.spec);
+  if (fault) return { ...run, status: { phase: "Failed", reason: "InvalidSpec", message: fault } };
+  const { groups, results, failure } = makePlan(run, nodes);
+  const plan = { nodeGroups: groups, nodeCounts: countNodes(results), results: writeResults(results, Infinity) };
+  return { ...run, status: { phase: failure ? "Failed" : "Preparing", ...failure, ...plan } };
+}

@@ -1,0 +1,52 @@
+import type { ClusterJob } from "../../api/cluster-job.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import type { Client } from "../../kit/index.js";
+import { isForbidden, UserError } from "../../kit/index.js";
+import { listNames } from "../../run/status/messages.js";
+import type { RunManifest } from "../input/manifest.js";
+import { type Format, printReport } from "../view/report.js";
+import { plural } from "../view/wording.js";
+import { forecastDrain } from "./drain-forecast.js";
+import { previewRun } from "./preview.js";
+
+const MOST_GROUPS = 20;
+const MOST_NAMES = 8;
+
+/** Long groups and long lists of groups are cut short. Skipped nodes never are: they are what would be missed. */
+export function planLines({ metadata, status = {} }: ClusterJob): string[] {
+  const { nodeGroups: groups = [], results = [], nodeCounts } = status;
+  const hidden = groups.length > MOST_GROUPS + 1 ? groups.length - MOST_GROUPS : 0;
+  const shown = groups.toSpliced(MOST_GROUPS - 1, hidden);
+  const width = Math.max(...shown.map(({ name }) => name.length));
+  const lines = shown.map(
+    ({ name, nodes }) => `  ${name.padEnd(width)}  ${plural(nodes.length, "node")}: ${listNames(nodes, MOST_NAMES)}`,
+  );
+  if (hidden > 0) lines.splice(-1, 0, `  … ${hidden} more groups`);
+  const { waiting = 0, skipped = 0 } = nodeCounts ?? {};
+  lines.unshift(
+    `${metadata.name} would run on ${plural(waiting, "node")} in ${plural(groups.length, "group")}, and skip ${skipped}.`,
+  );
+  for (const { state, reason, message, nodes } of results) {
+    if (state === "Skipped") lines.push(`Skipped, ${reason}${message ? ` (${message})` : ""}: ${nodes.join(", ")}`);
+  }
+  if (hidden > 0 || shown.some(({ nodes }) => nodes.length > MOST_NAMES)) lines.push("Add -o yaml to list every node.");
+  return lines.map(sanitizeLine);
+}
+
+/** Prints the plan, then throws a UserError if a run with it would fail at once. */
+export async function printPlan(client: Client, manifest: RunManifest, format?: Format): Promise<void> {
+  const run = await previewRun(client, manifest).catch((error: unknown) => {
+    if (!isForbidden(error)) throw error;
+    throw new UserError("A plan needs the right to list nodes. Use a --context that has it.");
+  });
+  if (format) printReport(run, format);
+  else console.log(planLines(run).join("\n"));
+
+  const { phase, reason, message, nodeCounts } = run.status ?? {};
+  if (phase === "Failed") throw new UserError(sanitizeLine(`The run would fail with ${reason}. ${message}`));
+  for (const line of await forecastDrain(client, run)) (format ? console.error : console.log)(line);
+  const { type, batch } = run.spec.strategy;
+  if (type === "batch" && batch?.order === "random" && (nodeCounts?.waiting ?? 0) > 1) {
+    console.error("The order is random: the run will have groups of these sizes, but will deal the nodes differently.");
+  }
+}

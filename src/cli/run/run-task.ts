@@ -1,0 +1,103 @@
+import type { Command } from "commander";
+import { ClusterJob } from "../../api/cluster-job.js";
+import type { ConnectOptions } from "../../kit/client/kubeconfig.js";
+import { interruption } from "../../kit/commands/interruption.js";
+import { sanitizeForTerminal } from "../../kit/commands/sanitize.js";
+import { withClient } from "../../kit/commands/with-client.js";
+import { serializeOne } from "../../kit/core/serialize.js";
+import type { Client } from "../../kit/index.js";
+import { ApiError, isAlreadyExists, isNotFound, isOutcomeUnknown, messageOf, UserError } from "../../kit/index.js";
+import { manifestFrom, type RunManifest } from "../input/manifest.js";
+import { printLogs } from "../logs/print.js";
+import { type LogSaver, logSaver } from "../logs/save.js";
+import { explainMissingCrd, nextCommand } from "../lookup/runs.js";
+import { followRun } from "../view/follow.js";
+import { paragraphs } from "../view/layout.js";
+import { type Format, printReport } from "../view/report.js";
+import { headlineOf, resultLines, summaryOf } from "../view/summary.js";
+import { confirmRun } from "./confirm.js";
+
+interface Flags {
+  filename?: string[];
+  detach?: boolean;
+  dryRun?: boolean;
+  output?: Format;
+  outputDir?: string;
+  failOnSkip?: boolean;
+  rm?: boolean;
+  yes?: boolean;
+}
+
+async function create(client: Client, manifest: RunManifest): Promise<ClusterJob> {
+  const { name, namespace } = manifest.metadata;
+  try {
+    return await client.create(ClusterJob, manifest).catch((error) => explainMissingCrd(error, client));
+  } catch (error) {
+    if (isAlreadyExists(error)) {
+      throw new UserError(
+        `A ClusterJob "${name}" exists in namespace ${namespace}.\nChoose another name, or retry or delete that one.`,
+      );
+    }
+    if (isNotFound(error)) throw new UserError(`${messageOf(error)}.\nCreate it, or choose another with -n.`);
+    if (!isOutcomeUnknown(error) || (!(error instanceof ApiError) && /ECONNREFUSED|ENOTFOUND/.test(messageOf(error))))
+      throw error;
+    // Typing the command again could run every node twice.
+    throw new UserError(
+      `${messageOf(error)}\nThe run may exist all the same: check \`clusterjob status\` before you try again.`,
+    );
+  }
+}
+
+async function followToEnd(client: Client, manifest: RunManifest, flags: Flags, program: Command): Promise<void> {
+  const signal = interruption();
+  // A folder that cannot be written must show before anything runs.
+  const saver = flags.outputDir === undefined ? undefined : await logSaver(client, flags.outputDir, { signal });
+  const created = await create(client, manifest);
+  console.error(`Created ClusterJob ${created.metadata.name} in namespace ${created.metadata.namespace}.`);
+  const run = await followRun(client, created, { signal, onChange: (run) => saver?.save(run) }).catch((error) => {
+    if (!signal.aborted) throw error;
+    throw new UserError(`Detached. The run goes on.\nTo end it: ${nextCommand(program, created, "cancel")}`);
+  });
+
+  const hasUnwantedSkips = flags.failOnSkip && (run.status?.nodeCounts?.skipped ?? 0) > 0;
+  if (run.status?.phase !== "Completed" || hasUnwantedSkips) process.exitCode = 1;
+
+  const collected = saver ? await finishSaving(saver, run) : flags.output || (await printLogs(client, run, { signal }));
+  const removes = flags.rm && collected;
+  if (flags.output) printReport(run, flags.output);
+  else console.log(removes ? paragraphs(headlineOf(run), resultLines(run)) : summaryOf(run, program));
+  if (removes) await client.delete(ClusterJob, run.metadata, { uid: run.metadata.uid });
+  else if (flags.rm) console.error("The run is kept, because some of its logs could not be collected.");
+}
+
+/** A log that was not saved must not hide the results. */
+async function finishSaving(saver: LogSaver, run: ClusterJob): Promise<boolean> {
+  saver.save(run);
+  try {
+    await saver.done();
+    return true;
+  } catch (error) {
+    console.error(`error: ${sanitizeForTerminal(messageOf(error))}`);
+    process.exitCode ||= 2;
+    return false;
+  }
+}
+
+export async function runTask(program: Command, command: Command): Promise<void> {
+  const flags = command.opts<Flags>();
+  if (flags.dryRun) {
+    const manifest = await manifestFrom(command, program.opts<ConnectOptions>().namespace);
+    process.stdout.write(serializeOne(manifest, flags.output ?? "yaml"));
+    return;
+  }
+  await withClient(program, async (client) => {
+    const manifest = await manifestFrom(command, client.namespace);
+    if (!flags.yes) await confirmRun(client, manifest, flags.filename?.[0] === "-");
+    if (!flags.detach) return followToEnd(client, manifest, flags, program);
+
+    const run = await create(client, manifest);
+    if (flags.output) printReport(run, flags.output);
+    else console.log(run.metadata.name);
+    console.error(`Next: ${nextCommand(program, run, "status", "--watch")}`);
+  });
+}

@@ -1,0 +1,60 @@
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Command } from "commander";
+import { ClusterCronJob } from "../../api/cluster-cron-job.js";
+import { TRIGGER_ANNOTATION } from "../../api/names.js";
+import type { Client } from "../../kit/index.js";
+import { isNotFound, UserError } from "../../kit/index.js";
+import { runsOf } from "../lookup/cron-jobs.js";
+import { explainMissingCrd, nextCommand } from "../lookup/runs.js";
+
+const PATIENCE_MS = 5000;
+const POLL_MS = 200;
+
+/** Asks for one run, and says what became of the request. The name of a run that started goes to standard output. */
+export async function trigger(program: Command, client: Client, name: string): Promise<void> {
+  const value = randomUUID();
+  let cronJob = await annotate(client, name, value);
+  const isHandled = () => cronJob.status?.lastHandledTrigger === value;
+  for (const deadline = Date.now() + PATIENCE_MS; !isHandled() && Date.now() < deadline; ) {
+    await sleep(POLL_MS);
+    cronJob = await client.get(ClusterCronJob, { name });
+  }
+
+  const run = (await runsOf(client, cronJob)).find(
+    ({ metadata }) => metadata.annotations?.[TRIGGER_ANNOTATION] === value,
+  );
+  const next = `Next: ${nextCommand(program, cronJob, "status")}`;
+  if (run) {
+    console.log(run.metadata.name);
+    console.error(`${name} started ${run.metadata.name}.\nNext: ${nextCommand(program, run, "status", "--watch")}`);
+  } else if (!isHandled()) {
+    console.error(`The trigger of ${name} is still pending: ${describeDelay(cronJob)}.\n${next}`);
+  } else if (cronJob.spec.concurrencyPolicy === "Forbid" && cronJob.status?.active?.length) {
+    throw new UserError(
+      `The trigger was dropped: ${name} has an active run, and its concurrencyPolicy is Forbid.\n` +
+        "Wait for that run or cancel it, and trigger again.",
+    );
+  } else {
+    console.error(`${name} handled the trigger, but has no run for it now. Its Events say why.\n${next}`);
+  }
+}
+
+async function annotate(client: Client, name: string, value: string): Promise<ClusterCronJob> {
+  const patch = { metadata: { annotations: { [TRIGGER_ANNOTATION]: value } } };
+  try {
+    return await client.patch(ClusterCronJob, { name }, patch).catch((error) => explainMissingCrd(error, client));
+  } catch (error) {
+    if (!isNotFound(error)) throw error;
+    throw new UserError(
+      `There is no ClusterCronJob "${name}" in namespace ${client.namespace}.\nList them with \`clusterjob status -A\`.`,
+    );
+  }
+}
+
+function describeDelay(cronJob: ClusterCronJob): string {
+  const replaces = cronJob.spec.concurrencyPolicy === "Replace" && cronJob.status?.active?.length;
+  return replaces
+    ? "the run that it replaces must end first"
+    : "check that a controller is running, and look for a FailedCreate Event";
+}

@@ -1,0 +1,144 @@
+import type { ClusterCronJob, ClusterCronJobStatus } from "../api/cluster-cron-job.js";
+import { ClusterJob } from "../api/cluster-job.js";
+import { TRIGGER_ANNOTATION } from "../api/names.js";
+import type { EventReport } from "../kit/index.js";
+import { apiVersionOf } from "../kit/index.js";
+import { parseSchedule, type Schedule } from "../time/cron/schedule.js";
+import { formatTime, parseTime, timeoutEnd } from "../time/instants.js";
+import type { Occasion, RunView } from "./run-view.js";
+
+export interface CronDecision {
+  /** Start a run for this, and decide again with that run among the others. */
+  start?: Occasion;
+  status: ClusterCronJobStatus;
+  /** To be recorded if the status is new. */
+  events: EventReport[];
+  /** Runs to delete, and runs to take our finalizer off. Only once the status is stored. */
+  replace: RunView[];
+  expire: RunView[];
+  release: RunView[];
+  wakeAt?: number;
+}
+
+function latestOf(stored: string | undefined, times: (number | undefined)[]): string | undefined {
+  const latest = Math.max(parseTime(stored) ?? 0, ...times.map((time) => time ?? 0));
+  return latest > 0 ? formatTime(latest) : undefined;
+}
+
+/** A run is the proof of its tick or trigger until the status has it. */
+function recordRuns({ metadata, status = {} }: ClusterCronJob, runs: readonly RunView[]): ClusterCronJobStatus {
+  const stored = { value: status.lastHandledTrigger, number: status.handledTriggers };
+  const trigger = runs.reduce(
+    (last, { trigger }) => (trigger && trigger.number > (last.number ?? 0) ? trigger : last),
+    stored,
+  );
+  const active = runs
+    .filter((run) => run.active)
+    .map(({ namespace, name, uid }) => ({
+      apiVersion: apiVersionOf(ClusterJob),
+      kind: ClusterJob.kind,
+      namespace,
+      name,
+      uid,
+    }));
+  return {
+    active: active.length > 0 ? active : undefined,
+    lastScheduleTime: latestOf(
+      status.lastScheduleTime,
+      runs.map(({ tick }) => tick),
+    ),
+    lastSuccessfulTime: latestOf(
+      status.lastSuccessfulTime,
+      runs.map(({ end }) => (end?.succeeded ? end.at : 0)),
+    ),
+    lastHandledTrigger: trigger.value,
+    handledTriggers: trigger.number,
+    observedGeneration: metadata.generation,
+  };
+}
+
+function beyondHistory({ spec }: ClusterCronJob, runs: readonly RunView[]): RunView[] {
+  const past = runs.filter(({ active, deleting }) => !active && !deleting).toReversed();
+  return [
+    ...past.filter(({ end }) => end?.succeeded).slice(spec.successfulJobsHistoryLimit),
+    ...past.filter(({ end }) => !end?.succeeded).slice(spec.failedJobsHistoryLimit),
+  ];
+}
+
+function stall({ metadata, status }: ClusterCronJob, message: string, now: number, decision: CronDecision): void {
+  const before = status?.conditions?.find(({ type }) => type === "Stalled");
+  const cause = { reason: "InvalidSchedule", message };
+  const lastTransitionTime = before?.lastTransitionTime ?? formatTime(now);
+  decision.status.conditions = [
+    { type: "Stalled", status: "True", ...cause, lastTransitionTime, observedGeneration: metadata.generation },
+  ];
+  if (before?.message !== message) decision.events.push({ type: "Warning", ...cause });
+}
+
+function dueTrigger(cronJob: ClusterCronJob, decision: CronDecision): Occasion | undefined {
+  const { status } = decision;
+  const value = cronJob.metadata.annotations?.[TRIGGER_ANNOTATION];
+  if (!value || value === status.lastHandledTrigger) return undefined;
+  const number = (status.handledTriggers ?? 0) + 1;
+  const [active] = status.active ?? [];
+  if (!active || cronJob.spec.concurrencyPolicy !== "Forbid") return { trigger: { value, number } };
+
+  status.lastHandledTrigger = value;
+  status.handledTriggers = number;
+  const message = `The trigger was dropped: ${active.name} is still active, and concurrencyPolicy is Forbid.`;
+  decision.events.push({ type: "Warning", reason: "TriggerDropped", message });
+  return undefined;
+}
+
+function dueTick(
+  cronJob: ClusterCronJob,
+  schedule: Schedule,
+  now: number,
+  decision: CronDecision,
+): Occasion | undefined {
+  const { metadata, spec } = cronJob;
+  const since = parseTime(decision.status.lastScheduleTime ?? metadata.creationTimestamp);
+  decision.wakeAt = schedule.next(Math.max(now, since));
+  decision.status.nextScheduleTime = decision.wakeAt === undefined ? undefined : formatTime(decision.wakeAt);
+
+  const tick = now > since ? schedule.latest(since, now) : undefined;
+  if (tick === undefined) return undefined;
+  // Having deleted the old run, a tick must start its own, however long the old tasks took to stop.
+  const isOwed = (parseTime(cronJob.status?.replacingFor) ?? 0) > since;
+  if (isOwed) decision.status.replacingFor = cronJob.status?.replacingFor;
+  if (isOwed || now < timeoutEnd(tick, spec.startingDeadlineSeconds ?? Infinity)) return { tick };
+  const message = `The tick at ${formatTime(tick)} could not start within startingDeadlineSeconds.`;
+  decision.events.push({ type: "Warning", reason: "TickMissed", message });
+  return undefined;
+}
+
+/** What to do next about a ClusterCronJob, given all the runs that it owns. It does no I/O and reads no clock. */
+export function decideCron(cronJob: ClusterCronJob, owned: readonly RunView[], now: number): CronDecision {
+  const { metadata, spec } = cronJob;
+  const runs = owned.toSorted((a, b) => a.createdAt - b.createdAt || a.name.localeCompare(b.name));
+  const isOver = ({ end, deleting }: RunView): boolean => end !== undefined || deleting;
+  const decision: CronDecision = {
+    status: recordRuns(cronJob, runs),
+    events: [],
+    replace: [],
+    expire: beyondHistory(cronJob, runs),
+    release: runs.filter((run) => run.finalizerIndex >= 0 && isOver(run)),
+  };
+  if (metadata.deletionTimestamp) return decision;
+
+  const schedule = parseSchedule(spec.schedule, spec.timeZone, parseTime(metadata.creationTimestamp));
+  if (typeof schedule === "string") stall(cronJob, schedule, now, decision);
+  const tick = typeof schedule === "string" || spec.suspend ? undefined : dueTick(cronJob, schedule, now, decision);
+  const trigger = dueTrigger(cronJob, decision);
+  // Under Replace a second run would only delete the first, so one serves both.
+  const due = trigger && spec.concurrencyPolicy === "Replace" ? { ...tick, ...trigger } : (trigger ?? tick);
+  if (!due) return decision;
+
+  const active = runs.filter((run) => run.active);
+  if (active.length === 0 || spec.concurrencyPolicy === "Allow") decision.start = due;
+  else if (spec.concurrencyPolicy === "Replace") {
+    decision.replace = active.filter(({ deleting }) => !deleting);
+    decision.status.replacingFor = due.tick === undefined ? undefined : formatTime(due.tick);
+  }
+  return decision;
+}

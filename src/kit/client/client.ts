@@ -1,0 +1,202 @@
+import type { Readable } from "node:stream";
+import { hasCode, isNotFound, UserError } from "../core/errors.js";
+import { apiVersionOf, type Kind, type KubeObject, type ObjectRef, type Stored } from "../core/kind.js";
+import type { ApiRequest, Transport, TransportHooks } from "./transport.js";
+
+// A page of real nodes or pods is parsed whole, so its size sets peak memory.
+const PAGE_SIZE = 250;
+const LIST_RESTARTS = 3;
+
+const PATCH_TYPES = {
+  merge: "application/merge-patch+json",
+  strategic: "application/strategic-merge-patch+json",
+  json: "application/json-patch+json",
+};
+
+/** Without a namespace, every namespace is selected. */
+export interface Selection {
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+}
+
+export interface Page<T extends KubeObject> {
+  items: Stored<T>[];
+  metadata: { resourceVersion: string; continue?: string };
+}
+
+export interface DeleteOptions {
+  uid?: string;
+  /** With `uid`: an object that has changed since this version is kept. */
+  resourceVersion?: string;
+  propagationPolicy?: "Background" | "Foreground" | "Orphan";
+  gracePeriodSeconds?: number;
+}
+
+export function collectionPath(kind: Kind, namespace?: string): string {
+  const scope = kind.namespaced && namespace ? `/namespaces/${segment(namespace)}` : "";
+  return `/${kind.group ? "apis" : "api"}/${apiVersionOf(kind)}${scope}/${kind.plural}`;
+}
+
+/** An empty name, or one of dots, would address the collection or its parent instead of an object. */
+function segment(name: string): string {
+  if (/^\.{0,2}$/.test(name)) throw new UserError(`"${name}" is not a valid name. Give the object's name.`);
+  return encodeURIComponent(name);
+}
+
+/**
+ * Reads and writes objects of any kind. A namespaced object that names no namespace is in the context's own.
+ * Calls reject with ApiError when the server refuses, and with ConnectionError when it does not answer.
+ */
+export class Client {
+  readonly server: string;
+  readonly #transport: Transport;
+
+  constructor(
+    transport: Transport,
+    readonly context: string,
+    readonly namespace: string,
+  ) {
+    this.#transport = transport;
+    this.server = transport.server;
+  }
+
+  async get<T extends KubeObject>(kind: Kind<T, KubeObject>, ref: ObjectRef): Promise<Stored<T>> {
+    return this.request({ method: "GET", path: this.#path(kind, ref) });
+  }
+
+  async find<T extends KubeObject>(kind: Kind<T, KubeObject>, ref: ObjectRef): Promise<Stored<T> | undefined> {
+    return this.get(kind, ref).catch(ignoreNotFound);
+  }
+
+  async list<T extends KubeObject>(kind: Kind<T, KubeObject>, selection: Selection = {}): Promise<Stored<T>[]> {
+    for (let restarts = 0; ; restarts++) {
+      try {
+        const items: Stored<T>[] = [];
+        for await (const page of this.pages(kind, selection)) items.push(...page.items);
+        return items;
+      } catch (error) {
+        if (!hasCode(error, 410) || restarts === LIST_RESTARTS) throw error;
+      }
+    }
+  }
+
+  /** One consistent list, a page at a time. Fails with code 410 if the server forgets the list before its end. */
+  async *pages<T extends KubeObject>(
+    kind: Kind<T, KubeObject>,
+    { namespace, labelSelector, fieldSelector }: Selection = {},
+    signal?: AbortSignal,
+  ): AsyncGenerator<Page<T>> {
+    const path = collectionPath(kind, namespace);
+    let token: string | undefined;
+    do {
+      const query = { labelSelector, fieldSelector, limit: PAGE_SIZE, continue: token };
+      const page: Page<T> = await this.request({ method: "GET", path, query, signal });
+      // Lists of built-in kinds leave the type off their items.
+      yield { metadata: page.metadata, items: (page.items ?? []).map((item) => typed(kind, item)) };
+      token = page.metadata.continue;
+    } while (token);
+  }
+
+  /** An unknown field is refused, not dropped. */
+  async create<T extends KubeObject, Input extends KubeObject>(
+    kind: Kind<T, Input>,
+    object: NoInfer<Input>,
+    { dryRun }: { dryRun?: boolean } = {},
+  ): Promise<Stored<T>> {
+    return this.request({
+      method: "POST",
+      path: collectionPath(kind, object.metadata?.namespace || this.namespace),
+      query: { fieldValidation: "Strict", dryRun: dryRun ? "All" : undefined },
+      body: typed(kind, object),
+    });
+  }
+
+  /** Posts to a subresource of an object, such as a pod's eviction. */
+  async post(kind: Kind, ref: ObjectRef, subresource: string, body: unknown): Promise<void> {
+    await this.request({ method: "POST", path: this.#path(kind, ref, subresource), body });
+  }
+
+  /** Fails with a Conflict if the object carries a resourceVersion that is no longer the latest. */
+  async replace<T extends KubeObject, Input extends KubeObject>(
+    kind: Kind<T, Input>,
+    object: NoInfer<T | Input>,
+    { subresource }: { subresource?: string } = {},
+  ): Promise<Stored<T>> {
+    const path = this.#path(kind, object.metadata, subresource);
+    return this.request({ method: "PUT", path, body: typed(kind, object) });
+  }
+
+  async patch<T extends KubeObject>(
+    kind: Kind<T, KubeObject>,
+    ref: ObjectRef,
+    patch: unknown,
+    { type = "merge", subresource }: { type?: keyof typeof PATCH_TYPES; subresource?: string } = {},
+  ): Promise<Stored<T>> {
+    const path = this.#path(kind, ref, subresource);
+    return this.request({ method: "PATCH", path, body: patch, contentType: PATCH_TYPES[type] });
+  }
+
+  /** Server-side apply that takes over the fields it sets from any other manager. */
+  async apply<T extends KubeObject, Input extends KubeObject>(
+    kind: Kind<T, Input>,
+    object: NoInfer<Input>,
+    { fieldManager }: { fieldManager: string },
+  ): Promise<Stored<T>> {
+    return this.request({
+      method: "PATCH",
+      path: this.#path(kind, object.metadata),
+      query: { fieldManager, force: true, fieldValidation: "Strict" },
+      body: typed(kind, object),
+      contentType: "application/apply-patch+yaml",
+    });
+  }
+
+  /** Succeeds if the object is already gone. With `uid`, another object of that name counts as gone and is kept. */
+  async delete(kind: Kind, ref: ObjectRef, options: DeleteOptions = {}): Promise<void> {
+    const { uid, resourceVersion, propagationPolicy = "Background", gracePeriodSeconds } = options;
+    const body = { propagationPolicy, gracePeriodSeconds, preconditions: uid ? { uid, resourceVersion } : undefined };
+    try {
+      await this.request({ method: "DELETE", path: this.#path(kind, ref), body });
+    } catch (error) {
+      if (!(uid && hasCode(error, 409))) ignoreNotFound(error);
+    }
+  }
+
+  request<R>(request: ApiRequest): Promise<R> {
+    return this.#transport.request(request);
+  }
+
+  /** For watches and logs, which do not count against the bound on concurrent requests. */
+  stream(request: Pick<ApiRequest, "path" | "query" | "signal">): Promise<Readable> {
+    return this.#transport.stream({ ...request, method: "GET" });
+  }
+
+  /** A client for the same cluster and user whose requests queue apart from this one's. It closes with this one. */
+  fork(hooks: TransportHooks): Client {
+    return new Client(this.#transport.fork(hooks), this.context, this.namespace);
+  }
+
+  /** Resolves once the requests made so far, other than streams, have been answered or have failed. */
+  settled(): Promise<void> {
+    return this.#transport.settled();
+  }
+
+  /** Ends every connection. Requests that are under way, queued or made later fail. */
+  close(): void {
+    this.#transport.close();
+  }
+
+  #path(kind: Kind, { name = "", namespace }: Partial<ObjectRef> = {}, subresource?: string): string {
+    const path = `${collectionPath(kind, namespace || this.namespace)}/${segment(name)}`;
+    return subresource ? `${path}/${subresource}` : path;
+  }
+}
+
+function typed<T extends KubeObject>(kind: Kind, object: T): T {
+  return { apiVersion: apiVersionOf(kind), kind: kind.kind, ...object };
+}
+
+function ignoreNotFound(error: unknown): undefined {
+  if (!isNotFound(error)) throw error;
+}

@@ -1,0 +1,62 @@
+import { Deployment, Namespace } from "../core/builtins.js";
+import type { KubeObject } from "../core/kind.js";
+import { serialize } from "../core/serialize.js";
+import type { Operator } from "../runtime/operator.js";
+import { installObjects, serviceAccountOf } from "./objects.js";
+
+/**
+ * An operator's objects as two Helm templates: `api`, the CRDs and their guards, which `helm uninstall` keeps, and
+ * `controller`, the rest. The release's namespace replaces `<name>-system` wherever that appears.
+ */
+export function chartTemplates(operator: Operator): { api: string; controller: string } {
+  const { namespace } = serviceAccountOf(operator);
+  const api = installObjects(operator, { crdsOnly: true }).map(({ object }) => object);
+  const isApi = ({ kind, metadata }: KubeObject) =>
+    api.some((object) => object.kind === kind && object.metadata.name === metadata?.name);
+  const rest = installObjects(operator)
+    .filter(({ kind, object }) => kind !== Namespace && !isApi(object))
+    .map(({ kind, object, feature }) => {
+      const document = `---\n${templateOf([kind === Deployment ? withValues(object) : object], namespace)}`;
+      return feature ? `{{- if .Values.${feature.name}.enabled }}\n${document}{{- end }}\n` : document;
+    });
+  return { api: templateOf(api.map(kept), namespace), controller: rest.join("") };
+}
+
+function kept(object: KubeObject): KubeObject {
+  return {
+    ...object,
+    metadata: {
+      ...object.metadata,
+      annotations: { ...object.metadata?.annotations, "helm.sh/resource-policy": "keep" },
+    },
+  };
+}
+
+// Marks that pass through YAML as plain strings, for `templateOf` to turn into actions.
+const always = (pipeline: string) => `HELM_ALWAYS ${pipeline}`;
+const ifSet = (pipeline: string) => `HELM_IF_SET ${pipeline}`;
+
+function withValues(deployment: Deployment) {
+  const { spec } = deployment;
+  const pod = spec?.template.spec;
+  const containers = pod?.containers.map((container) => ({
+    ...container,
+    image: always('printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString)'),
+    imagePullPolicy: always(".Values.image.pullPolicy"),
+    args: always(`concat (list ${container.args?.map((arg) => JSON.stringify(arg)).join(" ")}) .Values.extraArgs`),
+    resources: ifSet(".Values.resources"),
+  }));
+  const optional = ["nodeSelector", "tolerations", "priorityClassName", "imagePullSecrets"];
+  const placement = Object.fromEntries(optional.map((field) => [field, ifSet(`.Values.${field}`)]));
+  const template = { ...spec?.template, spec: { ...pod, ...placement, containers } };
+  return { ...deployment, spec: { ...spec, replicas: always(".Values.replicas"), template } };
+}
+
+function templateOf(objects: KubeObject[], namespace: string): string {
+  return serialize(objects, "yaml")
+    .replaceAll("{{", '{{ "{{" }}')
+    .replaceAll(`: ${namespace}\n`, ": {{ quote .Release.Namespace }}\n")
+    .replaceAll(namespace, "{{ .Release.Namespace }}")
+    .replace(/HELM_ALWAYS (.*)/g, "{{ $1 | toJson }}")
+    .replace(/^( *)(\w+): HELM_IF_SET (.*)/gm, "$1{{- with $3 }}\n$1$2: {{ toJson . }}\n$1{{- end }}");
+}

@@ -1,0 +1,137 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Client } from "../client/client.js";
+import { CustomResourceDefinition, Deployment, Namespace } from "../core/builtins.js";
+import { isNotFound, UserError } from "../core/errors.js";
+import { keyOf } from "../core/kind.js";
+import type { Operator } from "../runtime/operator.js";
+import { type InstallObject, type InstallOptions, installObjects, serviceAccountOf } from "./objects.js";
+import { CONTAINER_NAME } from "./workload.js";
+
+const TIMEOUT_SECONDS = 120;
+
+export interface UninstallOptions {
+  crdsOnly?: boolean;
+  /** Passed to the operator's `beforeUninstall`. */
+  force?: boolean;
+}
+
+interface Reporting {
+  progress?: (message: string) => void;
+}
+
+/**
+ * Installs or upgrades an operator, and resolves once its kinds are served. Safe to repeat.
+ * The objects of a feature that is left out are removed.
+ * Without `image`, an installed Deployment keeps its own, which is then returned as `keptImage`.
+ */
+export async function install(client: Client, operator: Operator, options: InstallOptions & Reporting = {}) {
+  const installed = options.crdsOnly ? undefined : await findOwnDeployment(client, operator);
+  const containers = installed?.spec?.template.spec?.containers;
+  const keptImage = options.image ? undefined : containers?.find(({ name }) => name === CONTAINER_NAME)?.image;
+  for (const entry of installObjects(operator, { ...options, image: options.image ?? keptImage })) {
+    const apply = () => client.apply(entry.kind, entry.object, { fieldManager: operator.name });
+    if ((await apply()).metadata.deletionTimestamp) {
+      options.progress?.(`${nameOf(entry)} is still being deleted; waiting`);
+      await waitUntilGone(client, entry);
+      await apply();
+    }
+    if (entry.kind === CustomResourceDefinition) await waitUntilEstablished(client, entry);
+    const { isInForce } = entry;
+    if (isInForce) await waitUntil(entry, "in force", () => isInForce(client));
+    options.progress?.(`${nameOf(entry)} applied`);
+  }
+  for (const entry of installObjects(operator, { crdsOnly: options.crdsOnly }).reverse()) {
+    if (entry.feature && options.without?.includes(entry.feature.name)) await remove(client, entry, options);
+  }
+  return { keptImage };
+}
+
+/** Removes an operator and, with its CRDs, every object of its kinds. Safe to repeat, also after a failure. */
+export async function uninstall(client: Client, operator: Operator, options: UninstallOptions & Reporting = {}) {
+  if ((await findOwnDeployment(client, operator)) && options.crdsOnly) {
+    throw new UserError("The controller's Deployment is installed and needs the CRDs.\nLeave out --crds-only.");
+  }
+  const entries = installObjects(operator, options).reverse();
+  const crds = entries.filter(({ kind }) => kind === CustomResourceDefinition);
+  const found = await Promise.all(crds.map(({ kind, object }) => client.find(kind, object.metadata)));
+  const unlessKindIsGone = (error: unknown) => {
+    if (!(isNotFound(error) && found.includes(undefined))) throw error;
+  };
+
+  await operator.beforeUninstall?.(client, { force: options.force ?? false }).catch(unlessKindIsGone);
+  for (const entry of entries) if (entry.kind === Deployment) await remove(client, entry, options);
+  await operator.afterUninstall?.(client).catch(unlessKindIsGone);
+  for (const entry of entries) if (entry.kind !== Deployment) await remove(client, entry, options);
+}
+
+async function remove(client: Client, entry: InstallObject, { progress }: Reporting): Promise<void> {
+  const { kind, object } = entry;
+  if (!(await client.find(kind, object.metadata))) return;
+  // In the foreground, a Deployment stays until its pods have ended.
+  await client.delete(kind, object.metadata, { propagationPolicy: kind === Deployment ? "Foreground" : "Background" });
+  if (kind !== Namespace) await waitUntilGone(client, entry);
+  progress?.(`${nameOf(entry)} deleted`);
+}
+
+function listDeployments(client: Client, { name }: Operator) {
+  return client.list(Deployment, {
+    fieldSelector: `metadata.name=${name}`,
+    labelSelector: `app.kubernetes.io/name=${name}`,
+  });
+}
+
+/** The namespace of the controller's Deployment, or the default one if there is none or the user may not look. */
+export async function installedNamespace(client: Client, operator: Operator): Promise<string> {
+  const [deployment] = await listDeployments(client, operator).catch(() => []);
+  return deployment?.metadata.namespace ?? serviceAccountOf(operator).namespace;
+}
+
+/** Throws if the controller was installed in another way, since its copy and ours would share roles but not a Lease. */
+async function findOwnDeployment(client: Client, operator: Operator): Promise<Deployment | undefined> {
+  const { namespace } = serviceAccountOf(operator);
+  const deployments = await listDeployments(client, operator);
+  for (const { metadata } of deployments) {
+    const release = metadata.annotations?.["meta.helm.sh/release-name"];
+    if (release) {
+      throw new UserError(
+        `The Helm release ${release} in the namespace ${metadata.namespace} runs the controller.\n` +
+          "Use `helm upgrade`, or run `helm uninstall` and then this command again.",
+      );
+    }
+    if (metadata.namespace !== namespace) {
+      throw new UserError(
+        `The controller is installed in the namespace ${metadata.namespace}, not ${namespace}.\n` +
+          "Upgrade it in the way it was installed, or delete its Deployment and run this command again.",
+      );
+    }
+  }
+  return deployments[0];
+}
+
+function waitUntilEstablished(client: Client, entry: InstallObject): Promise<void> {
+  return waitUntil(entry, "established", async () => {
+    const { status } = await client.get(CustomResourceDefinition, entry.object.metadata);
+    return status?.conditions?.some(({ type, status }) => type === "Established" && status === "True") ?? false;
+  });
+}
+
+function waitUntilGone(client: Client, entry: InstallObject): Promise<void> {
+  return waitUntil(entry, "gone", async () => !(await client.find(entry.kind, entry.object.metadata)));
+}
+
+async function waitUntil(entry: InstallObject, state: string, reached: () => Promise<boolean>): Promise<void> {
+  const deadline = Date.now() + TIMEOUT_SECONDS * 1000;
+  while (!(await reached())) {
+    if (Date.now() > deadline) {
+      throw new UserError(
+        `${nameOf(entry)} is not ${state} after ${TIMEOUT_SECONDS} s.\n` +
+          "See what holds it up with `kubectl describe`, then run this command again.",
+      );
+    }
+    await sleep(100);
+  }
+}
+
+function nameOf({ kind, object }: InstallObject): string {
+  return `${kind.kind} ${keyOf(object.metadata)}`;
+}

@@ -1,0 +1,32 @@
+import type { V1PolicyRule } from "@kubernetes/client-node";
+import { Event } from "../core/builtins.js";
+import type { Controller, Permission } from "../runtime/controller.js";
+
+const WATCH = ["list", "watch"];
+
+/** The rights that the controllers need and no others: one rule per resource, in a stable order. */
+export function rulesFor(controllers: Controller[]): V1PolicyRule[] {
+  const rules = new Map<string, V1PolicyRule>();
+  for (const { kind, subresource, verbs } of controllers.flatMap(permissionsOf)) {
+    const resource = subresource ? `${kind.plural}/${subresource}` : kind.plural;
+    const key = `${kind.group} ${resource}`;
+    const merged = new Set([...(rules.get(key)?.verbs ?? []), ...verbs]);
+    rules.set(key, { apiGroups: [kind.group], resources: [resource], verbs: [...merged].sort() });
+  }
+  return [...rules].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, rule]) => rule);
+}
+
+function permissionsOf({ for: primary, owns = [], watches = [], permissions = [] }: Controller): Permission[] {
+  return [
+    // Finalizers are set with a patch.
+    { kind: primary, verbs: ["get", ...WATCH, "patch"] },
+    { kind: primary, subresource: "status", verbs: ["update"] },
+    // An owner reference with blockOwnerDeletion needs this where OwnerReferencesPermissionEnforcement is on.
+    { kind: primary, subresource: "finalizers", verbs: ["update"] },
+    { kind: Event, verbs: ["create", "patch"] },
+    // There, putting an owner reference back on a child needs delete.
+    ...owns.map((kind) => ({ kind, verbs: ["get", ...WATCH, "create", "patch", "delete"] })),
+    ...watches.map(({ source }) => ({ kind: source.kind, verbs: WATCH })),
+    ...permissions,
+  ];
+}

@@ -1,0 +1,86 @@
+import type { Deployment, PodDisruptionBudget, Service } from "../core/builtins.js";
+
+type Labels = Record<string, string>;
+
+export const CONTAINER_NAME = "controller";
+
+const METRICS_PORT = 8080;
+const HEALTH_PORT = 8081;
+
+/** What a user of the chart may change. */
+export const WORKLOAD_DEFAULTS = {
+  replicas: 2,
+  imagePullPolicy: "IfNotPresent",
+  // No limit: memory grows with the cluster, and a controller that is killed for it never finishes a large run.
+  resources: { requests: { cpu: "100m", memory: "128Mi" } },
+  nodeSelector: { "kubernetes.io/os": "linux" },
+};
+
+/** Meets the restricted Pod Security level. The image's entry point must be the operator's program. */
+export function deploymentSpec(serviceAccountName: string, labels: Labels, image: string): Deployment["spec"] {
+  const { replicas, imagePullPolicy, resources, nodeSelector } = WORKLOAD_DEFAULTS;
+  const onOneNode = { topologyKey: "kubernetes.io/hostname", labelSelector: { matchLabels: labels } };
+  return {
+    replicas,
+    strategy: { type: "RollingUpdate", rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } },
+    selector: { matchLabels: labels },
+    template: {
+      metadata: { labels },
+      spec: {
+        serviceAccountName,
+        nodeSelector,
+        affinity: {
+          podAntiAffinity: {
+            preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, podAffinityTerm: onOneNode }],
+          },
+        },
+        securityContext: {
+          runAsNonRoot: true,
+          runAsUser: 65532,
+          runAsGroup: 65532,
+          seccompProfile: { type: "RuntimeDefault" },
+        },
+        containers: [
+          {
+            name: CONTAINER_NAME,
+            image,
+            imagePullPolicy,
+            args: [
+              "controller",
+              `--metrics-bind-address=:${METRICS_PORT}`,
+              `--health-probe-bind-address=:${HEALTH_PORT}`,
+            ],
+            ports: [
+              { name: "metrics", containerPort: METRICS_PORT },
+              { name: "health", containerPort: HEALTH_PORT },
+            ],
+            // Patient, since listing a large cluster keeps the one thread busy for seconds.
+            livenessProbe: { httpGet: { path: "/healthz", port: "health" }, timeoutSeconds: 5, failureThreshold: 6 },
+            readinessProbe: { httpGet: { path: "/readyz", port: "health" }, timeoutSeconds: 5, periodSeconds: 5 },
+            resources,
+            terminationMessagePolicy: "FallbackToLogsOnError",
+            securityContext: {
+              allowPrivilegeEscalation: false,
+              readOnlyRootFilesystem: true,
+              capabilities: { drop: ["ALL"] },
+            },
+          },
+        ],
+      },
+    },
+  };
+}
+
+/** Never blocks a drain for good: not with one replica, nor with pods that cannot start. */
+export function disruptionBudgetSpec(labels: Labels): PodDisruptionBudget["spec"] {
+  return { maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow", selector: { matchLabels: labels } };
+}
+
+export function metricsServiceSpec(labels: Labels): Service["spec"] {
+  // Headless: each replica is scraped on its own, since only the leader reports on objects.
+  return {
+    clusterIP: "None",
+    selector: labels,
+    ports: [{ name: "metrics", port: METRICS_PORT, targetPort: "metrics" }],
+  };
+}

@@ -1,0 +1,117 @@
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { collectDefaultMetrics } from "prom-client";
+import type { Client } from "../client/client.js";
+import type { ApiRequest } from "../client/transport.js";
+import { ConnectionError, hasCode } from "../core/errors.js";
+import type { Logger } from "../core/log.js";
+import { installedNamespace } from "../install/install.js";
+import { runControllers } from "../runtime/manager.js";
+import { Metrics } from "../runtime/metrics.js";
+import type { Operator } from "../runtime/operator.js";
+import type { BindAddress } from "./bind-address.js";
+import { Election } from "./election.js";
+import { type Routes, serve } from "./endpoints.js";
+import { requireServed } from "./served.js";
+
+// How long passes may go on after an interruption, and then how long requests that have left may take.
+const FINISH_MS = 1000;
+const DRAIN_MS = 5000;
+
+export interface RunOptions {
+  client: Client;
+  log: Logger;
+  signal: AbortSignal;
+  /** By default the Lease is where the operator is installed, else in `<name>-system`, and lasts 15 seconds. */
+  election?: false | { namespace?: string; durationSeconds?: number };
+  metricsAddress?: BindAddress | false;
+  probeAddress?: BindAddress | false;
+}
+
+/**
+ * Stands by until it holds the Lease, then runs the operator's controllers until `signal` aborts.
+ * Rejects if it cannot start, or loses the Lease. Close the client afterwards.
+ */
+export async function runOperator(operator: Operator, options: RunOptions): Promise<void> {
+  const { log, signal, metricsAddress, probeAddress } = options;
+  const metrics = new Metrics(operator.name);
+  const { registry } = metrics;
+  let ready = false;
+  const probes: Routes = {
+    "/healthz": () => ({ body: "ok\n" }),
+    "/readyz": () => (ready && !signal.aborted ? { body: "ok\n" } : { code: 503, body: "starting or stopping\n" }),
+  };
+  const closers: (() => void)[] = [];
+  try {
+    if (probeAddress) closers.push(await serve(probeAddress, probes, log));
+    if (metricsAddress) {
+      collectDefaultMetrics({ register: registry });
+      const scrape = async () => ({ contentType: registry.contentType, body: await registry.metrics() });
+      closers.push(await serve(metricsAddress, { "/metrics": scrape }, log));
+    }
+    // A controller that could not work should not take the Lease.
+    await Promise.race([requireServed(options.client, operator).catch(unlessTransient), aborted(signal)]);
+    await lead(operator, options, metrics, () => {
+      ready = true;
+    });
+  } finally {
+    for (const close of closers) close();
+  }
+}
+
+async function lead(operator: Operator, options: RunOptions, metrics: Metrics, onReady: () => void): Promise<void> {
+  const { log, signal: interrupted } = options;
+  let lastDoubtfulWrite = -Infinity;
+  function onReply({ method }: ApiRequest, code?: number): void {
+    metrics.apiRequests.inc({ method, code: code ?? "none" });
+    if (method !== "GET" && (code ?? 504) === 504) lastDoubtfulWrite = performance.now();
+  }
+  const election = await electionFor(operator, options, options.client.fork({ onReply }));
+  await election?.win(interrupted, onReady);
+
+  let stopped = false;
+  function beforeSend(): void {
+    if (stopped) throw new ConnectionError("The controller is stopping.");
+    election?.assertLeading();
+  }
+  const client = options.client.fork({ onReply, beforeSend });
+  const signal = election ? AbortSignal.any([interrupted, election.lost]) : interrupted;
+  const { name, controllers } = operator;
+  try {
+    if (interrupted.aborted) return;
+    const onStarted = (): void => {
+      // Not before, so that a leader that cannot fill its caches counts as none.
+      metrics.leader.set(1);
+      onReady();
+    };
+    await Promise.race([
+      runControllers({ name, client, log, controllers, signal, metrics, onStarted }),
+      aborted(signal).then(() => sleep(FINISH_MS, undefined, { ref: false })),
+    ]);
+    election?.lost.throwIfAborted();
+  } finally {
+    stopped = true;
+    metrics.leader.set(0);
+    // A write that is still on its way could land after the next leader has filled its caches.
+    const drained = election && !election.lost.aborted && (await drain(client));
+    await election?.resign({ release: drained === true && performance.now() - lastDoubtfulWrite > DRAIN_MS });
+  }
+}
+
+async function electionFor(operator: Operator, { election = {}, log }: RunOptions, client: Client) {
+  if (!election) return undefined;
+  const { namespace = await installedNamespace(client, operator), durationSeconds = 15 } = election;
+  return new Election(client, { lease: { name: operator.name, namespace }, durationSeconds }, log);
+}
+
+function drain(client: Client): Promise<boolean> {
+  return Promise.race([client.settled().then(() => true), sleep(DRAIN_MS, false, { ref: false })]);
+}
+
+async function aborted(signal: AbortSignal): Promise<void> {
+  if (!signal.aborted) await once(signal, "abort");
+}
+
+function unlessTransient(error: unknown): void {
+  if (!hasCode(error, 429, 500, 502, 503, 504)) throw error;
+}

@@ -1,0 +1,149 @@
+import type { Registry } from "prom-client";
+import type { ChangeHandler } from "../cache/informer.js";
+import type { Source } from "../cache/source.js";
+import type { Store } from "../cache/store.js";
+import type { Client } from "../client/client.js";
+import type { Kind, KubeObject, ObjectOf, ObjectRef, Stored } from "../core/kind.js";
+import type { Logger } from "../core/log.js";
+
+export interface Caches {
+  /** The cache of a source that is in `watches`. */
+  cache<V>(source: Source<V>): Store<V>;
+  /** The cache of a `for` or `owns` kind. It never shows an object older than its last status or finalizer write. */
+  cache<K extends Kind>(kind: K): Store<ObjectOf<K>>;
+}
+
+export interface Context extends Caches {
+  client: Client;
+  log: Logger;
+  /** Aborts when the controller is shutting down. */
+  signal: AbortSignal;
+  /** Lists a watched source anew, for a decision that must not miss what happened a moment ago. */
+  refresh<V>(source: Source<V>): Promise<void>;
+}
+
+export type StatusOf<T> = "status" extends keyof T ? NonNullable<T["status"]> : unknown;
+
+export interface EventReport {
+  type: "Normal" | "Warning";
+  reason: string;
+  message: string;
+}
+
+/** Let a failed `writeStatus` or `setFinalizer` end the pass: the next one starts when the outcome is known. */
+export interface ReconcileContext<T extends KubeObject> extends Context {
+  /**
+   * Server-side apply of a child of an `owns` kind, in the object's namespace and with the object as its owner.
+   * Sends nothing if the child is as wanted. Throws if an object of that name is not this one's child.
+   */
+  apply<Child extends KubeObject, Input extends KubeObject>(
+    kind: Kind<Child, Input>,
+    child: NoInfer<Input>,
+  ): Promise<Stored<Child>>;
+  /** The child of that name, or undefined if the API server has none. Throws as `apply` does. */
+  child<Child extends KubeObject>(
+    kind: Kind<Child, KubeObject>,
+    name: string | ObjectRef,
+  ): Promise<Stored<Child> | undefined>;
+  /**
+   * Replaces the status, unless someone else has changed the object since this pass last saw it.
+   * Resolves with false, and sends nothing, if it is already so.
+   */
+  writeStatus(status: StatusOf<T>): Promise<boolean>;
+  /** Adds or removes a finalizer on the same condition as `writeStatus`. Sends nothing if it is already so. */
+  setFinalizer(name: string, present: boolean): Promise<void>;
+  /** Records an Event on the object. Never throws or blocks; repeats are counted and bursts are limited. */
+  record(event: EventReport): void;
+}
+
+/** A result is inferred as a constant, so that "Running" does not widen to string. Its lists are then read-only. */
+type Frozen<T> = { readonly [Key in keyof T]: Frozen<T[Key]> };
+
+export interface ReconcileResult<T> {
+  /** Written only if it differs from the stored status. */
+  status?: Frozen<StatusOf<T>>;
+  /** When to reconcile again though nothing has changed, in epoch milliseconds. Each pass replaces the last one's. */
+  wakeAt?: number;
+}
+
+export interface Watch<V = unknown> {
+  source: Source<V>;
+  affected(next: V | undefined, previous: V | undefined, caches: Caches): Iterable<ObjectRef>;
+}
+
+export interface Permission {
+  kind: Kind;
+  subresource?: string;
+  verbs: string[];
+}
+
+export interface MetricsContext extends Caches {
+  registry: Registry;
+  /** Reports what the cache of a watched source holds now as new, and then each change. */
+  subscribe<V>(source: Source<V>, handler: ChangeHandler<V>): void;
+  /** The same for a `for` or `owns` kind. */
+  subscribe<K extends Kind>(kind: K, handler: ChangeHandler<ObjectOf<K>>): void;
+}
+
+// biome-ignore lint/suspicious/noConfusingVoidType: a reconcile need not return
+type Outcome<T> = ReconcileResult<T> | void;
+
+export interface ControllerDefinition<T extends KubeObject, Result = Outcome<T>> {
+  /** Kinds whose changes reconcile the object that controls them. */
+  owns?: Kind[];
+  watches?: Watch[];
+  /** Rights beyond those that `for`, `owns` and `watches` imply. */
+  permissions?: Permission[];
+  /** Other objects of the same kind to reconcile when one changes. */
+  related?(next: Stored<T> | undefined, previous: Stored<T> | undefined, caches: Caches): Iterable<ObjectRef>;
+  /** Registers the controller's own metrics. Called once, on the leader, when the caches are full. */
+  metrics?(context: MetricsContext): void;
+  /**
+   * Added before the first reconcile. On deletion `cleanUp` runs in place of `reconcile`, until it does not throw.
+   * It may also resolve with "waiting", which is no failure: it runs again when the object or a child changes, or
+   * after 30 seconds.
+   */
+  finalizer?: {
+    name: string;
+    cleanUp(object: Stored<T>, context: ReconcileContext<Stored<T>>): Promise<void> | Promise<"waiting" | undefined>;
+  };
+  /** For a controller that sets its finalizers itself: `reconcile` also gets objects that are being deleted. */
+  reconcilesDeleted?: boolean;
+  /**
+   * Never runs twice at once for one object. If it throws, the object gets an Event and is retried with back-off.
+   * The object belongs to the cache: do not change it.
+   */
+  reconcile(object: Stored<T>, context: ReconcileContext<Stored<T>>): Promise<Result>;
+  /** Called in place of `reconcile` when the object is not in the cache. The cache may lag: ask before destroying. */
+  gone?(ref: ObjectRef, context: Context): Promise<Pick<ReconcileResult<T>, "wakeAt"> | undefined>;
+}
+
+export interface Controller extends ControllerDefinition<KubeObject> {
+  for: Kind;
+  owns: Kind[];
+  watches: Watch[];
+  permissions: Permission[];
+}
+
+/** TypeScript lets a function return more fields than its type has, and a mistyped one would be dropped in silence. */
+type NoUnknownStatusFields<Result, T> = [UnknownStatusFields<Result, T>] extends [never]
+  ? unknown
+  : { unknownStatusFields: UnknownStatusFields<Result, T> };
+type UnknownStatusFields<Result, T> = Result extends { status: infer Status }
+  ? Exclude<keyof Status, keyof StatusOf<T>>
+  : never;
+
+/** Describes a controller. Nothing runs until it is part of an operator that runs. */
+export function defineController<T extends KubeObject, const Result extends Outcome<T>>(
+  definition: { for: Kind<T, KubeObject> } & ControllerDefinition<NoInfer<T>, Result> &
+    NoInfer<NoUnknownStatusFields<Result, T>>,
+): Controller {
+  const { owns = [], watches = [], permissions = [] } = definition;
+  // The manager hands a controller only objects of its own kind, so the type can be forgotten here.
+  return { ...definition, owns, watches, permissions } as unknown as Controller;
+}
+
+/** Reconciles the objects that `affected` names whenever a view in `source` appears, changes or goes. */
+export function watch<V>(source: Source<V>, affected: Watch<V>["affected"]): Watch {
+  return { source, affected };
+}

@@ -1,0 +1,58 @@
+import type { Client } from "../client/client.js";
+import { UserError } from "../core/errors.js";
+import type { Kind, KubeObject } from "../core/kind.js";
+import { isResource, type Resource } from "../schema/resource.js";
+import type { Controller } from "./controller.js";
+
+/** A part that is installed unless `--no-<name>` or the chart's `<name>.enabled` says otherwise. */
+export interface Feature {
+  /** One lower-case word. */
+  name: string;
+  description: string;
+}
+
+/** An object to install. It gets its apiVersion, kind, labels and, if its kind has one, the operator's namespace. */
+export interface Extra<T extends KubeObject = KubeObject> {
+  kind: Kind<T>;
+  name: string;
+  body: Omit<T, keyof KubeObject>;
+  /**
+   * For what guards the operator's kinds, such as an admission policy, and must be cluster-scoped. It goes wherever the
+   * CRDs go: it is applied before them, also with --crds-only, removed after them, and kept by `helm uninstall`.
+   */
+  beforeCrds?: boolean;
+  /** The object is left out with this feature. Not for one that goes before the CRDs. */
+  feature?: Feature;
+  /** For an object that takes effect some time after it is stored. `install` goes on only once this is true. */
+  isInForce?(client: Client): Promise<boolean>;
+}
+
+/** All that the kit's commands need to install, run and remove an operator. */
+export interface Operator {
+  /** Names the service account, role and Deployment, and their namespace `<name>-system`. */
+  name: string;
+  version: string;
+  resources: Resource[];
+  controllers: Controller[];
+  /** Further objects that are part of every way to install. */
+  extras?(operator: Operator): Extra[];
+  /** Runs first, while the CRDs exist and the controller may still run. Throwing stops the uninstall. */
+  beforeUninstall?(client: Client, options: { force: boolean }): Promise<void>;
+  /** Runs once the controller is gone and before the CRDs are deleted: the place to strip finalizers. */
+  afterUninstall?(client: Client): Promise<void>;
+}
+
+// Leaves room for the suffixes of the names that are made from it.
+const OPERATOR_NAME = /^[a-z]([a-z\d-]{0,53}[a-z\d])?$/;
+
+/** By default the resources are the custom kinds that the controllers are `for`, and the version is 0.1.0. */
+export function defineOperator(definition: Pick<Operator, "name" | "controllers"> & Partial<Operator>): Operator {
+  const { name, controllers, version = "0.1.0" } = definition;
+  if (!OPERATOR_NAME.test(name)) {
+    throw new UserError(
+      `"${name}" cannot name an operator. Use up to 55 lower-case letters, digits and dashes, from a letter on.`,
+    );
+  }
+  const { resources = [...new Set(controllers.map((controller) => controller.for).filter(isResource))] } = definition;
+  return { ...definition, version, resources };
+}

@@ -1,0 +1,36 @@
+import type { PodSpec } from "../api/fields/template-parts.js";
+import type { NodeView, Taint } from "./view.js";
+
+type Toleration = NonNullable<PodSpec["tolerations"]>[number];
+
+const READINESS_TAINTS = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+
+const exists = (key: string, effect: string): Toleration => ({ key, operator: "Exists", effect });
+
+/** The template's tolerations, and those that a DaemonSet's pods get. */
+export function tolerationsOf({ tolerations = [], hostNetwork }: PodSpec): Toleration[] {
+  const conditions = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"];
+  if (hostNetwork) conditions.push("network-unavailable");
+  return [
+    ...tolerations,
+    ...READINESS_TAINTS.map((key) => exists(key, "NoExecute")),
+    ...conditions.map((condition) => exists(`node.kubernetes.io/${condition}`, "NoSchedule")),
+  ];
+}
+
+function tolerates({ key, operator, value = "", effect }: Toleration, taint: Taint): boolean {
+  if ((effect && effect !== taint.effect) || (key && key !== taint.key)) return false;
+  return operator === "Exists" || value === (taint.value ?? "");
+}
+
+/** The taints that keep the pod off the node, as text, if there are any. Those that only say "not Ready" do not count. */
+export function untoleratedTaints(node: NodeView, podSpec: PodSpec): string | undefined {
+  if (node.taints.length === 0) return undefined;
+  const tolerations = tolerationsOf(podSpec);
+  const taints = node.taints
+    .filter(({ key, effect }) => effect !== "PreferNoSchedule" && !READINESS_TAINTS.includes(key))
+    .filter((taint) => !tolerations.some((toleration) => tolerates(toleration, taint)))
+    .map(({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`)
+    .join(", ");
+  return taints || undefined;
+}

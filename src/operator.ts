@@ -1,0 +1,15 @@
+import manifest from "../package.json" with { type: "json" };
+import { cronController } from "./cron/controller.js";
+import { extras } from "./install/extras.js";
+import { refuseWhileActive, removeRuns } from "./install/uninstall.js";
+import { defineOperator } from "./kit/index.js";
+import { clusterJobController } from "./run/controller/controller.js";
+
+export const operator = defineOperator({
+  name: "clusterjob",
+  version: manifest.version,
+  controllers: [clusterJobController(), cronController],
+  extras,
+  beforeUninstall: refuseWhileActive,
+  afterUninstall: removeRuns,
+});

@@ -1,0 +1,76 @@
+import { Histogram } from "prom-client";
+import { ClusterJob } from "../../api/cluster-job.js";
+import type { MetricsContext } from "../../kit/index.js";
+import { keyOf, type ObjectRef } from "../../kit/index.js";
+import { type Sample, scrapedGauge } from "../../metrics/scraped-gauge.js";
+import { childName } from "../task/child-identity.js";
+import type { Child } from "../task/child-view.js";
+import { ProgressClock } from "./progress-clock.js";
+import { jobSource, podSource } from "./sources.js";
+import { statusBytesWritten } from "./status-writer.js";
+
+const PHASES = ["Preparing", "Running", "Completed", "Failed"];
+const NODE_STATES = ["Waiting", "Running", "Succeeded", "Failed", "Skipped"];
+
+const EXPIRED_FAILURE_MS = 10 * 60_000;
+
+export function registerMetrics({ registry, cache, subscribe }: MetricsContext): void {
+  registry.registerMetric(statusBytesWritten);
+  const clock = new ProgressClock();
+  subscribe(ClusterJob, (next, previous) => clock.observe(next, previous));
+
+  const gauge = (name: string, help: string, label: string, samplesOf: (run: ClusterJob) => Sample[]): void =>
+    scrapedGauge(registry, { name, help, label }, () => [...cache(ClusterJob).values()].flatMap(samplesOf));
+
+  gauge("clusterjob_runs", "ClusterJobs by phase.", "phase", ({ metadata, status }) =>
+    PHASES.map((phase) => [metadata.namespace, phase, Number(phase === (status?.phase ?? "Preparing"))]),
+  );
+  gauge("clusterjob_nodes", "The selected nodes of all ClusterJobs, by state.", "state", ({ metadata, status }) => {
+    const counts: Record<string, number> = status?.nodeCounts ?? {};
+    return NODE_STATES.map((state) => [metadata.namespace, state, counts[state.toLowerCase()] ?? 0]);
+  });
+  // A short TTL would delete a failed run before any scrape has seen it.
+  const expired = new Set<ObjectRef>();
+  subscribe(ClusterJob, (next, previous) => {
+    if (next || previous?.status?.phase !== "Failed" || previous.spec.ttlSecondsAfterFinished === undefined) return;
+    const ref = { namespace: previous.metadata.namespace, name: previous.metadata.name };
+    expired.add(ref);
+    setTimeout(() => expired.delete(ref), EXPIRED_FAILURE_MS).unref();
+  });
+  scrapedGauge(
+    registry,
+    { name: "clusterjob_run_failed", help: "1 for each ClusterJob that has failed.", label: "name" },
+    () => {
+      const failed = [...cache(ClusterJob).values()].flatMap((run) =>
+        run.status?.phase === "Failed" ? run.metadata : [],
+      );
+      const distinct = new Map([...failed, ...expired].map((ref) => [keyOf(ref), ref]));
+      return [...distinct.values()].map(({ namespace, name }) => [namespace, name, 1]);
+    },
+  );
+  gauge(
+    "clusterjob_run_last_progress_timestamp_seconds",
+    "When a node last started or ended, for each active ClusterJob that is not waiting on purpose.",
+    "name",
+    (run) => {
+      const at = clock.lastProgressOf(run);
+      return at === undefined ? [] : [[run.metadata.namespace, run.metadata.name, at / 1000]];
+    },
+  );
+
+  const duration = new Histogram({
+    name: "clusterjob_node_duration_seconds",
+    help: "From the creation of a node's Job, or of its pod under the Pod executor, to its end.",
+    labelNames: ["state"],
+    buckets: [2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 14_400],
+    registers: [registry],
+  });
+  function timeChild(next: Child | undefined, previous: Child | undefined): void {
+    // A Job's pod has another name, and is part of its Job's time.
+    if (!next?.finished || previous?.finished !== false || !next.genuine || next.name !== childName(next)) return;
+    const { succeeded } = (next.kind === "Job" ? next.outcome : next.end) ?? {};
+    duration.observe({ state: succeeded ? "Succeeded" : "Failed" }, Math.max(0, next.seenAt - next.createdAt) / 1000);
+  }
+  subscribe(jobSource, timeChild);
+  subscribe(podSource, timeChild);
+}

@@ -1,0 +1,61 @@
+import pLimit from "p-limit";
+import type { Client } from "../../kit/index.js";
+import { hasCode, messageOf, Pod } from "../../kit/index.js";
+import { type NodePod, viewNodePod } from "../../nodes/drain-rules.js";
+import type { DrainProgress } from "../maintenance/drain.js";
+import { explainRefusal } from "./node-writer.js";
+
+const CONCURRENT_EVICTIONS = 8;
+
+function isRefusedForGood(error: unknown): boolean {
+  const message = messageOf(error);
+  if (hasCode(error, 500)) return message.includes("more than one PodDisruptionBudget");
+  // A pod whose namespace is being deleted is about to go by itself.
+  return hasCode(error, 400, 403, 422) && !message.includes("being terminated");
+}
+
+/** Evicts pods for one run, and remembers what is left on each node. */
+export class NodeDrainer {
+  readonly drains = new Map<string, DrainProgress>();
+  readonly #limit = pLimit(CONCURRENT_EVICTIONS);
+
+  constructor(private readonly client: Client) {}
+
+  /** Evicts these pods, then looks at the node again. */
+  async drain(node: string, evict: readonly NodePod[]): Promise<void> {
+    const refused = new Map<string, { message: string; permanent: boolean }>();
+    const evictOne = (pod: NodePod): Promise<unknown> =>
+      this.#evict(pod).catch((error) =>
+        refused.set(pod.uid, { message: explainRefusal(error), permanent: isRefusedForGood(error) }),
+      );
+    await Promise.all(evict.map((pod) => this.#limit(evictOne, pod)));
+
+    const listedAt = Date.now();
+    const before = this.drains.get(node)?.tenants;
+    const pods = await this.client.list(Pod, { fieldSelector: `spec.nodeName=${node}` }).catch(messageOf);
+    if (typeof pods === "string")
+      return void this.drains.set(node, { tenants: before, refused, listedAt, error: pods });
+    // As with kubectl, a pod that arrives in spite of the cordon is left alone.
+    const tenants = pods.map(viewNodePod).filter(({ uid }) => before?.some((pod) => pod.uid === uid) ?? true);
+    for (const { uid, deleting } of tenants) {
+      // Without this, a pod that outlives an accepted eviction would be evicted in a tight loop.
+      if (!deleting && !refused.has(uid) && evict.some((pod) => pod.uid === uid))
+        refused.set(uid, { message: "not gone yet", permanent: false });
+    }
+    this.drains.set(node, { tenants, refused, listedAt });
+  }
+
+  async #evict({ namespace, name, uid }: NodePod): Promise<void> {
+    const body = {
+      apiVersion: "policy/v1",
+      kind: "Eviction",
+      metadata: { namespace, name },
+      deleteOptions: { preconditions: { uid } },
+    };
+    try {
+      await this.client.post(Pod, { namespace, name }, "eviction", body);
+    } catch (error) {
+      if (!hasCode(error, 404, 409)) throw error;
+    }
+  }
+}

@@ -1,0 +1,124 @@
+import type { ClusterJob } from "../../api/cluster-job.js";
+import type { Cause, NodeGroup, Result } from "../../api/cluster-job-status.js";
+import { resolveAmount } from "../../api/fields/amount.js";
+import { podSpecOf } from "../../api/fields/template-parts.js";
+import { hashOf } from "../../api/hash.js";
+import { labelOf } from "../../nodes/labels.js";
+import { selectorOf } from "../../nodes/selection.js";
+import { untoleratedTaints } from "../../nodes/taints.js";
+import { isReady, type NodeView } from "../../nodes/view.js";
+import { type Results, skipped, WAITING } from "../status/results.js";
+import { largestSize, MAX_OBJECT_BYTES } from "../status/size.js";
+
+interface Plan {
+  groups: NodeGroup[];
+  /** Every selected node: Waiting if it is in a group, and Skipped if not. */
+  results: Results;
+  /** Why the plan cannot run. It then has no groups. */
+  failure?: Cause;
+}
+
+type Strategy = ClusterJob["spec"]["strategy"];
+
+/** A group before it has its full name. `own` marks a suffix of ours, which a label value must give way to. */
+interface Draft {
+  suffix: string;
+  own: boolean;
+  nodes: NodeView[];
+}
+
+const NOT_FOUND = skipped("NodeNotFound", "No node has this name.");
+
+const compare = (a: string, b: string): number => (a < b ? -1 : Number(a > b));
+
+function sortBy(nodes: NodeView[], keyOf: (node: NodeView) => string): NodeView[] {
+  const keyed = nodes.map((node) => ({ node, key: keyOf(node) }));
+  return keyed.sort((a, b) => compare(a.key, b.key)).map(({ node }) => node);
+}
+
+function inBatches(nodes: NodeView[], size: number): Draft[] {
+  return Array.from({ length: nodes.length && Math.ceil(nodes.length / size) }, (_, index) => ({
+    suffix: String(index),
+    own: true,
+    nodes: nodes.slice(index * size, (index + 1) * size),
+  }));
+}
+
+function byLabel(nodes: NodeView[], { groupLabel, firstValues = [] }: NonNullable<Strategy["perNodeGroup"]>): Draft[] {
+  const drafts = new Map<string, Draft>();
+  const unlabelled: Draft = { suffix: "null-group", own: true, nodes: [] };
+  for (const node of nodes) {
+    const value = labelOf(node.labels, groupLabel);
+    if (value !== undefined && !drafts.has(value)) drafts.set(value, { suffix: value, own: false, nodes: [] });
+    (value === undefined ? unlabelled : drafts.get(value))?.nodes.push(node);
+  }
+  const values = new Set([...firstValues, ...[...drafts.keys()].sort()]);
+  return [...[...values].flatMap((value) => drafts.get(value) ?? []), unlabelled];
+}
+
+function divide(nodes: NodeView[], planned: number, { metadata, spec: { strategy } }: ClusterJob): Draft[] {
+  if (strategy.type === "perNodeGroup" && strategy.perNodeGroup) return byLabel(nodes, strategy.perNodeGroup);
+  if (strategy.type !== "batch" || !strategy.batch) return [{ suffix: "all", own: true, nodes }];
+  // The run's UID seeds the shuffle, so that planning stays pure.
+  const ordered = strategy.batch.order === "random" ? sortBy(nodes, ({ name }) => hashOf(metadata.uid, name)) : nodes;
+  return inBatches(ordered, resolveAmount(strategy.batch.size, planned));
+}
+
+function pickCanaries(planned: NodeView[], run: ClusterJob): NodeView[] {
+  const inOrder = divide(planned, planned.length, run).flatMap(({ nodes }) => nodes);
+  const ready = inOrder.filter((node) => !node.terminating && isReady(node));
+  // With no node Ready there is still a canary: the others must not run untried.
+  return (ready.length > 0 ? ready : inOrder).slice(0, run.spec.strategy.canaryNodes);
+}
+
+function groupsOf(planned: NodeView[], run: ClusterJob): NodeGroup[] {
+  const canaries = new Set(run.spec.strategy.canaryNodes ? pickCanaries(planned, run) : []);
+  const rest = divide(
+    planned.filter((node) => !canaries.has(node)),
+    planned.length,
+    run,
+  );
+  const drafts = [{ suffix: "canary", own: true, nodes: [...canaries] }, ...rest];
+  return nameGroups(
+    drafts.filter(({ nodes }) => nodes.length > 0),
+    run.metadata.name,
+  );
+}
+
+function nameGroups(drafts: Draft[], runName: string): NodeGroup[] {
+  const ours = new Set(drafts.filter(({ own }) => own).map(({ suffix }) => suffix));
+  const taken = new Set(drafts.map(({ suffix }) => suffix));
+  return drafts.map(({ suffix, own, nodes }) => {
+    let unique = suffix;
+    if (!own && ours.has(suffix)) for (let copy = 2; taken.has(unique); copy++) unique = `${suffix}-${copy}`;
+    return { name: `${runName}-${unique}`, nodes: nodes.map(({ name }) => name) };
+  });
+}
+
+function firstResultOf(node: NodeView, { spec }: ClusterJob): Result {
+  const taints = untoleratedTaints(node, podSpecOf(spec));
+  return taints ? skipped("UntoleratedTaint", taints) : WAITING;
+}
+
+export function makePlan(run: ClusterJob, nodes: Iterable<NodeView>): Plan {
+  const all = [...nodes];
+  const selected = sortBy(all.filter(selectorOf(run.spec)), ({ name }) => name);
+  const results = new Map(selected.map((node) => [node.name, firstResultOf(node, run)]));
+  const existing = new Set(all.map(({ name }) => name));
+  for (const name of run.spec.nodeNames ?? []) if (!existing.has(name)) results.set(name, NOT_FOUND);
+
+  const groups = groupsOf(
+    selected.filter(({ name }) => results.get(name)?.state === "Waiting"),
+    run,
+  );
+  const bytes = largestSize(run, groups, results.keys());
+  if (bytes > MAX_OBJECT_BYTES) {
+    const message =
+      `With ${results.size} nodes in ${groups.length} groups the ClusterJob could grow to ${bytes} bytes, ` +
+      `and the limit is ${MAX_OBJECT_BYTES}. Select fewer nodes, or use larger groups or a shorter name.`;
+    return { groups: [], results: new Map(), failure: { reason: "PlanTooLarge", message } };
+  }
+  if (groups.length > 0) return { groups, results };
+  const message = results.size > 0 ? "Every selected node was skipped." : "No node matches the selection.";
+  return { groups, results, failure: { reason: "NoMatchingNodes", message } };
+}

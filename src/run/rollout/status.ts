@@ -1,0 +1,95 @@
+import type { Cause, ClusterJobStatus, NodeCounts } from "../../api/cluster-job-status.js";
+import { formatTime } from "../../time/instants.js";
+import { conditionsFor } from "../status/conditions.js";
+import { listNames } from "../status/messages.js";
+import { countNodes, isFinal, nodesIn, writeResults } from "../status/results.js";
+import { roomForMessages } from "../status/size.js";
+import { currentGroupHasBegun, hasEnded, type Rollout } from "./rollout.js";
+
+type Headline = Pick<ClusterJobStatus, "phase" | "reason" | "message">;
+
+const sentences = (...parts: (string | undefined)[]): string | undefined =>
+  parts.filter(Boolean).join(" ") || undefined;
+
+function describeFailures({ results }: Rollout, { failed, total }: NodeCounts): string | undefined {
+  return failed > 0 ? `${failed} of ${total} nodes failed: ${listNames(nodesIn(results.all(), "Failed"))}.` : undefined;
+}
+
+function describeObstacles({ spec, results }: Rollout): string | undefined {
+  const held = nodesIn(results.all(), "Running").flatMap((node) => {
+    const { reason, message } = results.get(node) ?? {};
+    // A step of maintenance has a message only while something holds it up.
+    return reason && (message || !spec.maintenance) ? `${node} (${reason})` : [];
+  });
+  return held.length > 0 ? `Held up: ${listNames(held)}.` : undefined;
+}
+
+function finalHeadline(rollout: Rollout, counts: NodeCounts): Headline {
+  const { total, succeeded, skipped } = counts;
+  const failures = describeFailures(rollout, counts);
+  const allSkipped: Cause = { reason: "NoMatchingNodes", message: "Every selected node was skipped." };
+  const stop = total > 0 && skipped === total ? allSkipped : rollout.progress.stop;
+  if (stop) return { phase: "Failed", reason: stop.reason, message: sentences(stop.message, failures) };
+  if (failures) return { phase: "Failed", reason: "NodesFailed", message: failures };
+  const message = `${succeeded} of ${total} nodes succeeded.`;
+  if (skipped === 0) return { phase: "Completed", reason: "AllNodesSucceeded", message };
+  const skips = `Skipped: ${listNames(nodesIn(rollout.results.all(), "Skipped"))}.`;
+  return { phase: "Completed", reason: "CompletedWithSkips", message: sentences(message, skips) };
+}
+
+function activeHeadline(rollout: Rollout, counts: NodeCounts): Headline {
+  const { progress, wait } = rollout;
+  const cause = progress.stop ?? wait;
+  return {
+    phase: progress.everStarted ? "Running" : "Preparing",
+    reason: cause?.reason,
+    message: sentences(
+      cause?.message,
+      progress.stop && (wait?.message ?? "Running nodes are finishing."),
+      describeFailures(rollout, counts),
+      describeObstacles(rollout),
+    ),
+  };
+}
+
+function countGroups(rollout: Rollout, ended: boolean): ClusterJobStatus {
+  const { groups, results, progress } = rollout;
+  const hasFailure = (node: string): boolean => results.get(node)?.state === "Failed";
+  const failed = groups.slice(0, progress.endedGroups).filter(({ nodes }) => nodes.some(hasFailure)).length;
+  // After a retry, groups that are still ahead may have nothing left to run.
+  const doneBefore = groups
+    .slice(progress.begunGroups)
+    .filter(({ nodes }) => nodes.every((node) => isFinal(results.get(node)))).length;
+  const stoppedMidway = ended && currentGroupHasBegun(rollout);
+  const currentIndex = Math.max(0, progress.begunGroups - 1);
+  return {
+    currentGroup: groups[currentIndex]?.name,
+    currentIndex,
+    completedGroups: progress.endedGroups - failed + doneBefore,
+    failedGroups: failed + Number(stoppedMidway),
+    waitGroups: groups.length - progress.begunGroups - doneBefore,
+  };
+}
+
+export function buildStatus(rollout: Rollout): ClusterJobStatus {
+  const { snapshot, groups, startedAt } = rollout;
+  const results = rollout.results.all();
+  const { run, now } = snapshot;
+  const ended = hasEnded(rollout);
+  const nodeCounts = countNodes(results);
+  const headline = ended ? finalHeadline(rollout, nodeCounts) : activeHeadline(rollout, nodeCounts);
+  return {
+    ...headline,
+    ...countGroups(rollout, ended),
+    nodeGroups: groups.length > 0 ? [...groups] : undefined,
+    nodeCounts,
+    nodesDone: `${nodeCounts.total - nodeCounts.waiting - nodeCounts.running}/${nodeCounts.total}`,
+    results: writeResults(results, roomForMessages(run, groups, results.keys())),
+    conditions: conditionsFor(headline, run, now),
+    attempt: rollout.attempt,
+    observedGeneration: run.metadata.generation,
+    startTime: startedAt === undefined ? undefined : formatTime(startedAt),
+    completionTime: ended ? formatTime(now) : undefined,
+    progress: rollout.progress,
+  };
+}

@@ -1,0 +1,84 @@
+import type { Cause } from "../../api/cluster-job-status.js";
+import { resolveAmount } from "../../api/fields/amount.js";
+import { faultInAffinity } from "../../nodes/selection.js";
+import { timeoutEnd } from "../../time/instants.js";
+import { faultInWindows } from "../../time/windows.js";
+import { ResultDraft } from "../status/result-draft.js";
+import { hasNodeIn, nodesOf, type Rollout } from "./rollout.js";
+
+type Stop = (rollout: Rollout) => Cause | undefined;
+
+/** The moment, past or to come, from which running tasks are ended rather than left to finish. */
+export function abortOf({ spec, startedAt }: Rollout): { at: number; cause: Cause } | undefined {
+  if (spec.cancel) return { at: -Infinity, cause: { reason: "Cancelled", message: "The run was cancelled." } };
+  if (spec.activeDeadlineSeconds === undefined || startedAt === undefined) return undefined;
+  const message = `The run's activeDeadlineSeconds (${spec.activeDeadlineSeconds}) passed.`;
+  return { at: timeoutEnd(startedAt, spec.activeDeadlineSeconds), cause: { reason: "DeadlineExceeded", message } };
+}
+
+/** Nothing is left to stop. The controller may learn that only after a deadline or a cancel. */
+function hasSucceeded(rollout: Rollout): boolean {
+  const { groups, progress } = rollout;
+  return groups.length > 0 && !progress.soakStartTime && !hasNodeIn(rollout, "Waiting", "Running", "Failed");
+}
+
+/** Without maxParallel, a group that has begun starts all its nodes, whatever fails meanwhile. */
+function isCommittedToGroup(rollout: Rollout): boolean {
+  const { spec, groups, progress } = rollout;
+  return (
+    spec.strategy.maxParallel === undefined && nodesOf(groups[progress.begunGroups - 1], "Waiting", rollout).length > 0
+  );
+}
+
+const aborted: Stop = (rollout) => {
+  const abort = abortOf(rollout);
+  return abort && rollout.snapshot.now >= abort.at && !hasSucceeded(rollout) ? abort.cause : undefined;
+};
+
+const invalidSpec: Stop = (rollout) => {
+  const message = faultInWindows(rollout.spec.windows) ?? faultInAffinity(rollout.spec);
+  return message && !hasSucceeded(rollout) ? { reason: "InvalidSpec", message } : undefined;
+};
+
+const canaryFailed: Stop = (rollout) => {
+  const [canary] = rollout.groups;
+  if (!canary || !rollout.spec.strategy.canaryNodes) return undefined;
+  if (nodesOf(canary, "Skipped", rollout).length === canary.nodes.length) {
+    return {
+      reason: "CanaryFailed",
+      message:
+        "Every canary node was skipped, so the task is untried. A retry cannot change that: create a new ClusterJob.",
+    };
+  }
+  if (nodesOf(canary, "Failed", rollout).length === 0 || isCommittedToGroup(rollout)) return undefined;
+  return { reason: "CanaryFailed", message: "A canary node failed." };
+};
+
+const failureLimit: Stop = (rollout) => {
+  const { spec, groups, results } = rollout;
+  if (spec.failureStrategy !== "exit") return undefined;
+  const planned = groups.reduce((sum, { nodes }) => sum + nodes.length, 0);
+  const tolerated = resolveAmount(spec.maxFailures ?? 0, planned, Math.floor);
+  if (results.count("Failed") <= tolerated || isCommittedToGroup(rollout)) return undefined;
+  const when = tolerated === 0 ? "at its first failure" : `when failures exceeded maxFailures (${tolerated})`;
+  return { reason: "FailureLimitReached", message: `The run stopped ${when}.` };
+};
+
+const STOPS: Stop[] = [aborted, invalidSpec, canaryFailed, failureLimit];
+
+/** Whether the run would stop if the nodes that are about to fail had failed. */
+export function isAboutToStop(rollout: Rollout): boolean {
+  if (rollout.failing.length === 0) return false;
+  const results = new ResultDraft(rollout.results.all());
+  for (const node of rollout.failing) results.set(node, { state: "Failed" });
+  return firstStop({ ...rollout, results }) !== undefined;
+}
+
+/** Why no further node may start in this attempt. */
+export function firstStop(rollout: Rollout): Cause | undefined {
+  for (const stop of STOPS) {
+    const cause = stop(rollout);
+    if (cause) return cause;
+  }
+  return undefined;
+}

@@ -1,0 +1,28 @@
+import type { ClusterJob } from "../../api/cluster-job.js";
+import type { ClusterJobStatus } from "../../api/cluster-job-status.js";
+import { conditionFor } from "../../kit/index.js";
+
+type Condition = NonNullable<ClusterJobStatus["conditions"]>[number];
+
+const FINAL_CONDITIONS = new Map([
+  ["Completed", ["Complete"]],
+  ["Failed", ["Failed", "Stalled"]],
+]);
+
+export function isFinalPhase(status: ClusterJobStatus | undefined): boolean {
+  return FINAL_CONDITIONS.has(status?.phase ?? "");
+}
+
+/** False again from the moment that a retry is asked for. */
+export function attemptHasEnded({ spec, status }: ClusterJob): boolean {
+  return isFinalPhase(status) && (status?.attempt ?? 1) >= spec.attempt;
+}
+
+export function conditionsFor(headline: ClusterJobStatus, run: ClusterJob, now: number): Condition[] {
+  const { phase = "Preparing", reason = phase, message = "" } = headline;
+  const condition = (type: string, status: "True" | "False"): Condition =>
+    conditionFor(run, { type, status, reason, message }, now);
+  const final = FINAL_CONDITIONS.get(phase);
+  if (!final) return [condition("Reconciling", "True")];
+  return [...final.map((type) => condition(type, "True")), condition("Reconciling", "False")];
+}

@@ -1,0 +1,38 @@
+import type { Result } from "../../api/cluster-job-status.js";
+import { countStates, type Results, type StateCounts } from "./results.js";
+
+const countsOf = new WeakMap<Results, StateCounts>();
+
+/** Results with one decision's changes laid over them. A copy would cost every decision a visit to every node. */
+export class ResultDraft {
+  readonly #changes = new Map<string, Result>();
+  readonly #counts: StateCounts;
+
+  constructor(private readonly base: Results) {
+    const counts = countsOf.get(base) ?? countStates(base);
+    countsOf.set(base, counts);
+    this.#counts = { ...counts };
+  }
+
+  get(node: string): Result | undefined {
+    return this.#changes.get(node) ?? this.base.get(node);
+  }
+
+  set(node: string, result: Result): void {
+    const previous = this.get(node);
+    if (previous) this.#counts[previous.state]--;
+    this.#counts[result.state]++;
+    this.#changes.set(node, result);
+  }
+
+  count(state: Result["state"]): number {
+    return this.#counts[state];
+  }
+
+  /** A copy, which later changes leave alone. */
+  all(): Results {
+    const results = new Map(this.base);
+    for (const [node, result] of this.#changes) results.set(node, result);
+    return results;
+  }
+}

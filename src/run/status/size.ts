@@ -1,0 +1,43 @@
+import type { ClusterJob } from "../../api/cluster-job.js";
+import type { NodeGroup } from "../../api/cluster-job-status.js";
+
+/** etcd refuses objects over 1.5 MiB, and a full one can be neither edited nor deleted. */
+export const MAX_OBJECT_BYTES = 1_400_000;
+
+const MAX_MESSAGE_BYTES = 256_000;
+
+// Conditions, counters, the run's message, and the record of who manages each field of status.
+const FIXED_STATUS_BYTES = 24_000;
+
+// An entry of `results` without names or message. There is one for each pair of reason and exit code.
+const ENTRY_BYTES = 90;
+const MAX_BARE_ENTRIES = 1024;
+
+// An entry of `progress.turns` without its name.
+const TURN_BYTES = 48;
+
+/** How many nodes may be held at their turn at once. */
+export const MOST_TURNS = 1000;
+
+/** The size of a value as the API server stores it. Its JSON encoder spends six bytes on each of these characters. */
+export function storedBytes(value: unknown): number {
+  const json = JSON.stringify(value);
+  return Buffer.byteLength(json) + 5 * (json.match(/[<>&\u2028\u2029]/g)?.length ?? 0);
+}
+
+/** The most that a run with this plan can grow to, messages aside. */
+export function largestSize(run: ClusterJob, groups: readonly NodeGroup[], selected: Iterable<string>): number {
+  const names = [...selected];
+  // managedFields repeats the keys of the spec and the metadata, but not the items of a list.
+  const { nodeNames = [], ...spec } = run.spec;
+  const own = 2 * storedBytes([spec, run.metadata]) + storedBytes(nodeNames);
+  const results = storedBytes(names) + ENTRY_BYTES * Math.min(names.length, MAX_BARE_ENTRIES);
+  const turnsOf = ({ nodes }: NodeGroup): number =>
+    nodes.slice(0, MOST_TURNS).reduce((sum, node) => sum + node.length + TURN_BYTES, 0);
+  const turns = groups.reduce((most, group) => Math.max(most, turnsOf(group)), 0);
+  return own + FIXED_STATUS_BYTES + storedBytes(groups) + results + turns;
+}
+
+export function roomForMessages(run: ClusterJob, groups: readonly NodeGroup[], selected: Iterable<string>): number {
+  return Math.min(MAX_MESSAGE_BYTES, MAX_OBJECT_BYTES - largestSize(run, groups, selected));
+}

@@ -1,0 +1,103 @@
+import type { Cause } from "../../api/cluster-job-status.js";
+import { CHILD_ANNOTATIONS, RESULT_FINALIZER } from "../../api/names.js";
+import type { Job, Pod, Stored } from "../../kit/index.js";
+import { parseTime } from "../../time/instants.js";
+import { type ChildIdentity, childName } from "./child-identity.js";
+import { type PodProgress, readPodProgress } from "./pod-progress.js";
+
+interface ChildView extends ChildIdentity {
+  namespace: string;
+  name: string;
+  uid: string;
+  nodeUid: string;
+  /** False for a copy: it has our marks, and not the name or the owner that they call for. */
+  genuine: boolean;
+  /** The run should own it, and nothing does. */
+  orphaned: boolean;
+  /** Our finalizer is on it. */
+  hasResultFinalizer: boolean;
+  /** It will run nothing more. */
+  finished: boolean;
+  ttlSeconds?: number;
+  createdAt: number;
+  /** When this version of it reached the controller. */
+  seenAt: number;
+  /** Once it is being deleted, the end of its grace period. */
+  deleteBy?: number;
+}
+
+export interface JobView extends ChildView {
+  kind: "Job";
+  /** From its Complete or Failed condition: nothing else about a Job is final. */
+  outcome?: Cause & { succeeded: boolean };
+  /** How many pods the Job controller knows of, and how many of them have ended. */
+  knownPods: number;
+  endedPods: number;
+}
+
+export interface PodView extends ChildView, PodProgress {
+  kind: "Pod";
+}
+
+/** What decisions need of a run's Job or pod. */
+export type Child = JobView | PodView;
+
+function viewChild({ metadata }: Stored<Job | Pod>, seenAt: number): Omit<ChildView, "finished"> {
+  const recorded = (key: keyof typeof CHILD_ANNOTATIONS): string =>
+    metadata.annotations?.[CHILD_ANNOTATIONS[key]] ?? "";
+  const identity = {
+    run: recorded("run"),
+    runUid: recorded("runUid"),
+    node: recorded("node"),
+    attempt: Number(recorded("attempt")),
+    try: Number(recorded("try")),
+  };
+  const name = childName(identity);
+  const owner = metadata.ownerReferences?.find(({ controller }) => controller);
+  // The label outlasts the owner reference when a Job is deleted without its pods.
+  const job = owner?.kind === "Job" ? owner.name : metadata.labels?.["batch.kubernetes.io/job-name"];
+  return {
+    ...identity,
+    namespace: metadata.namespace ?? "",
+    name: metadata.name,
+    uid: metadata.uid,
+    nodeUid: recorded("nodeUid"),
+    genuine:
+      metadata.name === name ? !owner || owner.uid === identity.runUid : job === name && metadata.name.startsWith(name),
+    orphaned: metadata.name === name && !owner,
+    hasResultFinalizer: metadata.finalizers?.includes(RESULT_FINALIZER) ?? false,
+    ttlSeconds: recorded("ttlSeconds") ? Number(recorded("ttlSeconds")) : undefined,
+    createdAt: parseTime(metadata.creationTimestamp),
+    seenAt,
+    deleteBy: parseTime(metadata.deletionTimestamp),
+  };
+}
+
+export function viewJob(job: Stored<Job>, seenAt: number): JobView {
+  const { conditions, active = 0, terminating = 0, succeeded = 0, failed = 0, ...status } = job.status ?? {};
+  const final = conditions?.find(({ type, status }) => status === "True" && (type === "Complete" || type === "Failed"));
+  const uncounted = Object.values(status.uncountedTerminatedPods ?? {}).flat().length;
+  const endedPods = succeeded + failed + uncounted;
+  return {
+    kind: "Job",
+    ...viewChild(job, seenAt),
+    finished: final !== undefined,
+    outcome: final && {
+      succeeded: final.type === "Complete",
+      reason: final.reason ?? "",
+      message: final.message ?? "",
+    },
+    knownPods: active + terminating + endedPods,
+    endedPods,
+  };
+}
+
+export function viewPod(pod: Stored<Pod>, seenAt: number, previous?: Child): PodView {
+  const progress = readPodProgress(pod);
+  // A kubelet that restarts and rejects a running pod wipes every sign that it ran.
+  if (progress.end?.rejected && previous?.kind === "Pod" && (previous.ran || previous.startedAt !== undefined)) {
+    Object.assign(progress, { ran: previous.ran, startedAt: previous.startedAt });
+    progress.end.rejected = false;
+  }
+  return { kind: "Pod", ...viewChild(pod, seenAt), ...progress, finished: progress.end !== undefined };
+}

@@ -1,0 +1,154 @@
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { devNull } from "node:os";
+import { Readable } from "node:stream";
+import { text } from "node:stream/consumers";
+import { beforeAll, describe, expect, it } from "vitest";
+import { documentsOf } from "../../src/cli/input/yaml-documents.js";
+import { findKubernetesPrograms } from "../../src/sandbox/programs/kubernetes.js";
+import { clusterjob, programPath } from "../support/cli.js";
+
+const POD = `apiVersion: v1
+kind: Pod
+metadata: {name: probe}
+spec:
+  containers:
+    - name: task
+      image: busybox:1.36
+      args:
+        - |
+          echo grüß
+          echo 😀
+`;
+const DRY_RUN = ["run", "--dry-run", "-o", "json"];
+const IMAGE = ["--image", "busybox:1.36"];
+
+async function manifestOf(args, input = "") {
+  const { code, stdout, stderr } = await clusterjob([...DRY_RUN, ...args], { input });
+  expect(code, stderr).toBe(0);
+  return JSON.parse(stdout);
+}
+const podOf = ({ spec }) => spec.jobTemplate.spec.template.spec;
+
+describe("files, compared with kubectl", () => {
+  let kubectlReads;
+  beforeAll(async () => {
+    const { kubectl } = await findKubernetesPrograms({ kubelet: false, progress() {} });
+    const args = ["annotate", "--local", "-f", "-", "read=yes", "-o", "json"];
+    kubectlReads = (input) => JSON.parse(execFileSync(kubectl, args, { input, env: { KUBECONFIG: devNull } }));
+  });
+
+  it("reads scalars, keys and merges alike", () => {
+    const words = `0755 0o17 089 -012 0x1F 0X1f 0b101 -0b11 1_000 _1 +5 1e3 1E+3 1. .5 1.10 1.2.3 0x 1e e1 . 1e999 1:30 22:00
+      y Y n N yes No ON off yEs tRUE True ~ null NULL nUll 2024-01-02 2024-01-02T03:04:05Z "yes" '0755' = 10% 1Gi`;
+    const values = [
+      ...words.split(/\s+/),
+      ...["", "!!str 5", '!!int "5"', "!!binary aGk=", "{on: 1, 010: 2, 1.5: 3}", '"\\u00e9\\x41\\n"'],
+      ...["&a {p: 1, q: 1}", "&b {p: 2, r: 2}", "{<<: *a, p: 3}", "{p: 3, <<: *a}", "{<<: [*a, *b]}"],
+      ...[">\n    a\n    b\n", "|+\n    a\n", "|-\n    a"],
+    ];
+    const fields = values.map((value, index) => `  v${index}: ${value}\n`).join("");
+    const file = `apiVersion: example.com/v1\nkind: Table\nmetadata: {name: t}\nspec:\n${fields}`;
+    expect(documentsOf(file)[0].spec).toEqual(kubectlReads(file).spec);
+  });
+
+  const utf16 = () => Buffer.from(`\ufeff${POD.replaceAll("\n", "\r\n")}`, "utf16le");
+  const json = JSON.stringify(documentsOf(POD)[0], null, "\t");
+  it.concurrent.for(
+    Object.entries({
+      "CRLF and a UTF-8 mark": `\ufeff${POD.replaceAll("\n", "\r\n")}`,
+      "UTF-16 LE": utf16(),
+      "UTF-16 BE": utf16().swap16(),
+      "empty documents": `---\n# nothing\n---\n${POD}---\n`,
+      "JSON with tabs and a mark": `\ufeff${json}`,
+      "a List": `{"apiVersion": "v1", "kind": "List", "items": [${json}]}`,
+    }),
+  )("reads $0 alike", async ([, input], { expect }) => {
+    expect(podOf(await manifestOf(["-f", "-"], input))).toEqual(kubectlReads(input).spec);
+  });
+});
+
+describe.concurrent("flags", () => {
+  it("make a manifest, with every word after -- as the command", async ({ expect }) => {
+    const flags = "--batch 10% --canary 1 --max-parallel 2 --max-failures 0 --task-timeout 1m30s --nodes a,b".split(
+      " ",
+    );
+    const selector = ["-l", "a=b,c notin (d, e),!f"];
+    const manifest = await manifestOf([...IMAGE, ...flags, ...selector, "--", "/bin/echo", "-n", "--", "--help"]);
+    expect(manifest.metadata.name).toMatch(/^echo-\w{5}$/);
+    expect(podOf(manifest).containers[0].command).toEqual(["/bin/echo", "-n", "--", "--help"]);
+    expect(manifest.spec).toMatchObject({
+      executor: "Pod",
+      strategy: { type: "batch", batch: { size: "10%" }, canaryNodes: 1, maxParallel: 2 },
+      failureStrategy: "exit",
+      maxFailures: 0,
+      nodeNames: ["a", "b"],
+      nodeLabelSelector: {
+        matchLabels: { a: "b" },
+        matchExpressions: [
+          { key: "c", operator: "NotIn", values: ["d", "e"] },
+          { key: "f", operator: "DoesNotExist" },
+        ],
+      },
+      jobTemplate: { spec: { backoffLimit: 0, activeDeadlineSeconds: 90 } },
+    });
+  });
+
+  it("ask for a drain that stops at a failure, and keep the file's settings for it", async ({ expect }) => {
+    const manifest = await manifestOf([...IMAGE, "--drain", "--batch", "1"]);
+    expect(manifest.spec).toMatchObject({ failureStrategy: "exit", maintenance: { drain: {} } });
+    manifest.spec.maintenance = { drain: { force: true }, awaitReboot: {} };
+    expect((await manifestOf(["-f", "-", "--drain"], JSON.stringify(manifest))).spec).toEqual(manifest.spec);
+  });
+
+  it("override the file", async ({ expect }) => {
+    const manifest = await manifestOf(["other", "-f", "-", "--image", "alpine", "--env", "A=b=c", "--", "id"], POD);
+    expect(manifest.metadata.name).toBe("other");
+    expect(podOf(manifest).containers).toEqual([
+      { name: "task", image: "alpine", command: ["id"], env: [{ name: "A", value: "b=c" }] },
+    ]);
+  });
+});
+
+describe.concurrent("bad input", () => {
+  it.for([
+    ["--image and a command", []],
+    ['--batch cannot be "0"', [...IMAGE, "--batch", "0"]],
+    ["cannot be used with", [...IMAGE, "--batch", "1", "--by", "zone"]],
+    ["Add --max-parallel or --batch", [...IMAGE, "--drain", "--by", "zone"]],
+    ["with units", [...IMAGE, "--task-timeout", "300"]],
+    ['--selector cannot be ""', [...IMAGE, "-l", ""]],
+    ["--host needs a command", [...IMAGE, "--host"]],
+    ["Put the command after --", [...IMAGE, "df", "/"]],
+    ["unknown field spec.containers[0].imagee", ["-f", "-"], POD.replace("image", "imagee")],
+    ["spec.containers[0].name must be a string, not false", ["-f", "-"], POD.replace("task", "no")],
+    ["Pod probe, Secret key", ["-f", "-"], `${POD}---\nkind: Secret\nmetadata: {name: key}`],
+    ['line 12: "apiVersion" is set twice', ["-f", "-"], POD + POD],
+    ['namespace is "a", but -n is "b"', ["-f", "-", "-n", "b"], POD.replace("probe", "probe, namespace: a")],
+    ["sets nodeName", ["-f", "-"], `${POD}  nodeName: a`],
+  ])("is refused: %s", async ([cause, args, input], { expect }) => {
+    const result = await clusterjob([...DRY_RUN, ...args], { input });
+    expect(result).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining(cause) });
+  });
+
+  function* endless() {
+    for (;;) yield Buffer.alloc(65_536);
+  }
+  const bomb = Array.from({ length: 30 }, (_, level) => `a${level + 1}: &a${level + 1} [*a${level}, *a${level}]\n`);
+  it.for([
+    ["over 4 MiB", endless()],
+    ["aliases expand", ["a0: &a0 []\n", ...bomb]],
+    ["aliases expand", [`a: &a ${"x".repeat(2 ** 20)}\nb: [${"*a,".repeat(90)}]`]],
+    ["nested over", ["[".repeat(2 ** 21)]],
+    ["nested over", ["- ".repeat(2 ** 20)]],
+    ["too many values", [`[${"1,".repeat(2_000_000)}]`]],
+    ["too many values", [`[${"{},".repeat(1_000_000)}]`]],
+    ["without a kind", [`a: "${"x".repeat(4_000_000)}"`]],
+  ])("is refused under a memory cap: %s", async ([cause, chunks], { expect }) => {
+    const args = ["--max-old-space-size=192", programPath(), ...DRY_RUN, "-f", "-"];
+    const child = spawn(process.execPath, args, { env: { KUBECONFIG: devNull } });
+    Readable.from(chunks).pipe(child.stdin.on("error", () => {}));
+    const [stderr, [code]] = await Promise.all([text(child.stderr), once(child, "close")]);
+    expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining(cause) });
+  });
+});

@@ -1,0 +1,73 @@
+import { describe, it } from "vitest";
+import { parse } from "yaml";
+import { clusterjob, startClusterjob } from "../support/cli.js";
+import { oneAtATime, useCluster } from "../support/cluster.js";
+
+const cluster = useCluster();
+const patience = { timeout: 60_000 };
+
+const status = (fleet, ...args) =>
+  startClusterjob(["status", ...args, "-n", fleet.namespace], { kubeconfig: cluster.sandbox.kubeconfig });
+
+async function watched(expect, nodes) {
+  const fleet = await cluster.fleet(nodes);
+  const end = fleet.hold();
+  const run = await fleet.submit({ executor: "Pod", strategy: oneAtATime });
+  const watch = status(fleet, "run", "--watch");
+  await expect.poll(() => watch.output.stderr, patience).toContain(`Running on ${fleet.full("a")}`);
+  return { fleet, end, run, watch };
+}
+
+describe.concurrent("status", () => {
+  it("follows a run to its failure, and then shows it in every form", async ({ expect }) => {
+    const { fleet, end, watch } = await watched(expect, 2);
+    const [a, b] = ["a", "b"].map(fleet.full);
+    end("a");
+    end("b", { exitCode: 3, message: "disk \x1b[2Jfull" });
+    const { code, stdout, stderr } = await watch.ended;
+    expect(code).toBe(1);
+    expect(stderr).toContain(`Failed on ${b} (TaskFailed, exit 3: disk full)`);
+    expect(stdout).toMatch(
+      new RegExp(`Succeeded on 1 node: ${a}\n.*clusterjob retry run -n ${fleet.namespace}\n$`, "s"),
+    );
+    expect(stdout + stderr).not.toContain("\x1b");
+
+    const forms = [["run"], ["run", "-o", "json"], ["run", "-o", "yaml"], ["-A"]];
+    const [detail, json, yaml, all] = await Promise.all(forms.map((args) => status(fleet, ...args).ended));
+    expect(detail).toMatchObject({ code: 0, stdout: expect.stringMatching(`run-1 +${b} +Failed +TaskFailed`) });
+    expect(JSON.parse(json.stdout).nodes).toEqual([
+      { name: a, group: "run-0", state: "Succeeded", exitCode: 0 },
+      { name: b, group: "run-1", state: "Failed", reason: "TaskFailed", exitCode: 3, message: "disk \x1b[2Jfull" },
+    ]);
+    expect(parse(yaml.stdout)).toEqual(JSON.parse(json.stdout));
+    expect(all.stdout).toMatch(new RegExp(`${fleet.namespace} +run +Failed +2/2 +1 `));
+  });
+
+  it("exits with 2 when interrupted, and leaves the run to complete", async ({ expect }) => {
+    const { fleet, end, watch } = await watched(expect, 1);
+    watch.child.kill("SIGINT");
+    expect((await watch.ended).code).toBe(2);
+    end("a");
+    expect(await status(fleet, "run", "-w").ended).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching("Completed"),
+    });
+  });
+
+  it("names what is missing", async ({ expect }) => {
+    const fleet = await cluster.fleet(0);
+    expect(await status(fleet).ended).toMatchObject({ code: 0, stdout: "", stderr: expect.stringMatching("no runs") });
+    expect(await status(fleet, "nope").ended).toMatchObject({ code: 2, stderr: expect.stringMatching('"nope"') });
+    expect(await clusterjob(["status", "-w"])).toMatchObject({ code: 2, stderr: expect.stringMatching("its name") });
+  });
+});
+
+it("says when no controller picks a run up, and when the run is deleted", async ({ expect }) => {
+  await cluster.killController();
+  const fleet = await cluster.fleet(1);
+  const run = await fleet.submit();
+  const watch = status(fleet, "run", "--watch");
+  await expect.poll(() => watch.output.stderr, patience).toContain("No controller has picked this run up");
+  await run.delete();
+  expect(await watch.ended).toMatchObject({ code: 2, stderr: expect.stringMatching("was deleted") });
+});

@@ -1,0 +1,305 @@
+import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
+import { ClusterCronJob } from "../../src/api/cluster-cron-job.js";
+import { ClusterJob } from "../../src/api/cluster-job.js";
+import { CRON_LABEL, RUN_LABEL } from "../../src/api/names.js";
+import { Event } from "../../src/kit/core/builtins.js";
+import { clusterjob, kubectl } from "../support/cli.js";
+import { latch, runManifest, startController, useCluster } from "../support/cluster.js";
+import { startFaultProxy } from "../support/fault-proxy.js";
+
+const MINUTE = 60_000;
+const HOUR = 60 * MINUTE;
+const LISTEN = ["--metrics-bind-address", "127.0.0.1:0", "--health-probe-bind-address", "0"];
+
+const cluster = useCluster({ controller: false });
+let controller;
+beforeAll(async () => {
+  controller = await startController(cluster.controllerKubeconfig, ["--no-leader-elect", ...LISTEN]);
+});
+afterAll(async () => {
+  await controller?.kill();
+  expect(controller?.output.stderr).not.toMatch(/is forbidden: User|TypeError|TimeoutOverflowWarning/);
+});
+
+const iso = (time) => new Date(time).toISOString().replace(/\.\d+Z/, "Z");
+
+function templateFor({ namespace }, spec = {}, image = "busybox:1.36") {
+  const pod = { nodeSelector: { fleet: namespace }, containers: [{ name: "task", image }] };
+  return { spec: runManifest({ executor: "Pod", ...spec }, { pod }).spec };
+}
+
+async function schedule(fleet, spec = {}, name = "cron") {
+  const { client, kubeconfig } = cluster.sandbox;
+  const { namespace } = fleet;
+  const ref = { name, namespace };
+  const defaults = { schedule: "@every 2s", clusterJobTemplate: templateFor(fleet) };
+  await client.create(ClusterCronJob, { metadata: ref, spec: { ...defaults, ...spec } });
+  const status = async () => (await client.get(ClusterCronJob, ref)).status ?? {};
+  const runs = () => client.list(ClusterJob, { namespace, labelSelector: `${CRON_LABEL}=${name}` });
+  return {
+    ref,
+    status,
+    runs,
+    runNames: async () => (await runs()).map(({ metadata }) => metadata.name),
+    cli: (...args) => clusterjob([...args, "-n", namespace], { kubeconfig }),
+    events: async () =>
+      (await client.list(Event, { namespace, fieldSelector: `involvedObject.name=${name}` })).map(
+        ({ reason }) => reason,
+      ),
+    /** Resolves once the controller has seen the edit. */
+    async edit(spec) {
+      const { metadata } = await client.patch(ClusterCronJob, ref, { spec });
+      await until(async () => (await status()).observedGeneration === metadata.generation);
+    },
+    async backdate(time) {
+      await until(async () => (await status()).observedGeneration);
+      await client.patch(ClusterCronJob, ref, { status: { lastScheduleTime: iso(time) } }, { subresource: "status" });
+    },
+  };
+}
+
+const until = (reached) => vi.waitUntil(reached, { timeout: 60_000, interval: 100 });
+
+/** The run of each task that the nodes have started. */
+const ran = (fleet) => fleet.executions().map(({ labels }) => labels[RUN_LABEL]);
+
+/** Lets two ticks of "@every 2s" go by, as the controller counts them. */
+async function twoTicks(cron) {
+  const next = async () => Date.parse((await cron.status()).nextScheduleTime);
+  const first = await until(next);
+  await until(async () => (await next()) >= first + 4000);
+}
+
+/** A suspended cron job that has missed 180 hourly ticks, the latest of them half an hour ago. */
+async function afterOutage(fleet, spec = {}) {
+  const tick = Math.floor(Date.now() / MINUTE) * MINUTE - 30 * MINUTE;
+  const cron = await schedule(fleet, { schedule: `${new Date(tick).getUTCMinutes()} * * * *`, suspend: true, ...spec });
+  await cron.backdate(tick - 180 * HOUR);
+  return { cron, tick, runName: `cron-${tick / 1000}` };
+}
+
+describe.concurrent("a ClusterCronJob", () => {
+  it("lets runs overlap under Allow", async ({ expect }) => {
+    const fleet = await cluster.fleet(1);
+    const finish = fleet.hold();
+    const cron = await schedule(fleet, { concurrencyPolicy: "Allow" });
+    await expect.poll(() => fleet.running().length).toBeGreaterThan(1);
+    await cron.edit({ suspend: true });
+    expect(new Set(ran(fleet)).size).toBe(ran(fleet).length);
+    expect((await cron.status()).active.map(({ name }) => name)).toEqual(expect.arrayContaining(ran(fleet)));
+    finish("a");
+    await expect.poll(async () => (await cron.status()).active ?? []).toEqual([]);
+  });
+
+  it("holds ticks back under Forbid, drops a trigger, and goes on with a late tick", async ({ expect }) => {
+    const fleet = await cluster.fleet(1);
+    const finish = fleet.hold();
+    const cron = await schedule(fleet, { concurrencyPolicy: "Forbid" });
+    await expect.poll(fleet.started).toEqual(["a"]);
+    const [dropped] = await Promise.all([cron.cli("trigger", "cron"), twoTicks(cron)]);
+    expect(dropped).toMatchObject({ code: 2, stdout: "", stderr: expect.stringMatching(/dropped.*Forbid/) });
+    await expect.poll(cron.events).toContain("TriggerDropped");
+    expect(fleet.started()).toEqual(["a"]);
+
+    finish("a");
+    await expect.poll(() => ran(fleet).length).toBeGreaterThan(1);
+    await cron.edit({ suspend: true });
+    const [first, second] = ran(fleet).map((name) => Number(name.replace("cron-", "")));
+    expect(second - first).toBeGreaterThanOrEqual(4);
+    expect(fleet.peak()).toBe(1);
+  });
+
+  it("starts the new run under Replace only after the old pods have ended", async ({ expect }) => {
+    const fleet = await cluster.fleet(1);
+    const stop = latch();
+    fleet.hold();
+    fleet.scriptStop(() => stop.opened);
+    const cron = await schedule(fleet, { concurrencyPolicy: "Replace", suspend: true });
+    await cron.cli("trigger", "cron");
+    await expect.poll(fleet.running).toEqual(["a"]);
+    await cron.edit({ suspend: false });
+    await expect.poll(cron.events).toContain("RunReplaced");
+    const pending = await cron.cli("trigger", "cron");
+    expect(pending).toMatchObject({ code: 0, stdout: "", stderr: expect.stringMatching(/pending.*replaces/) });
+    expect(fleet.started()).toEqual(["a"]);
+
+    stop.open({ exitCode: 143 });
+    await expect.poll(() => ran(fleet).length).toBeGreaterThan(1);
+    await cron.edit({ suspend: true });
+    expect(fleet.executions()[0].exitCode).toBe(143);
+    expect(fleet.peak()).toBe(1);
+  });
+
+  it("runs only by hand while suspended, and reports that run", async ({ expect }) => {
+    const fleet = await cluster.fleet(2);
+    const { cron } = await afterOutage(fleet);
+    const { code, stdout, stderr } = await cron.cli("trigger", "cron");
+    const name = stdout.trim();
+    expect([code, name], stderr).toEqual([0, expect.stringMatching(/^cron-m\w+$/)]);
+    const { lastSuccessfulTime } = await until(async () => {
+      const status = await cron.status();
+      return status.lastSuccessfulTime && status;
+    });
+    expect(ran(fleet)).toEqual([name, name]);
+    expect(await cron.runNames()).toEqual([name]);
+
+    const [listing, detail, json, columns] = await Promise.all([
+      cron.cli("status"),
+      cron.cli("status", "cron"),
+      cron.cli("status", "-o", "json"),
+      kubectl(cluster.sandbox, ["get", "clcj", "-n", fleet.namespace]),
+    ]);
+    expect(listing.stdout).toMatch(/^cron-m\w+ +Completed.*\n\nCRON JOB.*\ncron +\d+ \* \* \* \* .* ago +Suspended$/m);
+    expect(detail.stdout).toMatch(
+      /Schedule: +\d+ \* \* \* \* \(UTC\)\nNext: +Suspended.*\ncron-m\w+ +Completed +2\/2/s,
+    );
+    expect(JSON.parse(json.stdout)).toMatchObject([{ name, phase: "Completed" }]);
+    expect(columns.stdout).toMatch(/^NAME +SCHEDULE .*SUSPEND.*\ncron +\d+ \* \* \* \* .*true/);
+
+    const { address } = JSON.parse(controller.output.stderr.split("\n").find((line) => line.includes('"/metrics"')));
+    const series = `clusterjob_cron_last_success_timestamp_seconds{namespace="${fleet.namespace}",name="cron"}`;
+    await expect
+      .poll(async () => (await fetch(`http://127.0.0.1:${address.port}/metrics`)).text())
+      .toContain(`${series} ${Date.parse(lastSuccessfulTime) / 1000}\n`);
+  });
+
+  it("plans each run afresh, from the template as it is then", async ({ expect }) => {
+    const fleet = await cluster.fleet(1);
+    const first = latch();
+    const tasks = [];
+    fleet.script((node, pod) => {
+      tasks.push(`${node} ${pod.spec.containers[0].image}`);
+      return first.opened;
+    });
+    const cron = await schedule(fleet, { concurrencyPolicy: "Forbid" });
+    await expect.poll(() => tasks).toEqual(["a busybox:1.36"]);
+    await fleet.add({ b: {} });
+    await cron.edit({ clusterJobTemplate: templateFor(fleet, {}, "busybox:1.37") });
+    first.open();
+    await expect.poll(() => tasks.slice(1, 3).sort()).toEqual(["a busybox:1.37", "b busybox:1.37"]);
+    await cron.edit({ suspend: true });
+    expect(ran(fleet)[1]).toBe(ran(fleet)[2]);
+  });
+
+  it("keeps the newest runs of each outcome", async ({ expect }) => {
+    const fleet = await cluster.fleet(1);
+    fleet.script(() => ({ exitCode: ran(fleet).length <= 2 ? 1 : 0 }));
+    const limits = { successfulJobsHistoryLimit: 2, failedJobsHistoryLimit: 1 };
+    const cron = await schedule(fleet, { schedule: "@every 1s", concurrencyPolicy: "Forbid", ...limits });
+    await expect.poll(() => ran(fleet).length).toBeGreaterThanOrEqual(5);
+    await cron.edit({ suspend: true });
+    await expect.poll(async () => (await cron.status()).active ?? []).toEqual([]);
+    await expect.poll(cron.runNames).toEqual([ran(fleet)[1], ...ran(fleet).slice(-2)]);
+  });
+
+  it("runs only the latest of 180 missed ticks", async ({ expect }) => {
+    const fleet = await cluster.fleet(1);
+    const { cron, tick, runName } = await afterOutage(fleet, { startingDeadlineSeconds: 3600 });
+    await cron.edit({ suspend: false });
+    await expect.poll(cron.status).toHaveProperty("lastSuccessfulTime");
+    expect(ran(fleet)).toEqual([runName]);
+    const [{ metadata }, ...others] = await cron.runs();
+    expect(others).toEqual([]);
+    expect(Date.parse(metadata.annotations["cluster-batch.beer1.com/scheduled-at"])).toBe(tick);
+    expect(await cron.status()).toMatchObject({ lastScheduleTime: iso(tick), nextScheduleTime: iso(tick + HOUR) });
+    await expect.poll(cron.events).toContain("RunCreated");
+  });
+
+  it("gives up a tick that is past the starting deadline", async ({ expect }) => {
+    const fleet = await cluster.fleet(1);
+    const { cron } = await afterOutage(fleet, { startingDeadlineSeconds: 60 });
+    await cron.edit({ suspend: false });
+    await expect.poll(cron.events).toContain("TickMissed");
+    expect([await cron.runs(), ran(fleet)]).toEqual([[], []]);
+  });
+
+  it.for(["a TTL", "a history limit"])("does not repeat a tick whose run %s removed", async (cause, { expect }) => {
+    const fleet = await cluster.fleet(1);
+    const { cron, runName } = await afterOutage(
+      fleet,
+      cause === "a TTL"
+        ? { clusterJobTemplate: templateFor(fleet, { ttlSecondsAfterFinished: 0 }) }
+        : { successfulJobsHistoryLimit: 0 },
+    );
+    await cron.edit({ suspend: false });
+    await expect.poll(fleet.started).toEqual(["a"]);
+    await expect.poll(cron.runs).toEqual([]);
+    await cron.edit({ failedJobsHistoryLimit: 5 });
+    expect([await cron.runs(), ran(fleet)]).toEqual([[], [runName]]);
+  });
+
+  it("waits for a tick that is beyond the range of a timer", async ({ expect }) => {
+    const fleet = await cluster.fleet(1);
+    const now = new Date();
+    const next = new Date(Date.UTC(now.getUTCFullYear(), now.getUTCMonth() + 3, 1));
+    const cron = await schedule(fleet, { schedule: `0 0 1 ${next.getUTCMonth() + 1} *` });
+    await expect.poll(cron.status).toMatchObject({ nextScheduleTime: iso(next) });
+    expect((await cron.cli("status", "cron")).stdout).toContain(`at ${iso(next)}`);
+    expect([await cron.runs(), ran(fleet)]).toEqual([[], []]);
+  });
+
+  it("explains a bad schedule or zone, and serves the others", async ({ expect }) => {
+    const fleet = await cluster.fleet(1);
+    const minute = await schedule(fleet, { schedule: "61 * * * *" }, "minute");
+    const zone = await schedule(fleet, { schedule: "0 0 * * *", timeZone: "Mars/Olympus" }, "zone");
+    const stallOf = async (cron) =>
+      (await cron.status()).conditions?.find(({ type, status }) => type === "Stalled" && status === "True")?.message;
+    await expect.poll(() => stallOf(minute)).toContain("61");
+    await expect.poll(() => stallOf(zone)).toContain("Mars/Olympus");
+    for (const cron of [minute, zone]) await expect.poll(cron.events).toContain("InvalidSchedule");
+    expect((await zone.cli("status", "zone")).stdout).toMatch(/^Stalled: .*Mars\/Olympus/m);
+
+    await minute.edit({ schedule: "@every 2s" });
+    await expect.poll(fleet.started).toContain("a");
+    await minute.edit({ suspend: true });
+    expect(await stallOf(minute)).toBeUndefined();
+    expect(ran(fleet).filter((name) => !name.startsWith("minute-"))).toEqual([]);
+  });
+
+  it.for([{ attempt: 2 }, { cancel: true }])("refuses %o in the template", async (field, { expect }) => {
+    const spec = { schedule: "@daily", clusterJobTemplate: templateFor({ namespace: "default" }, field) };
+    const head = { apiVersion: "cluster-batch.beer1.com/v1alpha", kind: "ClusterCronJob", metadata: { name: "bad" } };
+    const input = JSON.stringify({ ...head, spec });
+    const { code, stderr } = await kubectl(cluster.sandbox, ["create", "--dry-run=server", "-f", "-"], { input });
+    expect([code, stderr]).toEqual([1, expect.stringContaining(Object.keys(field)[0])]);
+  });
+
+  it("cannot be triggered if it does not exist", async ({ expect }) => {
+    const { code, stderr } = await clusterjob(["trigger", "absent"], { kubeconfig: cluster.sandbox.kubeconfig });
+    expect([code, stderr]).toEqual([2, expect.stringContaining('no ClusterCronJob "absent"')]);
+  });
+
+  it.for([403, 404])("does not break status when reading it gives %i", async (code, { expect, onTestFinished }) => {
+    const fleet = await cluster.fleet(1);
+    await fleet.submit({ executor: "Pod" });
+    const proxy = await startFaultProxy(cluster.sandbox.kubeconfig);
+    onTestFinished(proxy.stop);
+    proxy.inject(code, ({ path }) => path.includes("/clustercronjobs"));
+    const status = (...args) => clusterjob(["status", ...args, "-n", fleet.namespace], proxy);
+    expect(await status()).toMatchObject({ code: 0, stdout: expect.stringMatching(/^run /m), stderr: "" });
+    expect(await status("absent")).toMatchObject({ code: 2, stderr: expect.stringMatching('no ClusterJob "absent"') });
+  });
+});
+
+it("a controller killed between creating a run and recording it does not fire that tick twice", async (test) => {
+  const { client } = cluster.sandbox;
+  const fleet = await cluster.fleet(1);
+  const { cron, tick, runName } = await afterOutage(fleet);
+  const proxy = await startFaultProxy(cluster.controllerKubeconfig);
+  test.onTestFinished(proxy.stop);
+  const creates = ({ method, path }) => method === "POST" && path.endsWith(`/${fleet.namespace}/clusterjobs`);
+  const records = ({ path }) => path.endsWith(`/${fleet.namespace}/clustercronjobs/cron/status`);
+  proxy.inject("silence", (request) => records(request) && proxy.requests.some(creates));
+  await controller.kill();
+  await cluster.startController(proxy.kubeconfig);
+  await client.patch(ClusterCronJob, cron.ref, { spec: { suspend: false } });
+  await expect.poll(() => fleet.executions()[0]?.endedAt).toBeDefined();
+  await cluster.killController();
+
+  await client.delete(ClusterJob, { name: runName, namespace: fleet.namespace });
+  await cluster.startController();
+  await expect.poll(cron.status).toMatchObject({ lastScheduleTime: iso(tick) });
+  await expect.poll(cron.runs).toEqual([]);
+  await cron.edit({ failedJobsHistoryLimit: 5 });
+  expect([await cron.runs(), ran(fleet)]).toEqual([[], [runName]]);
+});

@@ -1,0 +1,141 @@
+import { execFileSync } from "node:child_process";
+import { appendFileSync, chownSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, it } from "vitest";
+import { parse } from "yaml";
+import { ClusterJob } from "../../src/api/cluster-job.js";
+import { Job, Pod } from "../../src/kit/core/builtins.js";
+import { jobExecutor } from "../../src/run/task/job-executor.js";
+import { realNodesUnavailable } from "../../src/sandbox/sandbox.js";
+import { clusterjob, kubectl } from "../support/cli.js";
+import { handleOf, runManifest, useCluster } from "../support/cluster.js";
+import { describeOnRealNodes } from "../support/real-nodes.js";
+
+const EXAMPLES = join(import.meta.dirname, "../../examples");
+const NODES = ["node-1", "node-2"];
+
+const cluster = useCluster({ nodes: NODES.length, simulate: realNodesUnavailable() !== undefined });
+
+const read = (path) => readFileSync(path, "utf8");
+const onNode = (node, ...path) => join(cluster.sandbox.real.rootOf(node), ...path);
+const messagesOf = (status) => NODES.map((node) => status.nodes[node].message?.trim());
+
+async function run(manifest) {
+  const { client } = cluster.sandbox;
+  const handle = handleOf(client, (await client.create(ClusterJob, manifest)).metadata);
+  return { ...(await handle.ended()), pods: await handle.pods() };
+}
+
+/** Runs a recipe under a fresh name, with the variables and fields that a user might change. */
+function runRecipe(recipe, { env = {}, spec = {} } = {}) {
+  const manifest = parse(read(join(EXAMPLES, `${recipe}.yaml`)), { version: "1.1" });
+  for (const variable of manifest.spec.jobTemplate.spec.template.spec.containers[0].env ?? []) {
+    variable.value = env[variable.name] ?? variable.value;
+  }
+  const metadata = { generateName: `${recipe}-`, namespace: "default" };
+  return run({ metadata, spec: { ...manifest.spec, ...spec } });
+}
+
+describe.concurrent("the API server", () => {
+  const files = readdirSync(EXAMPLES).filter((file) => file.endsWith(".yaml"));
+
+  it.for(files)("accepts %s, its Job and its pod", async (file, { expect }) => {
+    const args = ["create", "--dry-run=server", "--validate=strict", "-o", "json", "-f", join(EXAMPLES, file)];
+    const { stdout, ...ending } = await kubectl(cluster.sandbox, args);
+    expect(ending).toEqual({ code: 0, stderr: "" });
+
+    const object = JSON.parse(stdout);
+    const run = { ...object, spec: (object.spec.clusterJobTemplate ?? object).spec };
+    const job = jobExecutor.manifest({ run, node: { name: "a", uid: "a" }, attempt: 1, try: 0 });
+    const pod = { metadata: job.metadata, spec: job.spec.template.spec };
+    await cluster.sandbox.client.create(Job, job, { dryRun: true });
+    await cluster.sandbox.client.create(Pod, pod, { dryRun: true });
+    expect(read(join(EXAMPLES, "README.md"))).toContain(`(${file})`);
+  });
+});
+
+describeOnRealNodes("on real nodes", () => {
+  it.concurrent("back-up-logs keeps a private archive of each node's own logs", async ({ expect }) => {
+    for (const node of NODES) {
+      writeFileSync(onNode(node, "var/log/app.log"), `log of ${node}`, { mode: 0o600 });
+      chownSync(onNode(node, "var/log/app.log"), 1000, 1000);
+    }
+    const status = await runRecipe("back-up-logs");
+    expect(status.phase, JSON.stringify(status.nodes)).toBe("Completed");
+    for (const node of NODES) {
+      const [name, ...others] = readdirSync(onNode(node, "var/backups/node-logs"));
+      const archive = onNode(node, "var/backups/node-logs", name);
+      expect(others).toEqual([]);
+      expect(status.nodes[node].message).toContain(`saved ${name}, ${statSync(archive).size} bytes`);
+      expect(statSync(archive).mode & 0o777).toBe(0o600);
+      expect(execFileSync("tar", ["-xzOf", archive, "log/app.log"], { encoding: "utf8" })).toBe(`log of ${node}`);
+      expect(execFileSync("tar", ["-tzf", archive], { encoding: "utf8" })).not.toContain("log/pods");
+    }
+  });
+
+  it.concurrent("push-config replaces a stale file by a rename, and leaves a right one alone", async ({ expect }) => {
+    const content = "log_level = info\ninterval = 30s\n";
+    const files = NODES.map((node) => onNode(node, "etc/example-agent/agent.conf"));
+    for (const node of NODES) mkdirSync(onNode(node, "etc/example-agent"));
+    writeFileSync(files[0], "stale");
+    writeFileSync(files[1], content, { mode: 0o644 });
+    const inodes = files.map((file) => statSync(file).ino);
+
+    const status = await runRecipe("push-config");
+    expect(messagesOf(status)).toEqual(["agent.conf written", "agent.conf unchanged"]);
+    expect(status.groups).toEqual([["node-1"], ["node-2"]]);
+    expect(files.map(read)).toEqual([content, content]);
+    expect(files.map((file) => statSync(file).mode & 0o777)).toEqual([0o644, 0o644]);
+    expect(files.map((file, index) => statSync(file).ino === inodes[index])).toEqual([false, true]);
+    for (const node of NODES) expect(readdirSync(onNode(node, "etc/example-agent"))).toEqual(["agent.conf"]);
+  });
+
+  it.concurrent("set-sysctl changes the nodes, now and for the next boot, and not the machine", async ({ expect }) => {
+    const setting = "/proc/sys/net/ipv4/tcp_keepalive_time";
+    const machine = read(setting);
+    const status = await runRecipe("set-sysctl");
+    expect(status.phase, JSON.stringify(status.nodes)).toBe("Completed");
+    expect(read(setting)).toBe(machine);
+    for (const node of NODES) {
+      const file = onNode(node, "etc/sysctl.d/99-net.ipv4.tcp_keepalive_time.conf");
+      expect(read(file)).toBe("net.ipv4.tcp_keepalive_time = 600\n");
+    }
+
+    const command = ["sh", "-c", `cat ${setting} > /dev/termination-log`];
+    const pod = { hostNetwork: true, containers: [{ name: "read", image: "busybox:1.36", command }] };
+    expect(messagesOf(await run(runManifest({ executor: "Pod" }, { pod })))).toEqual(["600", "600"]);
+  });
+
+  it.concurrent("set-sysctl stops at the first node on a bad value, and keeps nothing", async ({ expect }) => {
+    const status = await runRecipe("set-sysctl", { env: { KEY: "net.ipv4.tcp_fin_timeout", VALUE: "soon" } });
+    expect(status.states).toEqual({ "node-1": "Failed", "node-2": "Waiting" });
+    expect(status.nodes["node-1"].message).toContain("could not set net.ipv4.tcp_fin_timeout to soon");
+    expect(readdirSync(onNode("node-1", "etc/sysctl.d")).join()).not.toContain("tcp_fin_timeout");
+  });
+
+  it.concurrent("pre-pull-image starts the image on each node", async ({ expect }) => {
+    const status = await runRecipe("pre-pull-image");
+    expect(messagesOf(status)).toEqual(["image present", "image present"]);
+    expect(status.pods.map(({ spec }) => spec.nodeName).sort()).toEqual(NODES);
+  });
+
+  it.concurrent("audit-nodes collects every node's report, and fails the node with a finding", async ({ expect }) => {
+    appendFileSync(onNode("node-2", "etc/passwd"), "toor:x:0:0::/root:/bin/sh\n");
+    const reports = join(cluster.sandbox.directory, "reports");
+    // The nodes' disk is the machine's, however full that is.
+    const flags = ["--env", "MAX_DISK_PERCENT=100", "--output-dir", reports, "--rm", "-o", "json"];
+    const args = ["run", "-f", join(EXAMPLES, "audit-nodes.yaml"), ...flags];
+    const { code, stdout, stderr } = await clusterjob(args, { kubeconfig: cluster.sandbox.kubeconfig });
+    expect(code, stderr).toBe(1);
+    expect(JSON.parse(stdout).nodes).toMatchObject([
+      { name: "node-1", state: "Succeeded", message: "findings: none" },
+      { name: "node-2", state: "Failed", message: "findings: accounts with user ID 0: root toor" },
+    ]);
+    for (const node of NODES) {
+      const report = read(join(reports, `${node}.log`));
+      const [, os] = read(onNode(node, "etc/os-release")).match(/^PRETTY_NAME="(.*)"/m);
+      expect(report).toContain(`node: ${node}\nos: ${os}\n`);
+      expect(report).toMatch(/^disk_percent: \d+$/m);
+    }
+  });
+});

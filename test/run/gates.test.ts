@@ -1,0 +1,214 @@
+import { describe, it } from "vitest";
+import { RUN_LABEL } from "../../src/api/names.js";
+import { EXECUTORS, latch, oneAtATime, useCluster } from "../support/cluster.js";
+
+const cluster = useCluster();
+
+const MINUTE = 60_000;
+const HOUR = 60 * MINUTE;
+const clock = (time) => new Date(time).toISOString().slice(11, 16);
+const windowFrom = (time) => ({ start: clock(time), end: clock(time + 2 * HOUR) });
+const open = [windowFrom(Date.now() - HOUR)];
+const closed = [windowFrom(Date.now() + 6 * HOUR)];
+const runsOf = (fleet) => fleet.executions().map(({ labels }) => labels[RUN_LABEL]);
+
+it.concurrent("starts a run when the clock opens its window", async ({ expect }) => {
+  const fleet = await cluster.fleet(1);
+  const opensAt = Math.ceil((Date.now() + 5000) / MINUTE) * MINUTE;
+  await fleet.submit({ windows: [windowFrom(opensAt)] });
+
+  await expect.poll(fleet.started).toEqual(["a"]);
+  expect(fleet.executions()[0].startedAt).toBeGreaterThanOrEqual(opensAt);
+});
+
+describe.concurrent.each(EXECUTORS)("under the %s executor", (executor) => {
+  const fleetOf = cluster.fleetsUnder(executor);
+
+  describe.each([
+    { reason: "Suspended", shut: { suspend: true }, reopen: { suspend: false } },
+    { reason: "OutsideWindow", shut: { windows: closed }, reopen: { windows: [...closed, ...open] } },
+  ])("a run that is $reason", ({ reason, shut, reopen }) => {
+    it("makes its plan only when it may start", async ({ expect }) => {
+      const fleet = await fleetOf(1);
+      const run = await fleet.submit(shut);
+      expect(await run.waitsFor(reason)).toMatchObject({ phase: "Preparing", groups: [] });
+      expect(await run.children()).toEqual([]);
+      await fleet.add({ b: {} });
+      await run.edit(reopen);
+
+      expect((await run.ended()).phase).toBe("Completed");
+      expect(fleet.started()).toEqual(["a", "b"]);
+    });
+
+    it("lets the running node finish, and runs the rest later without repeating any", async ({ expect }) => {
+      const fleet = await fleetOf(3);
+      const finish = fleet.hold();
+      const run = await fleet.submit({ strategy: { type: "all", maxParallel: 1 }, windows: open });
+      await expect.poll(fleet.started).toEqual(["a"]);
+      await run.edit(shut);
+      await run.waitsFor(reason);
+      for (const node of "abc") finish(node);
+      const status = await run.until(({ states }) => states.a === "Succeeded");
+      expect(status).toMatchObject({ phase: "Running", reason, nodeCounts: { waiting: 2 } });
+      expect(await run.pods()).toHaveLength(1);
+      await run.edit(reopen);
+
+      expect((await run.ended()).phase).toBe("Completed");
+      expect(fleet.order()).toEqual(["a", "b", "c"]);
+    });
+
+    it("gives its lock up once it is idle, and waits for it afterwards", async ({ expect }) => {
+      const fleet = await fleetOf(3);
+      const finish = fleet.hold();
+      const on = (nodes) => ({ lockName: "disks", strategy: oneAtATime, nodeNames: nodes.map(fleet.full) });
+      const first = await fleet.submit(on(["a", "b"]), { name: "first" });
+      await expect.poll(fleet.started).toEqual(["a"]);
+      await first.edit(shut);
+      await first.waitsFor(reason);
+      const second = await fleet.submit(on(["c"]), { name: "second" });
+      await second.waitsFor("WaitingForLock");
+      finish("a");
+      await expect.poll(fleet.order).toEqual(["a", "c"]);
+      await first.edit(reopen);
+      await first.waitsFor("WaitingForLock");
+      for (const node of "bc") finish(node);
+
+      expect((await first.ended()).phase).toBe("Completed");
+      expect(fleet.order()).toEqual(["a", "c", "b"]);
+      expect(fleet.peak()).toBe(1);
+    });
+  });
+
+  it("starts no node with an unknown time zone, and runs on a retry that corrects it", async ({ expect }) => {
+    const fleet = await fleetOf(1);
+    const run = await fleet.submit({ windows: [{ ...open[0], timeZone: "Mars/Olympus" }] });
+    expect(await run.ended()).toMatchObject({
+      phase: "Failed",
+      reason: "InvalidSpec",
+      message: expect.stringContaining("Mars/Olympus"),
+    });
+    expect(await run.children()).toEqual([]);
+    await run.edit({ windows: open, attempt: 2 });
+
+    expect((await run.ended()).phase).toBe("Completed");
+    expect(fleet.started()).toEqual(["a"]);
+  });
+
+  describe("approval", () => {
+    it("for EveryGroup shows the plan first, and lets one group run for each approval", async ({ expect }) => {
+      const fleet = await fleetOf(3);
+      const run = await fleet.submit({ strategy: { ...oneAtATime, approval: "EveryGroup" } });
+      expect(await run.waitsFor("AwaitingApproval")).toMatchObject({
+        phase: "Preparing",
+        groups: [["a"], ["b"], ["c"]],
+        waitGroups: 3,
+      });
+      expect(await run.children()).toEqual([]);
+      await run.edit({ approvedGroupCount: 1 });
+      expect(await run.waitsFor("AwaitingApproval")).toMatchObject({ completedGroups: 1, waitGroups: 2 });
+      expect(fleet.started()).toEqual(["a"]);
+      await run.edit({ approvedGroupCount: 3 });
+
+      expect((await run.ended()).phase).toBe("Completed");
+      expect(fleet.order()).toEqual(["a", "b", "c"]);
+    });
+
+    it("for AfterCanary holds only the group after the canary", async ({ expect }) => {
+      const fleet = await fleetOf(3);
+      const run = await fleet.submit({ strategy: { ...oneAtATime, canaryNodes: 1, approval: "AfterCanary" } });
+      expect((await run.waitsFor("AwaitingApproval")).completedGroups).toBe(1);
+      expect(fleet.started()).toEqual(["a"]);
+      await run.edit({ approvedGroupCount: 2 });
+
+      expect((await run.ended()).phase).toBe("Completed");
+      expect(fleet.order()).toEqual(["a", "b", "c"]);
+    });
+  });
+
+  describe("a soak", () => {
+    it("delays the next group", async ({ expect }) => {
+      const fleet = await fleetOf(2);
+      await (await fleet.submit({ strategy: { ...oneAtATime, soakSeconds: 4 } })).ended();
+
+      const [first, second] = fleet.executions();
+      // Kubernetes stores times in whole seconds.
+      expect(second.startedAt).toBeGreaterThanOrEqual(first.endedAt + 3000);
+    });
+
+    it("does not follow the last group", async ({ expect }) => {
+      const fleet = await fleetOf(1);
+      const run = await fleet.submit({ strategy: { type: "all", soakSeconds: 3600 } });
+      expect((await run.ended()).phase).toBe("Completed");
+    });
+
+    async function soakCanary(harm, canaryNodes = 1, spec = {}) {
+      const fleet = await fleetOf(canaryNodes + 1);
+      const run = await fleet.submit({ strategy: { type: "all", canaryNodes, soakSeconds: 3600 }, ...spec });
+      await run.waitsFor("Soaking");
+      await harm(fleet);
+      await run.edit({ strategy: { soakSeconds: 2 } });
+      return { status: await run.ended(), started: fleet.started() };
+    }
+
+    it.for([
+      ["turns not Ready", (fleet) => fleet.setReady("a", false)],
+      ["is deleted", (fleet) => fleet.remove("a")],
+    ])("fails a canary that %s, and no further group starts", async ([, harm], { expect }) => {
+      const { status, started } = await soakCanary(harm);
+      expect(status).toMatchObject({
+        reason: "CanaryFailed",
+        nodes: { a: { state: "Failed", reason: "UnhealthyAfterRun" } },
+      });
+      expect(started).toEqual(["a"]);
+    });
+
+    it("forgives a deleted node under deletedNodePolicy Skip", async ({ expect }) => {
+      const { status, started } = await soakCanary((fleet) => fleet.remove("a"), 2, { deletedNodePolicy: "Skip" });
+      expect(status).toMatchObject({ phase: "Completed", nodes: { a: { state: "Skipped", reason: "NodeDeleted" } } });
+      expect(started).toEqual(["a", "b", "c"]);
+    });
+  });
+
+  describe("a lock", () => {
+    it("passes to the oldest run that waits, and holds up no run of another lock", async ({ expect }) => {
+      const fleet = await fleetOf(1);
+      const task = latch();
+      fleet.script((_, { metadata }) => (metadata.labels[RUN_LABEL] === "holder" ? task.opened : undefined));
+      await fleet.submit({ lockName: "disks" }, { name: "holder" });
+      await expect.poll(fleet.started).toEqual(["a"]);
+      const older = await fleet.submit({ lockName: "disks" }, { name: "older" });
+      expect((await older.waitsFor("WaitingForLock")).message).toContain("holder");
+      await (await fleet.submit({ lockName: "other" }, { name: "unrelated" })).ended();
+      // Ages differ only in whole seconds.
+      await expect.poll(Date.now).toBeGreaterThan(Date.parse((await older.find()).metadata.creationTimestamp) + 1000);
+      const newer = await fleet.submit({ lockName: "disks" }, { name: "newer" });
+      await newer.waitsFor("WaitingForLock");
+      task.open();
+
+      await newer.ended();
+      expect(runsOf(fleet)).toEqual(["holder", "unrelated", "older", "newer"]);
+    });
+
+    it("is kept by a deleted run until its pods have ended", async ({ expect }) => {
+      const fleet = await fleetOf(1);
+      const [stopping, stop] = [latch(), latch()];
+      fleet.script((_, { metadata }) => (metadata.labels[RUN_LABEL] === "first" ? latch().opened : undefined));
+      fleet.scriptStop(() => {
+        stopping.open();
+        return stop.opened;
+      });
+      const first = await fleet.submit({ lockName: "disks" }, { name: "first" });
+      await expect.poll(fleet.started).toEqual(["a"]);
+      const second = await fleet.submit({ lockName: "disks" }, { name: "second" });
+      await first.delete();
+      await stopping.opened;
+      await second.edit({ startTimeoutSeconds: 601 });
+      await second.waitsFor("WaitingForLock");
+      stop.open({ exitCode: 143 });
+
+      expect((await second.ended()).phase).toBe("Completed");
+      expect(runsOf(fleet)).toEqual(["first", "second"]);
+      expect(fleet.peak()).toBe(1);
+    });
+  });
+});
