@@ -1,5 +1,13 @@
 import { cpus, totalmem } from "node:os";
+import type { Figures } from "./harness/measure.js";
 import { targetsOf } from "./targets.js";
+
+export interface Measurement {
+  /** The scenario's name. */
+  name: string;
+  subject: string;
+  figures: Figures;
+}
 
 const COLUMNS = {
   seconds: "Seconds",
@@ -9,40 +17,43 @@ const COLUMNS = {
   statusKiB: "Status KiB",
 };
 
-const round = (value) => Number(value.toFixed(value < 10 ? 2 : value < 100 ? 1 : 0));
-const table = (head, rows) => [head, head.map(() => "---"), ...rows].map((row) => `| ${row.join(" | ")} |`).join("\n");
-const valuesOf = (runs, figure) => runs.flatMap((run) => run[figure] ?? []).sort((a, b) => a - b);
+const round = (value: number) => Number(value.toFixed(value < 10 ? 2 : value < 100 ? 1 : 0));
+const table = (head: string[], rows: (string | number)[][]) =>
+  [head, head.map(() => "---"), ...rows].map((row) => `| ${row.join(" | ")} |`).join("\n");
+const valuesOf = (runs: Figures[], figure: string) => runs.flatMap((run) => run[figure] ?? []).sort((a, b) => a - b);
 
 /** NaN if there are no values. */
-function medianOf(sorted) {
+function medianOf(sorted: number[]): number {
   const middle = (sorted.length - 1) / 2;
-  return (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2;
+  return ((sorted[Math.floor(middle)] ?? NaN) + (sorted[Math.ceil(middle)] ?? NaN)) / 2;
 }
 
-function spreadOf(sorted) {
+function spreadOf(sorted: number[]): string {
   if (sorted.length < 2) return sorted.map(round).join("");
-  return `${round(medianOf(sorted))} (${round(sorted[0])}–${round(sorted.at(-1))})`;
+  return `${round(medianOf(sorted))} (${round(Math.min(...sorted))}–${round(Math.max(...sorted))})`;
 }
 
-export function describe(figures) {
+export function describe(figures: Figures): string {
   return Object.entries(figures)
     .flatMap(([name, value]) => (value === undefined ? [] : `${name}=${round(value)}`))
     .join(" ");
 }
 
 /** Markdown: medians with their range, then the targets. */
-export function report(measurements, scale) {
-  const groups = new Map();
+export function report(measurements: Measurement[], scale: number): string {
+  const groups = new Map<string, Figures[]>();
   for (const { name, subject, figures } of measurements) {
     const key = `${name} ${subject}`;
     groups.set(key, [...(groups.get(key) ?? []), figures]);
   }
   const rows = [...groups].map(([key, runs]) => {
-    const cell = (figure) => spreadOf(valuesOf(runs, figure));
-    const others = Object.keys(runs[0]).flatMap((figure) => (figure in COLUMNS ? [] : `${figure} ${cell(figure)}`));
+    const cell = (figure: string) => spreadOf(valuesOf(runs, figure));
+    const others = Object.keys(runs[0] ?? {}).flatMap((figure) =>
+      figure in COLUMNS ? [] : `${figure} ${cell(figure)}`,
+    );
     return [...key.split(" "), runs.length, ...Object.keys(COLUMNS).map(cell), others.join(", ")];
   });
-  const median = (name, figure, subject = "product") =>
+  const median = (name: string, figure: string, subject = "product") =>
     medianOf(valuesOf(groups.get(`${name} ${subject}`) ?? [], figure));
   const verdicts = targetsOf(median).map(({ what, value, atMost = Infinity, atLeast = 0 }) => [
     what,
@@ -50,7 +61,7 @@ export function report(measurements, scale) {
     atLeast ? `≥ ${atLeast}` : `≤ ${atMost}`,
     Number.isNaN(value) ? "not measured" : atLeast <= value && value <= atMost ? "met" : "missed",
   ]);
-  const machine = `${cpus().length} × ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
+  const machine = `${cpus().length} × ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
   return [
     `${machine}, Node.js ${process.version}. Simulated nodes${scale === 1 ? "" : `, their numbers scaled by ${scale}`}.`,
     table(["Scenario", "Subject", "Runs", ...Object.values(COLUMNS), "Other"], rows),

@@ -1,11 +1,12 @@
-import { RUN_LABEL } from "../src/api/names.js";
-import { Job } from "../src/kit/core/builtins.js";
-import { hasCompletionTime, secondsOf, underWay, watchEnds } from "./cluster.js";
+import { RUN_LABEL } from "../../src/api/names.js";
+import { Job } from "../../src/kit/core/builtins.js";
+import { hasCompletionTime, secondsOf, underWay, watchEnds } from "../harness/cluster.js";
+import type { Measure } from "../harness/measure.js";
+import { POD_SPEC, RUN } from "../harness/workload.js";
 import { measureProduct } from "./product.js";
-import { POD_SPEC, RUN } from "./workload.js";
 
 /** Times an unrelated Job that is submitted once a tenth of the nodes have run. */
-export async function measureBesideJob(cluster, scenario, options) {
+export const measureBesideJob: Measure = async (cluster, workload, programs) => {
   const { client } = cluster;
   const endOf = await watchEnds(cluster, Job, hasCompletionTime, { labelSelector: `!${RUN_LABEL}` });
   async function timeJob() {
@@ -15,6 +16,6 @@ export async function measureBesideJob(cluster, scenario, options) {
       await endOf("unrelated");
     });
   }
-  const [figures, unrelatedJobSeconds] = await Promise.all([measureProduct(cluster, scenario, options), timeJob()]);
+  const [figures, unrelatedJobSeconds] = await Promise.all([measureProduct(cluster, workload, programs), timeJob()]);
   return { ...figures, unrelatedJobSeconds };
-}
+};

@@ -1,30 +1,34 @@
 import { parseArgs } from "node:util";
 import { UserError } from "../src/kit/core/errors.js";
-import { isPeer, PEERS } from "./peer.js";
 import { SCENARIOS } from "./scenarios.js";
+import { isPeer, PEERS } from "./subjects/peer.js";
 
 const OURS = ["product", "floor"];
 const ALL = [...OURS, ...Object.keys(PEERS)];
 const FLAGS = "only subjects runs peer-runs scale peer-controller peer-crds node-flags controller-flags".split(" ");
 
+export type Options = ReturnType<typeof readOptions>;
+
 export function readOptions() {
-  const { values } = parseArgs({ options: Object.fromEntries(FLAGS.map((flag) => [flag, { type: "string" }])) });
-  const choose = (flag, known, fallback = known) => {
+  const { values } = parseArgs({
+    options: Object.fromEntries(FLAGS.map((flag) => [flag, { type: "string" } as const])),
+  });
+  const choose = (flag: string, known: string[], fallback = known) => {
     const chosen = values[flag]?.split(",") ?? fallback;
     const unknown = chosen.find((name) => !known.includes(name));
     if (unknown !== undefined) throw new UserError(`--${flag} has no "${unknown}". Choose from ${known.join(", ")}.`);
     return chosen;
   };
-  const positive = (flag, fallback) => {
+  const positive = (flag: string, fallback: number) => {
     const number = Number(values[flag] ?? fallback);
     if (!(number > 0 && number < Infinity)) throw new UserError(`--${flag} must be a number above 0.`);
     return number;
   };
-  const words = (flag) => values[flag]?.split(" ").filter(Boolean) ?? [];
+  const words = (flag: string) => values[flag]?.split(" ").filter(Boolean) ?? [];
 
-  const peer = { controller: values["peer-controller"], crds: values["peer-crds"] };
-  const subjects = choose("subjects", ALL, peer.controller ? ALL : OURS);
-  if (subjects.some(isPeer) && !(peer.controller && peer.crds)) {
+  const { "peer-controller": peerController, "peer-crds": peerCrdFiles = "" } = values;
+  const subjects = choose("subjects", ALL, peerController ? ALL : OURS);
+  if (subjects.some(isPeer) && !(peerController && peerCrdFiles)) {
     throw new UserError("To measure the peer, give both --peer-controller and --peer-crds.");
   }
   const runs = positive("runs", 3);
@@ -34,7 +38,8 @@ export function readOptions() {
     runs,
     peerRuns: positive("peer-runs", runs),
     scale: positive("scale", 1),
-    peer,
+    peerController,
+    peerCrdFiles,
     nodeFlags: words("node-flags"),
     controllerFlags: words("controller-flags"),
   };

@@ -1,18 +1,21 @@
 // Measures the controller, the floors and a peer. Run it with `npm run bench`.
+
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { inspect } from "node:util";
 import { isMainThread, parentPort, workerData } from "node:worker_threads";
-import { withCluster } from "./cluster.js";
-import { runFloor } from "./floor.js";
-import { readOptions } from "./options.js";
-import { isPeer, peerCrds } from "./peer.js";
-import { describe, report } from "./report.js";
+import { messageOf } from "../src/kit/core/errors.js";
+import { withCluster } from "./harness/cluster.js";
+import { type Options, readOptions } from "./options.js";
+import { describe, type Measurement, report } from "./report.js";
 import { SCENARIOS } from "./scenarios.js";
+import { runFloor } from "./subjects/floor.js";
+import { isPeer, peerCrds } from "./subjects/peer.js";
 
-/** Builds apart from dist/, so that another build cannot change the program between measurements. */
-function buildProgram() {
+/** Builds outside dist/, so that another build cannot change the program between measurements. */
+function buildProgram(): string {
   const directory = mkdtempSync(join(tmpdir(), "clusterjob-bench-"));
   process.on("exit", () => rmSync(directory, { recursive: true, force: true }));
   writeFileSync(join(directory, "package.json"), '{"type":"module"}');
@@ -21,12 +24,13 @@ function buildProgram() {
 }
 
 /** Subjects take turns, so that a slow spell of the machine does not fall on one of them alone. */
-function* turnsOf({ scenarios, subjects, runs, peerRuns }) {
+function* turnsOf({ scenarios, subjects, runs, peerRuns }: Options) {
   for (const name of scenarios) {
-    for (let run = 1; run <= Math.max(runs, peerRuns); run++) {
+    const scenario = SCENARIOS[name];
+    for (let run = 1; scenario && run <= Math.max(runs, peerRuns); run++) {
       for (const subject of subjects) {
-        if (SCENARIOS[name].subjects[subject] && run <= (isPeer(subject) ? peerRuns : runs))
-          yield { name, subject, run };
+        const measure = scenario.subjects[subject];
+        if (measure && run <= (isPeer(subject) ? peerRuns : runs)) yield { name, scenario, subject, measure, run };
       }
     }
   }
@@ -34,18 +38,17 @@ function* turnsOf({ scenarios, subjects, runs, peerRuns }) {
 
 async function main() {
   const options = { ...readOptions(), program: buildProgram() };
-  const measurements = [];
-  for (const { name, subject, run } of turnsOf(options)) {
-    const scenario = SCENARIOS[name];
+  const measurements: Measurement[] = [];
+  for (const { name, scenario, subject, measure, run } of turnsOf(options)) {
     const began = performance.now();
     try {
-      const setup = { ...scenario, scale: options.scale, crds: isPeer(subject) ? peerCrds(options.peer.crds) : [] };
-      const figures = await withCluster(setup, (cluster) => scenario.subjects[subject](cluster, scenario, options));
+      const setup = { ...scenario, scale: options.scale, crds: isPeer(subject) ? peerCrds(options.peerCrdFiles) : [] };
+      const figures = await withCluster(setup, (cluster) => measure(cluster, scenario, options));
       measurements.push({ name, subject, figures });
       const spent = Math.round((performance.now() - began) / 1000);
       console.error(`${name} ${subject} #${run}: ${describe(figures)} (${spent} s with set-up)`);
     } catch (error) {
-      console.error(`${name} ${subject} #${run} FAILED: ${error.stack}`);
+      console.error(`${name} ${subject} #${run} FAILED: ${inspect(error)}`);
       process.exitCode = 1;
     }
   }
@@ -54,10 +57,10 @@ async function main() {
 
 if (isMainThread) {
   await main().catch((error) => {
-    console.error(error.message);
+    console.error(messageOf(error));
     process.exitCode = 1;
   });
   process.exit();
 } else {
-  parentPort.postMessage(await runFloor(workerData));
+  parentPort?.postMessage(await runFloor(workerData));
 }

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Node, Pod } from "../src/kit/core/builtins.js";
-import { readyCondition } from "../src/sandbox/simulated/node-object.js";
-import { NAMESPACE } from "./cluster.js";
+import { Node, Pod } from "../../src/kit/core/builtins.js";
+import { readyCondition } from "../../src/sandbox/simulated/node-object.js";
+import { type Cluster, NAMESPACE } from "../harness/cluster.js";
+import type { Measure } from "../harness/measure.js";
+import { POD_SPEC } from "../harness/workload.js";
 import { startController, timeCleanUp, timeRun } from "./product.js";
-import { POD_SPEC } from "./workload.js";
 
 const NODES_OF_THE_RUN = 100;
 const OTHER_PODS = 20_000;
@@ -11,16 +12,16 @@ const OTHER_PODS = 20_000;
 const HEARTBEATS = 1000;
 const HEARTBEAT_GAP_MS = 10;
 
-/** What a controller does while nodes report their status. It is stopped afterwards. */
-async function observe(cluster, controller) {
-  const before = await controller.settled();
-  const beat = async (name, index) => {
+/** Counts what a controller does while nodes report their status, then stops it. */
+async function observe(cluster: Cluster, controller: Awaited<ReturnType<typeof startController>>) {
+  const before = await controller.countersWhenQuiet();
+  const beat = async (name: string, index: number) => {
     await sleep(index * HEARTBEAT_GAP_MS);
     const patch = { status: { conditions: [readyCondition(true)] } };
     await cluster.client.patch(Node, { name }, patch, { type: "strategic", subresource: "status" });
   };
   await Promise.all(cluster.nodes.slice(0, HEARTBEATS).map(beat));
-  const after = await controller.settled();
+  const after = await controller.countersWhenQuiet();
   const usage = controller.usage();
   await controller.stop();
   return {
@@ -31,24 +32,24 @@ async function observe(cluster, controller) {
   };
 }
 
-export async function measureIdle(cluster, scenario, options) {
+export const measureIdle: Measure = async (cluster, workload, programs) => {
   const { client, scaled } = cluster;
   const nodeSelector = { bench: "selected" };
   const selected = cluster.nodes.slice(0, scaled(NODES_OF_THE_RUN));
   await Promise.all(selected.map((name) => client.patch(Node, { name }, { metadata: { labels: nodeSelector } })));
-  const controller = await startController(cluster, options);
-  await timeRun(cluster, { ...scenario, nodeSelector }, selected);
+  const controller = await startController(cluster, programs);
+  await timeRun(cluster, { ...workload, nodeSelector }, selected);
   await timeCleanUp(cluster);
   const afterRun = await observe(cluster, controller);
 
-  const alone = await observe(cluster, await startController(cluster, options));
-  // No scheduler takes them up, so each costs the set-up one write.
+  const alone = await observe(cluster, await startController(cluster, programs));
+  // These pods name a scheduler that does not exist, so each costs only one write.
   const spec = { ...POD_SPEC, schedulerName: "none", automountServiceAccountToken: false };
-  const createPod = async (_, index) => {
+  const createPod = async (_: unknown, index: number) => {
     await client.create(Pod, { metadata: { name: `other-${index}`, namespace: NAMESPACE }, spec });
   };
   await Promise.all(Array.from({ length: scaled(OTHER_PODS) }, createPod));
-  const crowded = await observe(cluster, await startController(cluster, options));
+  const crowded = await observe(cluster, await startController(cluster, programs));
   return {
     peakMiB: crowded.peakMiB,
     cpuSeconds: crowded.cpuSeconds,
@@ -56,4 +57,4 @@ export async function measureIdle(cluster, scenario, options) {
     idleWrites: afterRun.newWrites + alone.writes + crowded.writes,
     idleReconciles: afterRun.reconciles + alone.reconciles + crowded.reconciles,
   };
-}
+};

@@ -1,3 +1,5 @@
+import type { ClusterJob } from "../../src/api/cluster-job.js";
+import type { InputOf } from "../../src/kit/index.js";
 import { NAMESPACE } from "./cluster.js";
 
 export const RUN = { name: "bench", namespace: NAMESPACE };
@@ -5,7 +7,14 @@ export const RUN = { name: "bench", namespace: NAMESPACE };
 /** The task of every subject. On a simulated node it ends at once. */
 export const POD_SPEC = { restartPolicy: "Never", containers: [{ name: "task", image: "busybox:1.36" }] };
 
-export function runManifest({ executor, batch, nodeSelector }) {
+export interface Workload {
+  executor: "Job" | "Pod";
+  /** The size of each batch. Without it, all nodes run at once. */
+  batch?: number;
+  nodeSelector?: Record<string, string>;
+}
+
+export function runManifest({ executor, batch, nodeSelector }: Workload): InputOf<typeof ClusterJob> {
   return {
     metadata: RUN,
     spec: {

@@ -1,17 +1,29 @@
-/** `median(scenario, figure, subject)` is NaN for what was not measured, and so is a target's value. */
-export function targetsOf(median) {
-  const figure = (scenario, name, atMost) => ({ what: `${scenario}: ${name}`, value: median(scenario, name), atMost });
-  const overFloor = (scenario, atMost) => ({
+interface Target {
+  what: string;
+  /** NaN if it was not measured. */
+  value: number;
+  atMost?: number;
+  atLeast?: number;
+}
+
+/** `median` gives NaN for a figure that was not measured. Its default subject is the product. */
+export function targetsOf(median: (scenario: string, figure: string, subject?: string) => number): Target[] {
+  const figure = (scenario: string, name: string, atMost: number) => ({
+    what: `${scenario}: ${name}`,
+    value: median(scenario, name),
+    atMost,
+  });
+  const overFloor = (scenario: string, atMost: number) => ({
     what: `${scenario}: time ÷ the floor's`,
     value: median(scenario, "seconds") / median(scenario, "seconds", "floor"),
     atMost,
   });
-  const overPeer = (scenario) => ({
+  const overPeer = (scenario: string) => ({
     what: `${scenario}: the peer's time ÷ ours`,
     value: median(scenario, "seconds", "peer") / median(scenario, "seconds"),
     atLeast: 3,
   });
-  const growth = (small, large) =>
+  const growth = (small: string, large: string) =>
     ["seconds", "cpuSeconds"].map((name) => ({
       what: `${large} ÷ ${small}: ${name}`,
       value: median(large, name) / median(small, name),

@@ -1,20 +1,21 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { ClusterJob } from "../src/api/cluster-job.js";
-import { RUN_LABEL } from "../src/api/names.js";
-import { Informer } from "../src/kit/cache/informer.js";
-import { defineSource } from "../src/kit/cache/source.js";
-import { Lease, Pod } from "../src/kit/core/builtins.js";
-import { operator } from "../src/operator.js";
-import { hasCompletionTime, secondsOf, underWay, watchEnds } from "./cluster.js";
+import { ClusterJob } from "../../src/api/cluster-job.js";
+import { RUN_LABEL } from "../../src/api/names.js";
+import { Informer } from "../../src/kit/cache/informer.js";
+import { defineSource } from "../../src/kit/cache/source.js";
+import { Lease, Pod } from "../../src/kit/core/builtins.js";
+import { operator } from "../../src/operator.js";
+import { hasCompletionTime, secondsOf, underWay, watchEnds } from "../harness/cluster.js";
+import type { Measure } from "../harness/measure.js";
+import { RUN, runManifest } from "../harness/workload.js";
 import { measureProduct } from "./product.js";
-import { RUN, runManifest } from "./workload.js";
 
 /** Times a run on three nodes that is submitted in the midst of a large one, and the gaps between Lease renewals. */
-export async function measureBesideSmallRun(cluster, scenario, options) {
+export const measureBesideSmallRun: Measure = async (cluster, workload, programs) => {
   const { client, nodes, signal } = cluster;
-  const renewals = [];
+  const renewals: number[] = [];
   const leases = new Informer(client, defineSource(Lease, { fieldSelector: `metadata.name=${operator.name}` }));
-  leases.onChange((lease) => lease?.spec.holderIdentity && renewals.push(Date.parse(lease.spec.renewTime)));
+  leases.onChange((lease) => lease?.spec?.holderIdentity && renewals.push(Date.parse(lease.spec.renewTime ?? "")));
   await leases.start(signal);
   const pods = new Informer(client, defineSource(Pod, { labelSelector: `${RUN_LABEL}=small` }));
   await pods.start(signal);
@@ -22,7 +23,7 @@ export async function measureBesideSmallRun(cluster, scenario, options) {
   const endOf = await watchEnds(cluster, ClusterJob, hasCompletionTime, { fieldSelector: "metadata.name=small" });
   async function timeSmallRun() {
     await underWay(cluster);
-    const spec = { ...runManifest(scenario).spec, nodeNames: nodes.slice(0, 3) };
+    const spec = { ...runManifest(workload).spec, nodeNames: nodes.slice(0, 3) };
     const [smallRunCreatedSeconds, smallRunSeconds] = await Promise.all([
       secondsOf(async () => {
         await client.create(ClusterJob, { metadata: { ...RUN, name: "small" }, spec });
@@ -34,9 +35,9 @@ export async function measureBesideSmallRun(cluster, scenario, options) {
     return { smallRunCreatedSeconds, smallRunSeconds };
   }
   const [figures, smallRun] = await Promise.all([
-    measureProduct(cluster, scenario, { ...options, leaderElect: true }),
+    measureProduct(cluster, workload, { ...programs, leaderElect: true }),
     timeSmallRun(),
   ]);
-  const gaps = renewals.slice(1).map((time, index) => (time - renewals[index]) / 1000);
+  const gaps = renewals.slice(1).map((time, index) => (time - (renewals[index] ?? NaN)) / 1000);
   return { ...figures, ...smallRun, longestRenewalGapSeconds: Math.max(...gaps) };
-}
+};

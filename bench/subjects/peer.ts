@@ -1,11 +1,15 @@
 // The peer is OpenKruise's BroadcastJob controller, run without its webhook.
+
 import { readFileSync } from "node:fs";
 import { parseAllDocuments } from "yaml";
-import { assertRanOnce, hasCompletionTime, secondsOf, watchEnds } from "./cluster.js";
-import { startProcess } from "./process.js";
-import { POD_SPEC, RUN } from "./workload.js";
+import type { CustomResourceDefinition } from "../../src/kit/core/builtins.js";
+import type { Kind, KubeObject } from "../../src/kit/core/kind.js";
+import { assertRanOnce, hasCompletionTime, secondsOf, watchEnds } from "../harness/cluster.js";
+import type { Measure } from "../harness/measure.js";
+import { startProcess } from "../harness/process.js";
+import { POD_SPEC, RUN } from "../harness/workload.js";
 
-const BroadcastJob = {
+const BroadcastJob: Kind<KubeObject & { spec: object; status?: { completionTime?: string } }> = {
   group: "apps.kruise.io",
   version: "v1alpha1",
   kind: "BroadcastJob",
@@ -21,14 +25,15 @@ const NO_PORTS = [
 const LIFTED_LIMITS = ["--rest-config-qps=1000", "--rest-config-burst=2000"];
 
 /** `paths` names YAML files, with commas between them. */
-export function peerCrds(paths) {
+export function peerCrds(paths: string): CustomResourceDefinition[] {
   const documents = paths.split(",").flatMap((path) => parseAllDocuments(readFileSync(path, "utf8")));
   return documents.flatMap((document) => document.toJS() ?? []);
 }
 
-function peerWith(flags) {
-  return async (cluster, { batch }, { peer }) => {
-    const controller = await startProcess(cluster, [peer.controller, ...NO_PORTS, ...flags], {
+function peerWith(flags: string[]): Measure {
+  return async (cluster, { batch }, { peerController }) => {
+    if (!peerController) throw new Error("To measure the peer, give --peer-controller.");
+    const controller = await startProcess(cluster, [peerController, ...NO_PORTS, ...flags], {
       kubeconfig: cluster.kubeconfig,
       ready: "Starting workers",
     });
@@ -51,4 +56,4 @@ function peerWith(flags) {
 
 export const PEERS = { peer: peerWith([]), "peer-unlimited": peerWith(LIFTED_LIMITS) };
 
-export const isPeer = (subject) => Object.hasOwn(PEERS, subject);
+export const isPeer = (subject: string) => Object.hasOwn(PEERS, subject);

@@ -1,18 +1,25 @@
-import { measureFatNodes } from "./fat-nodes.js";
-import { measureFloor } from "./floor.js";
-import { measureIdle } from "./idle.js";
-import { measureMessages } from "./messages.js";
-import { measureBesideJob } from "./neighbour.js";
-import { PEERS } from "./peer.js";
-import { measureProduct } from "./product.js";
-import { measureBesideSmallRun } from "./small-run.js";
+import type { ClusterSize } from "./harness/cluster.js";
+import type { Measure } from "./harness/measure.js";
+import type { Workload } from "./harness/workload.js";
+import { measureFatNodes } from "./subjects/fat-nodes.js";
+import { measureFloor } from "./subjects/floor.js";
+import { measureIdle } from "./subjects/idle.js";
+import { measureMessages } from "./subjects/messages.js";
+import { measureBesideJob } from "./subjects/neighbour.js";
+import { PEERS } from "./subjects/peer.js";
+import { measureProduct } from "./subjects/product.js";
+import { measureBesideSmallRun } from "./subjects/small-run.js";
 
 const alone = { product: measureProduct };
 const withFloor = { ...alone, floor: measureFloor };
 const withPeers = { ...withFloor, ...PEERS };
 
-/** A subject is a function that measures on a new cluster, and resolves with its figures. */
-export const SCENARIOS = {
+export interface Scenario extends Workload, ClusterSize {
+  /** What can be measured in this scenario, by the names that --subjects takes. */
+  subjects: Record<string, Measure>;
+}
+
+export const SCENARIOS: Record<string, Scenario> = {
   "pod-1000": { executor: "Pod", nodes: 1000, subjects: withPeers },
   "pod-5000": { executor: "Pod", nodes: 5000, subjects: withPeers },
   "pod-200-batches": { executor: "Pod", nodes: 200, batch: 10, subjects: withPeers },

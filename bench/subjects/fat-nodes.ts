@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
-import { Node } from "../src/kit/core/builtins.js";
+import { Node } from "../../src/kit/core/builtins.js";
+import type { Measure } from "../harness/measure.js";
 import { measureProduct } from "./product.js";
 
 // A kubelet reports up to 50 images. These bring a Node to about 15 KB.
@@ -12,10 +13,10 @@ const images = Array.from({ length: 50 }, (_, index) => {
   };
 });
 
-export async function measureFatNodes(cluster, scenario, options) {
-  const fatten = async (name) => {
+export const measureFatNodes: Measure = async (cluster, workload, programs) => {
+  const fatten = async (name: string) => {
     await cluster.client.patch(Node, { name }, { status: { images } }, { subresource: "status" });
   };
   await Promise.all(cluster.nodes.map(fatten));
-  return measureProduct(cluster, scenario, options);
-}
+  return measureProduct(cluster, workload, programs);
+};

@@ -1,0 +1,119 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Informer } from "../../src/kit/cache/informer.js";
+import { defineSource } from "../../src/kit/cache/source.js";
+import type { Client, Selection } from "../../src/kit/client/client.js";
+import type { CustomResourceDefinition } from "../../src/kit/core/builtins.js";
+import type { Kind, KubeObject, Stored } from "../../src/kit/core/kind.js";
+import { install } from "../../src/kit/install/install.js";
+import { crdOf } from "../../src/kit/schema/crd.js";
+import { operator } from "../../src/operator.js";
+import { type Sandbox, startSandbox } from "../../src/sandbox/sandbox.js";
+import type { Execution, SimulatedNodes } from "../../src/sandbox/simulated/simulated-nodes.js";
+
+export const NAMESPACE = "default";
+const TIMEOUT_MINUTES = 15;
+
+export interface Cluster extends Sandbox {
+  simulated: SimulatedNodes;
+  nodes: string[];
+  /** Applies --scale to a number of objects. */
+  scaled(count: number): number;
+  /** Aborts when the measurement has ended. */
+  signal: AbortSignal;
+  /** Ends the measurement with an error. */
+  fail(error: Error): void;
+}
+
+export interface ClusterSize {
+  nodes: number;
+  /** Pads the names of the nodes to this length. */
+  nameLength?: number;
+}
+
+/** Every measurement gets a new control plane, which is far quicker than deleting thousands of pods. */
+export async function withCluster<T>(
+  { nodes: count, nameLength = 0, scale, crds }: ClusterSize & { scale: number; crds: CustomResourceDefinition[] },
+  measure: (cluster: Cluster) => Promise<T>,
+): Promise<T> {
+  const starting = startSandbox({
+    nodes: 0,
+    simulate: true,
+    stockLimits: true,
+    crds: [...operator.resources.map(crdOf), ...crds],
+  });
+  const ending = new AbortController();
+  const { signal } = ending;
+  const stop = () => {
+    ending.abort();
+    return starting.then((sandbox) => sandbox.stop());
+  };
+  const interrupt = () => stop().finally(() => process.exit(130));
+  process.on("SIGINT", interrupt).on("SIGTERM", interrupt);
+  try {
+    const sandbox = await starting;
+    const { simulated } = sandbox;
+    if (!simulated) throw new Error("The sandbox has no simulated nodes.");
+    const scaled = (number: number) => Math.max(1, Math.round(number * scale));
+    const nodes = Array.from({ length: scaled(count) }, (_, index) => `node-${index + 1}`.padEnd(nameLength, "x"));
+    await install(sandbox.client, operator, { withoutDeployment: true });
+    await simulated.add(nodes.map((name) => ({ name })));
+    return await new Promise<T>((fulfil, fail) => {
+      sleep(TIMEOUT_MINUTES * 60_000, undefined, { signal }).then(
+        () => fail(new Error(`Not done after ${TIMEOUT_MINUTES} minutes.`)),
+        () => {},
+      );
+      measure({ ...sandbox, simulated, nodes, scaled, signal, fail }).then(fulfil, fail);
+    });
+  } finally {
+    await stop().finally(() => process.off("SIGINT", interrupt).off("SIGTERM", interrupt));
+  }
+}
+
+/** Watches a kind. The returned function takes an object's name, and resolves with its status once that `hasEnded`. */
+export async function watchEnds<T extends KubeObject & { status?: object }>(
+  { client, signal }: { client: Client; signal: AbortSignal },
+  kind: Kind<T, KubeObject>,
+  hasEnded: (status: NonNullable<T["status"]>) => boolean,
+  selection: Selection = {},
+) {
+  type Status = NonNullable<T["status"]>;
+  const ends = new Map<string, { reached: Promise<Status>; resolve(status: Status): void }>();
+  function endOf(name: string) {
+    const known = ends.get(name);
+    if (known) return known;
+    let resolve = (_: Status) => {};
+    const reached = new Promise<Status>((fulfil) => {
+      resolve = fulfil;
+    });
+    const end = { reached, resolve };
+    ends.set(name, end);
+    return end;
+  }
+  const project = ({ metadata, status }: Stored<T>) =>
+    status && hasEnded(status) ? { name: metadata.name, status } : undefined;
+  const informer = new Informer(client, defineSource(kind, { namespace: NAMESPACE, ...selection, project }));
+  informer.onChange((next) => next && endOf(next.name).resolve(next.status));
+  await informer.start(signal);
+  return (name: string) => endOf(name).reached;
+}
+
+export const hasCompletionTime = (status: { completionTime?: string }) => Boolean(status.completionTime);
+
+/** Throws unless the nodes themselves recorded exactly one task each. */
+export function assertRanOnce(executions: Execution[], nodes: string[]): void {
+  const ran = new Set(executions.map(({ node }) => node));
+  if (executions.length !== nodes.length || !nodes.every((node) => ran.has(node))) {
+    throw new Error(`Expected one task on each of ${nodes.length} nodes, but ${executions.length} ran on ${ran.size}.`);
+  }
+}
+
+/** Resolves once a tenth of the nodes have run. */
+export async function underWay({ simulated, nodes }: Cluster): Promise<void> {
+  while (simulated.executions.length < nodes.length / 10) await sleep(100);
+}
+
+export async function secondsOf(work: () => Promise<unknown>): Promise<number> {
+  const began = performance.now();
+  await work();
+  return (performance.now() - began) / 1000;
+}

@@ -1,0 +1,18 @@
+import type { Cluster } from "./cluster.js";
+import type { Workload } from "./workload.js";
+
+/** What one measurement found, such as `{ seconds: 12.5 }`. */
+export type Figures = Record<string, number | undefined>;
+
+/** Which controllers to start, and how. */
+export interface Programs {
+  /** The path of a built `clusterjob`. */
+  program: string;
+  nodeFlags: string[];
+  controllerFlags: string[];
+  leaderElect?: boolean;
+  peerController?: string;
+}
+
+/** Measures one subject, once, on a new cluster. */
+export type Measure = (cluster: Cluster, workload: Workload, programs: Programs) => Promise<Figures>;
