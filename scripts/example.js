@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { build, stop } from "esbuild";
+import { BUNDLE_OPTIONS } from "./bundle-options.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const names = readdirSync(join(root, "examples/operators"), { withFileTypes: true })
@@ -19,20 +20,11 @@ if (!names.includes(name)) {
 }
 
 const { outputFiles } = await build({
+  ...BUNDLE_OPTIONS,
   absWorkingDir: root,
   entryPoints: [`examples/operators/${name}/main.ts`],
-  bundle: true,
   write: false,
-  alias: { "node-fetch": "./scripts/no-fetch.js" },
-  format: "esm",
-  platform: "node",
-  banner: {
-    js: [
-      // Bundled CommonJS dependencies call require() for Node's own modules.
-      'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
-      'process.emit("example:loaded");',
-    ].join(""),
-  },
+  banner: { js: `${BUNDLE_OPTIONS.banner.js}process.emit("example:loaded");` },
   // esbuild has printed its errors.
 }).catch(() => process.exit(2));
 await stop();

@@ -1,12 +1,12 @@
 import { UserError } from "../kit/core/errors.js";
+import { isOperatorName, LONGEST_OPERATOR_NAME } from "../kit/runtime/operator.js";
 
 const LABEL = "[a-z\\d]([a-z\\d-]{0,61}[a-z\\d])?";
 const SUBDOMAIN = new RegExp(`^${LABEL}(\\.${LABEL})*$`);
 // Long enough for any real group, and short enough for one line of source and for the names of children.
 const MAX_GROUP = 100;
-// The API server allows 63 characters, and these two get "List" and "-metrics" appended.
+// The API server allows 63 characters, and the name of the list kind adds "List".
 const MAX_KIND = 59;
-const MAX_NAME = 55;
 
 function check(valid: boolean, what: string, text: string, advice: string): void {
   if (!valid) throw new UserError(`${JSON.stringify(text)} cannot be the ${what}. ${advice}`);
@@ -27,9 +27,8 @@ export function checkDomain(domain: string): void {
 }
 
 export function checkOperatorName(name: string): void {
-  const valid = /^[a-z]([a-z\d-]*[a-z\d])?$/.test(name) && name.length <= MAX_NAME;
-  const advice = `Give --name up to ${MAX_NAME} lower-case letters, digits and dashes, with a letter first.`;
-  check(valid, "operator's name", name, advice);
+  const advice = `Give --name up to ${LONGEST_OPERATOR_NAME} lower-case letters, digits and dashes, with a letter first.`;
+  check(isOperatorName(name), "operator's name", name, advice);
   const taken = ["kube", "clusterjob"].includes(name);
   check(!taken, "operator's name", name, `The namespace ${name}-system is taken. Give another --name.`);
 }

@@ -1,3 +1,5 @@
+export { formatTime } from "../kit/core/time.js";
+
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
 export const DAY = 24 * 60 * MINUTE;
@@ -7,11 +9,6 @@ export function parseTime(timestamp: string | undefined): number | undefined;
 export function parseTime(timestamp: string | undefined): number | undefined {
   // Kubernetes writes null for a time that is not set.
   return timestamp ? Date.parse(timestamp) : undefined;
-}
-
-/** In whole seconds, as Kubernetes writes its own times. */
-export function formatTime(time: number): string {
-  return new Date(time).toISOString().replace(/\.\d+Z$/, "Z");
 }
 
 /** The end of a timeout. Kubernetes rounds its times down, so a second is added, and no timeout comes early. */

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ClusterJob } from "../../api/cluster-job.js";
-import type { Client } from "../../kit/index.js";
-import { UserError } from "../../kit/index.js";
+import { type Client, UserError } from "../../kit/index.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { listNames } from "../../run/status/messages.js";
 import { readResults } from "../../run/status/results.js";

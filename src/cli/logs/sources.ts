@@ -2,8 +2,7 @@ import type { Readable } from "node:stream";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { RUN_LABEL } from "../../api/names.js";
 import { collectionPath } from "../../kit/client/client.js";
-import type { Stored } from "../../kit/index.js";
-import { type Client, Pod } from "../../kit/index.js";
+import { type Client, Pod, type Stored } from "../../kit/index.js";
 import { runLabelValue } from "../../run/task/child-identity.js";
 import { viewPod } from "../../run/task/child-view.js";
 

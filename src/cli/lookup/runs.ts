@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { ClusterJob } from "../../api/cluster-job.js";
 import type { ConnectOptions } from "../../kit/client/kubeconfig.js";
-import type { Client } from "../../kit/index.js";
-import { ApiError, isNotFound, UserError } from "../../kit/index.js";
+import { ApiError, type Client, isNotFound, UserError } from "../../kit/index.js";
 
 /** Rethrows an error, in better words if it means that the CRD is missing. */
 export function explainMissingCrd(error: unknown, client: Client): never {

@@ -1,8 +1,7 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { PodDisruptionBudget } from "../../kit/core/builtins.js";
-import type { Client } from "../../kit/index.js";
-import { isForbidden, Pod } from "../../kit/index.js";
+import { type Client, isForbidden, Pod } from "../../kit/index.js";
 import { classifyForDrain, viewNodePod } from "../../nodes/drain-rules.js";
 import { listNames } from "../../run/status/messages.js";
 import { plural } from "../view/wording.js";

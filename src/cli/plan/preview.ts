@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { clusterJobSpec } from "../../api/cluster-job-spec.js";
-import type { Client } from "../../kit/index.js";
-import { Node } from "../../kit/index.js";
+import { type Client, Node } from "../../kit/index.js";
 import { faultInAffinity } from "../../nodes/selection.js";
 import { type NodeView, viewNode } from "../../nodes/view.js";
 import { makePlan } from "../../run/rollout/plan.js";

@@ -1,7 +1,6 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
-import type { Client } from "../../kit/index.js";
-import { isForbidden, UserError } from "../../kit/index.js";
+import { type Client, isForbidden, UserError } from "../../kit/index.js";
 import { listNames } from "../../run/status/messages.js";
 import type { RunManifest } from "../input/manifest.js";
 import { type Format, printReport } from "../view/report.js";

@@ -1,8 +1,7 @@
 import { openSync } from "node:fs";
 import { createInterface } from "node:readline/promises";
 import { ReadStream } from "node:tty";
-import type { Client } from "../../kit/index.js";
-import { isForbidden, UserError } from "../../kit/index.js";
+import { type Client, isForbidden, UserError } from "../../kit/index.js";
 import type { RunManifest } from "../input/manifest.js";
 import { previewRun } from "../plan/preview.js";
 import { plural } from "../view/wording.js";

@@ -5,8 +5,15 @@ import { interruption } from "../../kit/commands/interruption.js";
 import { sanitizeForTerminal } from "../../kit/commands/sanitize.js";
 import { withClient } from "../../kit/commands/with-client.js";
 import { serializeOne } from "../../kit/core/serialize.js";
-import type { Client } from "../../kit/index.js";
-import { ApiError, isAlreadyExists, isNotFound, isOutcomeUnknown, messageOf, UserError } from "../../kit/index.js";
+import {
+  ApiError,
+  type Client,
+  isAlreadyExists,
+  isNotFound,
+  isOutcomeUnknown,
+  messageOf,
+  UserError,
+} from "../../kit/index.js";
 import { manifestFrom, type RunManifest } from "../input/manifest.js";
 import { printLogs } from "../logs/print.js";
 import { type LogSaver, logSaver } from "../logs/save.js";

@@ -2,8 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { parse } from "yaml";
 import sample from "../../../examples/hello.yaml";
 import { ClusterJob } from "../../api/cluster-job.js";
-import type { InputOf } from "../../kit/index.js";
-import { UserError } from "../../kit/index.js";
+import { type InputOf, UserError } from "../../kit/index.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import { printLogs } from "../logs/print.js";
 

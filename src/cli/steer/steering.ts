@@ -1,8 +1,7 @@
 import { ClusterJob } from "../../api/cluster-job.js";
 import type { ClusterJobSpec } from "../../api/cluster-job-spec.js";
 import { podSpecOf } from "../../api/fields/template-parts.js";
-import type { Client } from "../../kit/index.js";
-import { hasCode, UserError } from "../../kit/index.js";
+import { type Client, hasCode, UserError } from "../../kit/index.js";
 import { needsApproval } from "../../run/rollout/gates.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { ENTER_HOST } from "../input/apply-flags.js";

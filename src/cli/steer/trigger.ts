@@ -3,8 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import { TRIGGER_ANNOTATION } from "../../api/names.js";
-import type { Client } from "../../kit/index.js";
-import { isNotFound, UserError } from "../../kit/index.js";
+import { type Client, isNotFound, UserError } from "../../kit/index.js";
 import { runsOf } from "../lookup/cron-jobs.js";
 import { explainMissingCrd, nextCommand } from "../lookup/runs.js";
 

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { type BindAddress, parseBindAddress } from "../process/bind-address.js";
+import type { BindAddress } from "../process/endpoints.js";
 import { interruption } from "./interruption.js";
 import { examples, type LoadOperator } from "./program.js";
 import { withClient } from "./with-client.js";
@@ -75,4 +75,14 @@ function parseSeconds(text: string): number {
   const seconds = Number(text);
   if (Number.isInteger(seconds) && seconds >= 1 && seconds <= 3600) return seconds;
   throw new InvalidArgumentError("Give a whole number of seconds from 1 to 3600.");
+}
+
+/** Reads a flag's `HOST:PORT`, `[IPV6]:PORT` or `:PORT`. `0` gives false, for no server. */
+function parseBindAddress(text: string): BindAddress | false {
+  if (text === "0") return false;
+  const [, ipv6, host, port] = /^(?:\[([\da-f:.]+)\]|([\w.-]*)):(\d+)$/i.exec(text) ?? [];
+  if (!port || Number(port) > 65535) {
+    throw new InvalidArgumentError("Give HOST:PORT or :PORT, with a port up to 65535, or 0 for none.");
+  }
+  return { host: ipv6 || host || undefined, port: Number(port) };
 }

@@ -1,7 +1,5 @@
 import type { Command } from "commander";
-import { addFeatureFlags } from "./feature-flags.js";
-import { type ImageFlags, imageOption, warnOfDefaultImage } from "./image.js";
-import { refuseNamespace } from "./namespace.js";
+import { addFeatureFlags, type ImageFlags, imageOption, refuseNamespace, warnOfDefaultImage } from "./install-flags.js";
 import { examples, type LoadOperator } from "./program.js";
 import { withClient } from "./with-client.js";
 

@@ -1,7 +1,6 @@
 import { Command, CommanderError } from "commander";
-import { UserError } from "../core/errors.js";
+import { ApiError, ConnectionError, messageOf, UserError } from "../core/errors.js";
 import type { Operator } from "../runtime/operator.js";
-import { explain } from "./explain.js";
 import { OutputClosed } from "./interruption.js";
 import { sanitizeForTerminal } from "./sanitize.js";
 
@@ -50,4 +49,28 @@ export async function runProgram(program: Command): Promise<void> {
 /** The end of a command's help. Each line is what follows the program's name. */
 export function examples(program: Command, ...lines: string[]): string {
   return `\nExamples:\n${lines.map((line) => `  ${program.name()} ${line}`).join("\n")}`;
+}
+
+/** The error's message and, on a second line, what the user can do about it. */
+function explain(error: unknown, programName: string): string {
+  if (error instanceof UserError) return error.message;
+  const cause = messageOf(error)
+    .trim()
+    .replace(/\s*\n\s*/g, " ");
+  const nextStep = nextStepAfter(error, programName);
+  return nextStep ? `${cause}\n${nextStep}` : cause;
+}
+
+function nextStepAfter(error: unknown, programName: string): string | undefined {
+  if (error instanceof ConnectionError) {
+    return "Check that the cluster is running, or choose another with --kubeconfig or --context.";
+  }
+  if (!(error instanceof ApiError)) return undefined;
+  if (error.code === 401) return "The cluster refused the credentials. Log in again, or choose another --context.";
+  if (error.code === 403) {
+    return `Use a --context with these rights. \`${programName} install\`, run by an administrator, grants the controller's.`;
+  }
+  if (error.code === 404) return `If the CRDs are not installed, run \`${programName} install --crds-only\`.`;
+  if (error.code === 429 || error.code >= 500) return "The API server is busy or unhealthy. Try again.";
+  return undefined;
 }

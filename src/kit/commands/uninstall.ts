@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { UninstallOptions } from "../install/install.js";
-import { refuseNamespace } from "./namespace.js";
+import { refuseNamespace } from "./install-flags.js";
 import { examples, type LoadOperator } from "./program.js";
 import { withClient } from "./with-client.js";
 

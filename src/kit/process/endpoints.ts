@@ -2,7 +2,12 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { messageOf, UserError } from "../core/errors.js";
 import type { Logger } from "../core/log.js";
-import type { BindAddress } from "./bind-address.js";
+
+export interface BindAddress {
+  /** Every interface, if unset. */
+  host?: string;
+  port: number;
+}
 
 interface Reply {
   code?: number;

@@ -1,18 +1,17 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { collectDefaultMetrics } from "prom-client";
-import type { Client } from "../client/client.js";
+import { type Client, collectionPath } from "../client/client.js";
 import type { ApiRequest } from "../client/transport.js";
-import { ConnectionError, hasCode } from "../core/errors.js";
+import { ConnectionError, hasCode, isNotFound, UserError } from "../core/errors.js";
 import type { Logger } from "../core/log.js";
 import { installedNamespace } from "../install/install.js";
 import { runControllers } from "../runtime/manager.js";
 import { Metrics } from "../runtime/metrics.js";
 import type { Operator } from "../runtime/operator.js";
-import type { BindAddress } from "./bind-address.js";
+import { crdNameOf } from "../schema/crd.js";
 import { Election } from "./election.js";
-import { type Routes, serve } from "./endpoints.js";
-import { requireServed } from "./served.js";
+import { type BindAddress, type Routes, serve } from "./endpoints.js";
 
 // How long passes may go on after an interruption, and then how long requests that have left may take.
 const FINISH_MS = 1000;
@@ -114,4 +113,17 @@ async function aborted(signal: AbortSignal): Promise<void> {
 
 function unlessTransient(error: unknown): void {
   if (!hasCode(error, 429, 500, 502, 503, 504)) throw error;
+}
+
+/** Throws, naming the CRD, unless the cluster serves each of the operator's kinds. Needs no right to read CRDs. */
+async function requireServed(client: Client, operator: Operator): Promise<void> {
+  for (const resource of operator.resources) {
+    await client.request({ method: "GET", path: collectionPath(resource), query: { limit: "1" } }).catch((error) => {
+      if (!isNotFound(error)) throw error;
+      throw new UserError(
+        `The CRD ${crdNameOf(resource)} is not installed in context ${client.context}.\n` +
+          `Run \`${operator.name} install --crds-only\` first.`,
+      );
+    });
+  }
 }

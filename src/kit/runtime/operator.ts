@@ -42,15 +42,19 @@ export interface Operator {
   afterUninstall?(client: Client): Promise<void>;
 }
 
-// Leaves room for the suffixes of the names that are made from it.
-const OPERATOR_NAME = /^[a-z]([a-z\d-]{0,53}[a-z\d])?$/;
+// A Service's name may have 63 characters, and ours is the operator's name plus "-metrics".
+export const LONGEST_OPERATOR_NAME = 55;
+
+export function isOperatorName(name: string): boolean {
+  return name.length <= LONGEST_OPERATOR_NAME && /^[a-z]([a-z\d-]*[a-z\d])?$/.test(name);
+}
 
 /** By default the resources are the custom kinds that the controllers are `for`, and the version is 0.1.0. */
 export function defineOperator(definition: Pick<Operator, "name" | "controllers"> & Partial<Operator>): Operator {
   const { name, controllers, version = "0.1.0" } = definition;
-  if (!OPERATOR_NAME.test(name)) {
+  if (!isOperatorName(name)) {
     throw new UserError(
-      `"${name}" cannot name an operator. Use up to 55 lower-case letters, digits and dashes, from a letter on.`,
+      `"${name}" cannot name an operator. Use up to ${LONGEST_OPERATOR_NAME} lower-case letters, digits and dashes, from a letter on.`,
     );
   }
   const { resources = [...new Set(controllers.map((controller) => controller.for).filter(isResource))] } = definition;

@@ -1,0 +1,49 @@
+// The flags that `install`, `manifests` and `uninstall` share.
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { UserError } from "../core/errors.js";
+import type { LoadOperator } from "./program.js";
+
+export interface ImageFlags {
+  image?: string;
+  crdsOnly?: boolean;
+}
+
+export function imageOption(): Option {
+  return new Option("--image <image>", "the controller's image").conflicts("crdsOnly").argParser((image) => {
+    if (!/^\S+$/.test(image)) throw new InvalidArgumentError("Give a name such as registry.example.com/operator:1.0.");
+    return image;
+  });
+}
+
+export function warnOfDefaultImage(programName: string, defaultImage: string, flags: ImageFlags): void {
+  if (flags.image || flags.crdsOnly) return;
+  console.error(
+    `note: the image ${defaultImage} is not published. Build and push one, and name it with --image;\n` +
+      `or use --crds-only, and run \`${programName} controller\` from this machine.`,
+  );
+}
+
+/**
+ * Gives a command `--no-<name>` for each of the operator's features, once that command is chosen.
+ * The returned function tells which features the flags left out.
+ */
+export function addFeatureFlags(command: Command, loadOperator: LoadOperator): () => string[] {
+  const without: string[] = [];
+  command.parent?.hook("preSubcommand", async (_, chosen) => {
+    if (chosen !== command) return;
+    const { featuresOf } = await import("../install/objects.js");
+    for (const { name, description } of featuresOf(await loadOperator())) {
+      command.option(`--no-${name}`, `do without ${description}`).on(`option:no-${name}`, () => without.push(name));
+    }
+  });
+  return () => without;
+}
+
+/** A hook for the commands that install and remove the operator, whose namespace is fixed. */
+export function refuseNamespace(command: Command): void {
+  if (command.optsWithGlobals().namespace === undefined) return;
+  throw new UserError(
+    `\`${command.name()}\` takes no --namespace: the operator serves all namespaces, from one of its own.\n` +
+      "Leave the flag out.",
+  );
+}
