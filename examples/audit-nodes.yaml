@@ -65,5 +65,5 @@ spec:
               hostPath: { path: /etc/os-release, type: File }
             - name: passwd
               hostPath: { path: /etc/passwd, type: File }
-            - name: disk # It lies on the kubelet's disk, and shows none of its files.
+            - name: disk # An emptyDir is on the kubelet's disk, so df can measure that disk without seeing its files.
               emptyDir: {}

@@ -1,4 +1,4 @@
-// Builds the program, the libraries and their types into dist/, or all but the types into the folder given.
+// Builds the program, the libraries and their types into dist/. Given another folder, it builds there, without types.
 import { execFileSync } from "node:child_process";
 import { rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
@@ -16,7 +16,7 @@ const { metafile } = await build({
   // Each command loads only its own chunks, which keeps start-up time and memory low.
   splitting: true,
   chunkNames: "chunks/[name]-[hash]",
-  // Set it to get function names in a profile.
+  // Set CLUSTERJOB_READABLE_BUILD to keep function names, as for a profile.
   minify: !process.env.CLUSTERJOB_READABLE_BUILD,
   loader: { ".yaml": "text", ".tmpl": "text" },
   target: "node20.19",

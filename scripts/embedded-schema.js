@@ -43,7 +43,7 @@ export function embed(schema, schemas) {
       Object.fromEntries(Object.entries(properties).map(([name, field]) => [name, embed(field, schemas)])),
     additionalProperties: additionalProperties && embed(additionalProperties, schemas),
     items: items && embed(items, schemas),
-    // Map-lists compare equal when reordered, and refuse the duplicate env names that Jobs accept.
+    // Not "map": such a list ignores order when compared, and refuses the duplicate env names that Jobs accept.
     "x-kubernetes-list-type": items && "atomic",
   };
 }

@@ -32,9 +32,9 @@ await stop();
 const directory = mkdtempSync(join(tmpdir(), "clusterjob-example-"));
 const bundle = join(directory, `${name}.mjs`);
 writeFileSync(bundle, outputFiles[0].contents);
-// Not on exit, which a killed process never reaches.
+// Remove the bundle as soon as it has loaded. An exit handler would not run if the process is killed.
 process.once("example:loaded", () => rmSync(directory, { recursive: true }));
 
-// In this process, so that signals and the exit code are the operator's own.
+// Run it in this process, so that the operator gets the signals and sets the exit code.
 process.argv = [process.execPath, bundle, ...args];
 await import(pathToFileURL(bundle).href);

@@ -4,8 +4,8 @@ import { existsSync, mkdirSync, realpathSync, unlinkSync } from "node:fs";
 import { join } from "node:path";
 
 /**
- * For `npm install -g git+…`, npm links its temporary clone into the global folder by mistake. It would then unpack
- * through that link, and delete the clone.
+ * Works around a bug in `npm install -g git+…`. npm symlinks its temporary clone into the global folder, unpacks the
+ * package through that link, and then deletes the clone, and the package with it.
  */
 function undoLinkToTemporaryClone() {
   const { _PACOTE_NO_PREPARE_: isGitInstall, npm_config_global_prefix: prefix = "" } = process.env;
@@ -16,6 +16,6 @@ function undoLinkToTemporaryClone() {
 }
 
 undoLinkToTemporaryClone();
-// In the middle of an ordinary install the dependencies are there, but npm's record of them is not.
+// During `npm install`, the dependencies exist but node_modules/.package-lock.json does not yet, so look for esbuild.
 if (!existsSync("node_modules/esbuild")) await import("./ensure-dependencies.js");
 execFileSync(process.execPath, ["scripts/build.js"], { stdio: "inherit" });

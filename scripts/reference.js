@@ -5,7 +5,7 @@ const INTRODUCTION = `<!-- Generated from the schemas in src/api by \`npm run ge
 Every field, and the rules by which the API server refuses a manifest or an edit. \`kubectl explain\` shows the same
 descriptions. A field marked required is so only where its parent is set.`;
 
-// Kubernetes documents the insides of its own types.
+// The reference does not list the fields inside these types, because Kubernetes documents them.
 const EMBEDDED_TYPES = { jobTemplate: "JobTemplateSpec", conditions: "list of Condition" };
 
 /** The Markdown field reference of some CRDs. */

@@ -9,7 +9,8 @@ function exportsOf(path) {
   return lists.flatMap(([, list]) => list.replaceAll("type ", "").match(/\w+/g)).sort();
 }
 
-// Removing a name from these lists breaks other people's operators. Adding one is a promise to keep it.
+// Removing a name from these lists breaks other people's operators. A name that is added must be supported from then
+// on.
 const KIT = `
   ApiError Caches Client ConfigMap Context Controller Deployment Event EventReport InputOf Job Kind KubeObject
   MetricsContext Namespace Node ObjectMeta ObjectOf ObjectRef Operator OwnWrites PersistentVolumeClaim Pod

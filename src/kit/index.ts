@@ -1,4 +1,4 @@
-// clusterjob/kit. Each export is a promise, and index.test.ts pins the list.
+// The public API of clusterjob/kit. Other people's operators depend on these names, so index.test.ts pins the list.
 export { z } from "zod";
 export { isOvertaken, OwnWrites } from "./cache/own-writes.js";
 export { defineSource } from "./cache/source.js";

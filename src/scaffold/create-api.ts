@@ -10,7 +10,7 @@ import resource from "./templates/api/resource.ts.tmpl";
 import sample from "./templates/api/sample.yaml.tmpl";
 
 const LIST = "src/controllers.ts";
-// What the templates import, and globals that only later versions of Node.js have.
+// Names that a kind's constant must not shadow: the templates' imports, and globals of newer versions of Node.js.
 const TAKEN = /^(ConfigMap|(Async)?Iterator|(Async)?DisposableStack|Float16Array|SuppressedError|Temporal)$/;
 
 export interface ApiOptions {
@@ -65,7 +65,7 @@ function domainOf(folder: string): string {
   return domain;
 }
 
-/** The API server serves no kind that shares its singular, plural or list name with another of its group. */
+/** Within a group, the API server refuses a kind whose singular, plural or list name is already in use. */
 function refuseClash(folder: string, { group, kind }: ApiOptions): void {
   const namesOf = (singular: string) => [singular, pluralOf(singular), `${singular}list`];
   const wanted = namesOf(kind.toLowerCase());
@@ -86,6 +86,6 @@ function yamlString(word: string): string {
 
 function appendLine(file: string, line: string): void {
   const lines = readFileSync(file, "utf8").split("\n");
-  // The line is still there if the kind's folder was deleted, to start afresh.
+  // The line already exists if the user deleted the kind's folder and is now creating the kind again.
   if (!lines.includes(line)) appendFileSync(file, `${lines.at(-1) ? "\n" : ""}${line}\n`);
 }

@@ -32,7 +32,7 @@ export function createFiles(folder: string, files: Files, finish?: () => void): 
   }
 }
 
-/** The path itself if anything is there, or a parent of it that is not a folder. */
+/** What prevents creating `path`: something that exists there already, or a parent that is not a folder. */
 function obstacleTo(folder: string, path: string): string | undefined {
   let part = "";
   for (const name of path.split("/")) {

@@ -13,7 +13,7 @@ export async function packOwnPackage(): Promise<Uint8Array> {
   const { scripts: _scripts, devDependencies: _devDependencies, ...installable } = manifest;
   const staging = await mkdtemp(join(tmpdir(), "clusterjob-pack-"));
   try {
-    // The first is there only in a full build.
+    // Copying the types first checks that this is a full build, since test builds leave them out.
     for (const path of [manifest.exports["./kit"].types, "LICENSE", "dist"]) {
       await cp(new URL(path, ROOT), join(staging, "package", path), { recursive: true }).catch((error) => {
         if (error.code !== "ENOENT") throw error;

@@ -1,3 +1,3 @@
-// clusterjob/testing. Each export is a promise, and ../kit/index.test.ts pins the list.
+// The public API of clusterjob/testing. Other people's tests use these names, so ../kit/index.test.ts pins the list.
 export type { SimulatedNodes } from "../sandbox/simulated/simulated-nodes.js";
 export { startTestCluster, type TestCluster, type TestClusterOptions } from "./test-cluster.js";

@@ -6,9 +6,9 @@ import { runControllers } from "../kit/runtime/manager.js";
 import type { Operator } from "../kit/runtime/operator.js";
 
 const POLL_MS = 20;
-// A role takes effect a moment after it is stored.
-const ROLE_PATIENCE_MS = 5000;
-const IDLE_PATIENCE_MS = 30_000;
+// A new role takes effect only after a moment, so a 403 is retried for this long.
+const ROLE_TIMEOUT_MS = 5000;
+const IDLE_TIMEOUT_MS = 30_000;
 
 /** Runs an operator's controllers in this process, and notes what they write and how they fail. */
 export class OperatorUnderTest {
@@ -23,7 +23,7 @@ export class OperatorUnderTest {
 
   /** Resolves once the caches are full, with a function that tells whether no reconcile is due. */
   async start(): Promise<() => boolean> {
-    for (const deadline = Date.now() + ROLE_PATIENCE_MS; ; await sleep(POLL_MS)) {
+    for (const deadline = Date.now() + ROLE_TIMEOUT_MS; ; await sleep(POLL_MS)) {
       try {
         return await this.#startOnce();
       } catch (error) {
@@ -39,7 +39,7 @@ export class OperatorUnderTest {
   async reconcileAll(): Promise<void> {
     await this.stop();
     const isIdle = await this.start();
-    for (const deadline = Date.now() + IDLE_PATIENCE_MS; !isIdle(); await sleep(POLL_MS)) {
+    for (const deadline = Date.now() + IDLE_TIMEOUT_MS; !isIdle(); await sleep(POLL_MS)) {
       if (Date.now() > deadline)
         throw new Error(`The operator does not come to rest. Its last write: ${this.writes.at(-1)}`);
     }
@@ -67,7 +67,7 @@ export class OperatorUnderTest {
   #noteError(line: string): void {
     const { err, msg, kind, object } = JSON.parse(line);
     this.errors.push(err?.message ?? msg);
-    // A test that waits in vain would otherwise time out without a cause.
+    // Print the error, or a test that waits for this reconcile would time out without saying why.
     console.error(`${this.operator.name}: ${[kind, object, msg].filter(Boolean).join(" ")}: ${this.errors.at(-1)}`);
   }
 }

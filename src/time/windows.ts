@@ -1,8 +1,8 @@
 import { DAYS, type Window } from "../api/fields/window.js";
 import { DAY, MINUTE } from "./instants.js";
-import { firstReaching, isKnownZone, readingAt } from "./zones.js";
+import { instantOf, isKnownZone, localTimeAt } from "./zones.js";
 
-// Windows repeat weekly, but a clock change can swallow one week's opening or closing.
+// Look ahead over two weeks, because a clock change can skip one week's opening or closing.
 const HORIZON_DAYS = 15;
 
 interface Span {
@@ -20,12 +20,12 @@ export function faultInWindows(windows: Window[] | undefined): string | undefine
 }
 
 /**
- * Whether any window is open, and when that next changes, in epoch milliseconds or Infinity. No windows means always
- * open, and faulty ones never. A start or end takes effect when the clock first reaches or passes it: a skipped time
- * right after the gap, a repeated time the first time round.
+ * Whether any window is open, and when that next changes, in epoch milliseconds or Infinity. Without windows it is
+ * always open, and with an invalid one it is always closed. `instantOf` says what happens to a start or end that a
+ * clock change skips or repeats.
  *
- * Windows of several zones that leave no gap for weeks may do so after a clock change. `changesAt` is then only a time
- * to ask again.
+ * Windows in different zones may cover every hour now, and leave a gap after a later clock change. In that case
+ * `changesAt` is only a time to check again.
  */
 export function windowAt(windows: Window[] | undefined, now: number): { open: boolean; changesAt: number } {
   if (!windows) return { open: true, changesAt: Infinity };
@@ -46,14 +46,14 @@ export function windowAt(windows: Window[] | undefined, now: number): { open: bo
 
 /** The window's openings from yesterday until past the horizon. */
 function spansAround({ days, start, end, timeZone }: Window, now: number): Span[] {
-  const today = Math.floor(readingAt(timeZone, now) / DAY) * DAY;
+  const today = Math.floor(localTimeAt(timeZone, now) / DAY) * DAY;
   const from = sinceMidnight(start);
   const until = sinceMidnight(end) + (end <= start ? DAY : 0);
   return Array.from({ length: HORIZON_DAYS + 3 }, (_, index) => today + (index - 1) * DAY)
     .filter((midnight) => !days || days.some((day) => (DAYS.indexOf(day) + 1) % 7 === new Date(midnight).getUTCDay()))
     .map((midnight) => ({
-      opens: firstReaching(timeZone, midnight + from),
-      closes: firstReaching(timeZone, midnight + until),
+      opens: instantOf(timeZone, midnight + from),
+      closes: instantOf(timeZone, midnight + until),
     }));
 }
 

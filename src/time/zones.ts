@@ -1,6 +1,6 @@
 import { DAY, MINUTE } from "./instants.js";
 
-// Making a format costs far more than using it. Zone names ignore case, so lower-case keys bound the map.
+// Creating a format is slow, so they are cached. Keys are lower-case, so that each zone has only one entry.
 const formats = new Map<string, Intl.DateTimeFormat>();
 
 function formatOf(timeZone: string): Intl.DateTimeFormat {
@@ -38,21 +38,24 @@ function lookUpOffset(timeZone: string, time: number): number {
   return (sign === "-" ? -1 : 1) * (Number(hours) * 60 + Number(minutes)) * MINUTE;
 }
 
-/** What the zone's clocks read at an instant, as the epoch milliseconds at which UTC clocks read the same. */
-export function readingAt(timeZone: string, time: number): number {
+/** The zone's local date and time at an instant, encoded as epoch milliseconds as if it were UTC. */
+export function localTimeAt(timeZone: string, time: number): number {
   return time + offsetAt(timeZone, time);
 }
 
-/** The first instant at which the zone's clocks reach or pass a reading of whole minutes. */
-export function firstReaching(timeZone: string, reading: number): number {
-  const before = offsetAt(timeZone, reading - DAY);
-  const after = offsetAt(timeZone, reading + DAY);
-  let early = reading - Math.max(before, after);
-  if (before === after || readingAt(timeZone, early) >= reading) return early;
-  let late = reading - Math.min(before, after);
+/**
+ * Converts a local time in whole minutes, as from `localTimeAt`, to an instant. A time that a clock change repeats
+ * gives its first occurrence. A time that it skips gives the end of the gap.
+ */
+export function instantOf(timeZone: string, localTime: number): number {
+  const before = offsetAt(timeZone, localTime - DAY);
+  const after = offsetAt(timeZone, localTime + DAY);
+  let early = localTime - Math.max(before, after);
+  if (before === after || localTimeAt(timeZone, early) >= localTime) return early;
+  let late = localTime - Math.min(before, after);
   while (late - early > MINUTE) {
     const middle = early + Math.ceil((late - early) / MINUTE / 2) * MINUTE;
-    if (readingAt(timeZone, middle) < reading) early = middle;
+    if (localTimeAt(timeZone, middle) < localTime) early = middle;
     else late = middle;
   }
   return late;

@@ -12,8 +12,8 @@ const USER = 999;
 export const secretNameOf = ({ metadata }: Database) => `${metadata.name}-password`;
 
 /**
- * Keeps the stored password if it is the one that was generated, and else makes a new one. The Secret is not
- * immutable, because a kubelet would go on handing out the old password after the Secret had been replaced.
+ * Keeps the stored password unless someone has edited it, and otherwise generates a new one. The Secret is not
+ * immutable, because kubelets cache immutable Secrets and would keep using the old password after a replacement.
  */
 export function secretFor(database: Database, stored: Secret | undefined): Secret {
   const digestOf = (text: string) => createHash("sha256").update(text).digest("hex");
@@ -61,7 +61,7 @@ export function statefulSetFor(database: Database, secret: Secret): StatefulSet 
     spec: {
       replicas: spec.replicas,
       serviceName: `${name}-pods`,
-      // Replicas wait for the primary themselves. In order, one broken pod would block its own repair.
+      // Replicas wait for the primary themselves. With OrderedReady, a broken pod would block the update that fixes it.
       podManagementPolicy: "Parallel",
       selector: { matchLabels: labels },
       template: {

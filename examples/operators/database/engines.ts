@@ -109,7 +109,7 @@ export const engines = { postgresql, mysql };
 const SETTINGS = `set -eu
 ORDINAL=\${POD##*-} DATA=/data/current WORK=/data/unfinished`;
 
-/** Needs POD, PRIMARY and PASSWORD. The primary sets the password at each start, and replication carries it on. */
+/** Needs POD, PRIMARY and PASSWORD. The primary sets the password at each start, and replication copies it. */
 export const startScript = ({ functions }: Engine) => `${SETTINGS}
 ${functions}
 # Process 1 ignores the signals that it has no handler for.
@@ -134,8 +134,9 @@ if [ "$ORDINAL" = 0 ]; then run_primary; else run_replica; fi
 `;
 
 /**
- * Fails unless the server answers, and for a replica that could follow the primary but does not. Asking more would
- * stop all reads when the primary is down, and stall the rollout of a new password, which reaches the primary last.
+ * A pod is ready if its server answers. A replica must also be replicating, unless the primary is unreachable. Without
+ * that exception, reads would stop when the primary is down, and the rollout of a new password would stall, because it
+ * reaches the primary last.
  */
 export const readyScript = ({ functions }: Engine) => `${SETTINGS}
 ${functions}

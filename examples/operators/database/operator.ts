@@ -10,8 +10,11 @@ import {
 import { LABEL, secretFor, secretNameOf, servicesFor, statefulSetFor } from "./children.js";
 import { Database } from "./resource.js";
 
-/** The CRD cannot keep `engine` and `storage` from changing across a delete with --cascade=orphan and a create. */
-function refuseUnlikeOrphan({ spec }: Database, found: StatefulSet | undefined): void {
+/**
+ * Refuses to adopt an orphaned StatefulSet whose engine or storage differs. The CRD forbids editing those fields, but
+ * it cannot stop someone from deleting the Database with --cascade=orphan and creating a different one.
+ */
+function refuseMismatchedOrphan({ spec }: Database, found: StatefulSet | undefined): void {
   if (!found || found.metadata?.ownerReferences?.length) return;
   const engine = found.spec?.template.spec?.containers[0]?.ports?.[0]?.name;
   const storage = found.spec?.volumeClaimTemplates?.[0]?.spec?.resources?.requests?.storage;
@@ -27,7 +30,7 @@ const controller = defineController({
   permissions: [{ kind: PersistentVolumeClaim, verbs: ["list", "delete"] }],
 
   async reconcile(database, { apply, child }) {
-    refuseUnlikeOrphan(database, await child(StatefulSet, database.metadata.name));
+    refuseMismatchedOrphan(database, await child(StatefulSet, database.metadata.name));
     const secret = secretFor(database, await child(Secret, secretNameOf(database)));
     await apply(Secret, secret);
     for (const service of servicesFor(database)) await apply(Service, service);
@@ -54,7 +57,7 @@ const controller = defineController({
       const statefulSet = await client.find(StatefulSet, metadata);
       if (statefulSet) {
         if (!statefulSet.metadata.ownerReferences?.some(({ uid }) => uid === metadata.uid)) return;
-        // It goes first, or it would make the claims again. In the foreground, it stays until its pods have ended.
+        // Delete the StatefulSet first, or it would recreate the claims. Foreground deletion also waits for its pods.
         if (!statefulSet.metadata.deletionTimestamp) {
           await client.delete(StatefulSet, metadata, { propagationPolicy: "Foreground" });
         }

@@ -24,7 +24,7 @@ export const Database = defineResource({
   }),
   rules: [
     {
-      // The name starts those of Services, and a label of 63 characters to which the StatefulSet adds 11.
+      // Service names start with this name. The StatefulSet also adds 11 characters to it in a label, which allows 63.
       rule: "self.metadata.name.matches('^[a-z][-a-z0-9]{0,51}$')",
       message: "the name must start with a letter, and have no dots and at most 52 characters",
     },

@@ -9,7 +9,7 @@ import {
 } from "clusterjob/kit";
 import { SuperService } from "./resource.js";
 
-/** Where the Service sends traffic. Several of its ports may lead to one port of the container. */
+/** The container ports that the Service targets. Several Service ports may share one container port. */
 function containerPortsOf(ports: z.output<typeof servicePort>[]) {
   const byAddress = new Map<string, { name?: string; containerPort: number; protocol: string }>();
   for (const { port, targetPort = port, protocol } of ports) {

@@ -1,6 +1,6 @@
 import { defineResource, deploymentStatus, envVar, servicePort, withRules, z } from "clusterjob/kit";
 
-// These rules refuse, when the SuperService is written, ports that its Service or its pods could not have.
+// These rules catch invalid ports when the SuperService is written, instead of later when its Service or pods are.
 const port = withRules(servicePort, {
   rule: `!has(self.targetPort) || (type(self.targetPort) == int
     ? self.targetPort >= 1 && self.targetPort <= 65535

@@ -6,8 +6,11 @@ import type { RunFlags } from "./run-flags.js";
 
 export const ENTER_HOST = ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "-p", "--"];
 
-/** The kubelet replaces $(NAME) by a variable's value, and $$ by $. It splits a wide character after a lone $. */
-const verbatim = (text: string): string => text.replace(/\$(?=[$(]|\P{ASCII})/gu, () => "$$");
+/**
+ * Doubles each $ that the kubelet would otherwise act on. It expands $(NAME), turns $$ into $, and corrupts a non-ASCII
+ * character that follows a single $.
+ */
+const escapeDollars = (text: string): string => text.replace(/\$(?=[$(]|\P{ASCII})/gu, () => "$$");
 
 export function applyRunFlags(spec: Draft["spec"], flags: RunFlags): void {
   const { strategy } = spec;
@@ -46,10 +49,10 @@ export function applyTaskFlags(pod: PodSpec, flags: RunFlags, command: string[])
   if (flags.tolerateAll) pod.tolerations = [{ operator: "Exists" }];
   for (const { name, value } of (flags.env ?? []).map(variableOf)) {
     for (const container of pod.containers) {
-      // In place, because later variables may refer to it.
+      // Replace the variable where it stands, because later variables may refer to it.
       container.env ??= [];
       const index = container.env.findLastIndex((variable) => variable.name === name);
-      container.env[index < 0 ? container.env.length : index] = { name, value: verbatim(value) };
+      container.env[index < 0 ? container.env.length : index] = { name, value: escapeDollars(value) };
     }
   }
   if (flags.image === undefined && !flags.host && command.length === 0) return;
@@ -66,7 +69,7 @@ export function applyTaskFlags(pod: PodSpec, flags: RunFlags, command: string[])
     container.image = flags.image;
   }
   if (command.length > 0) {
-    container.command = command.map(verbatim);
+    container.command = command.map(escapeDollars);
     delete container.args;
   }
   if (!flags.host) return;

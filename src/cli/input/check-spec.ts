@@ -4,7 +4,7 @@ import { UserError } from "../../kit/index.js";
 import { amountOf } from "./flag-values.js";
 import type { Draft } from "./manifest-file.js";
 
-/** Refuses what would make a plan wrong. The API server has further rules, which it applies when the run is created. */
+/** Catches the mistakes that would make `plan` misleading. The API server checks more when the run is created. */
 export function checkSpec(spec: Draft["spec"]): void {
   const [issue] = clusterJobSpec.safeParse(spec).error?.issues ?? [];
   if (issue) throw new UserError(sanitizeLine(`spec.${issue.path.join(".")}: ${issue.message}. Correct it.`));

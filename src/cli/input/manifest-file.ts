@@ -19,8 +19,8 @@ const METADATA: Shape = {
 
 const POD_EXECUTOR_FIELDS = ["template", "backoffLimit", "activeDeadlineSeconds", "ttlSecondsAfterFinished"];
 
-/** `object` as a `kind`, whose spec has the shape that lies at `path` in a ClusterJob's. */
-function checked<T extends Draft | Job | Pod>(object: Record<string, unknown>, kind: Kind, path: string[]): T {
+/** Validates `object` as a `kind`. `path` says where the schema of its spec is found within the ClusterJob's spec. */
+function validateAs<T extends Draft | Job | Pod>(object: Record<string, unknown>, kind: Kind, path: string[]): T {
   if (object.apiVersion !== apiVersionOf(kind))
     throw new UserError(`a ${kind.kind} needs apiVersion: ${apiVersionOf(kind)}. Set it.`);
   const root: Shape = structuralSchemaOf(ClusterJob.definition.spec, "spec");
@@ -35,8 +35,8 @@ function checked<T extends Draft | Job | Pod>(object: Record<string, unknown>, k
   return conform(fields, { type: "object", required: ["spec"], properties }) as T;
 }
 
-/** The spec of a run that is given only its task. */
-export function specAround(job: JobSpec, metadata = {}): Draft["spec"] {
+/** Wraps a Job's spec in a ClusterJob spec that runs it on all nodes at once. */
+export function runSpecFor(job: JobSpec, metadata = {}): Draft["spec"] {
   const executor = Object.keys(job).every((field) => POD_EXECUTOR_FIELDS.includes(field)) ? "Pod" : "Job";
   const jobTemplate = { ...(Object.keys(metadata).length > 0 && { metadata }), spec: job };
   return { strategy: { type: "all" }, executor, jobTemplate };
@@ -47,24 +47,24 @@ const namesIn = ({ name, generateName, namespace }: ObjectMeta) => ({ name, gene
 function draftOf(object: Record<string, unknown>): Draft {
   const wasStored = isRecord(object.metadata) && object.metadata.uid !== undefined;
   if (object.kind === ClusterJob.kind) {
-    const { metadata = {}, spec } = checked<Draft>(object, ClusterJob, []);
-    // These steered the old run. A copy must not start cancelled or approved.
+    const { metadata = {}, spec } = validateAs<Draft>(object, ClusterJob, []);
+    // These were set while the exported run was under way. A copy must not start out cancelled or approved.
     if (wasStored) for (const field of ["attempt", "cancel", "approvedGroupCount"] as const) delete spec[field];
     return { metadata: { ...namesIn(metadata), ...authoredMetadata(metadata) }, spec };
   }
   if (object.kind === Job.kind) {
-    const { metadata = {}, spec } = checked<Required<Job>>(object, Job, ["jobTemplate", "spec"]);
+    const { metadata = {}, spec } = validateAs<Required<Job>>(object, Job, ["jobTemplate", "spec"]);
     stripJob(spec, wasStored);
-    return { metadata: namesIn(metadata), spec: specAround(spec, authoredMetadata(metadata)) };
+    return { metadata: namesIn(metadata), spec: runSpecFor(spec, authoredMetadata(metadata)) };
   }
   if (object.kind === Pod.kind) {
-    const { metadata = {}, spec } = checked<Required<Pod>>(object, Pod, ["jobTemplate", "spec", "template", "spec"]);
+    const { metadata = {}, spec } = validateAs<Required<Pod>>(object, Pod, ["jobTemplate", "spec", "template", "spec"]);
     if (wasStored) stripStoredPod(spec);
-    // A pod's default, which kubectl and the server write out.
+    // kubectl and the API server fill in Always by default, and a task cannot use it.
     if (spec.restartPolicy === "Always") delete spec.restartPolicy;
     const template = { metadata: authoredMetadata(metadata), spec };
     const job = spec.restartPolicy === "OnFailure" ? { template } : { backoffLimit: 0, template };
-    return { metadata: namesIn(metadata), spec: specAround(job) };
+    return { metadata: namesIn(metadata), spec: runSpecFor(job) };
   }
   const found = object.kind ? `its kind is ${JSON.stringify(object.kind)}` : "it holds an object without a kind";
   throw new UserError(`${found}. Give a ClusterJob, Job or Pod.`);

@@ -6,12 +6,12 @@ import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { apiVersionOf, UserError } from "../../kit/index.js";
 import { applyRunFlags, applyTaskFlags } from "./apply-flags.js";
 import { checkSpec } from "./check-spec.js";
-import { type Draft, draftFromFile, specAround } from "./manifest-file.js";
+import { type Draft, draftFromFile, runSpecFor } from "./manifest-file.js";
 import type { RunFlags } from "./run-flags.js";
 
 export type RunManifest = Draft & { metadata: { name: string } };
 
-// Without vowels, a suffix spells no word.
+// No vowels, so that a random suffix cannot spell a word.
 const SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789";
 const NAME = /^(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$/;
 
@@ -41,11 +41,11 @@ async function draftFrom({ filename: [path, ...others] = [], image }: RunFlags):
     throw new UserError("There is nothing to run. Give --image and a command after --, or -f FILE.");
   return {
     metadata: {},
-    spec: specAround({ backoffLimit: 0, template: { spec: { containers: [{ name: "task" }] } } }),
+    spec: runSpecFor({ backoffLimit: 0, template: { spec: { containers: [{ name: "task" }] } } }),
   };
 }
 
-/** The run that a command with `addRunFlags` asks for. It needs no cluster. */
+/** Builds a ClusterJob from the arguments that `addRunFlags` defines. It needs no cluster. */
 export async function manifestFrom(command: Command, defaultNamespace: string | undefined): Promise<RunManifest> {
   const flags = command.optsWithGlobals<RunFlags & { namespace?: string }>();
   const { name: givenName, words } = splitArguments(command);
@@ -74,7 +74,7 @@ export async function manifestFrom(command: Command, defaultNamespace: string | 
   };
 }
 
-/** The task of a ClusterJob, Job or Pod file. */
+/** Reads the job template from a ClusterJob, Job or Pod file. */
 export async function templateFromFile(path: string): Promise<Draft["spec"]["jobTemplate"]> {
   return (await draftFromFile(path)).spec.jobTemplate;
 }

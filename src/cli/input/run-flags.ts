@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 
-/** The flags that shape a manifest, as typed. */
+/** The flags that go into a manifest, before their values are parsed. */
 export interface RunFlags {
   filename?: string[];
   image?: string;

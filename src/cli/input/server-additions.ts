@@ -19,7 +19,7 @@ const OWN_KEYS = new Set<string>([RUN_LABEL, ...Object.values(CHILD_ANNOTATIONS)
 const ADDED_KEYS =
   /^(batch\.kubernetes\.io\/.*|controller-uid|job-name|pod-template-(hash|generation)|controller-revision-hash|kubectl\.kubernetes\.io\/last-applied-configuration)$/;
 
-/** The labels and annotations that a person wrote. The others would let a controller adopt the copy. */
+/** Keeps the labels and annotations that a person wrote. Those that a controller added could make it adopt the copy. */
 export function authoredMetadata(metadata: ObjectMeta = {}): ObjectMeta {
   const authored: ObjectMeta = {};
   for (const field of ["labels", "annotations"] as const) {
@@ -29,7 +29,7 @@ export function authoredMetadata(metadata: ObjectMeta = {}): ObjectMeta {
   return authored;
 }
 
-/** Removes what the scheduler and admission gave a stored pod. */
+/** Removes the fields that the scheduler and admission plugins added to a pod. */
 export function stripStoredPod(pod: PodSpec): void {
   for (const field of ["nodeName", "priority", "preemptionPolicy", "overhead", "ephemeralContainers"] as const) {
     delete pod[field];
@@ -45,7 +45,7 @@ export function stripStoredPod(pod: PodSpec): void {
   );
 }
 
-/** Removes a Job's generated selector and the defaults that would otherwise call for the Job executor. */
+/** Removes a Job's generated selector and its default values, which would otherwise rule out the Pod executor. */
 export function stripJob(job: JobSpec, wasStored: boolean): void {
   if (wasStored && !job.manualSelector) delete job.selector;
   if (!job.manualSelector) delete job.manualSelector;

@@ -13,7 +13,7 @@ import {
 import { UserError } from "../../kit/index.js";
 import { plainScalarOf } from "./yaml-scalars.js";
 
-// Each is far more than a manifest that fits in etcd needs, and together they bound memory.
+// These limits bound memory use. A manifest that fits in etcd stays far below them.
 const MAX_TOKENS = 150_000;
 const MAX_DEPTH = 100;
 const MAX_EXPANDED_SIZE = 8 * 2 ** 20;
@@ -23,7 +23,7 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** The documents of a YAML or JSON text as kubectl reads them, less the empty ones. Aliased values are shared. */
+/** Parses YAML or JSON as kubectl does, and skips empty documents. Aliases of one anchor share the same object. */
 export function documentsOf(text: string): unknown[] {
   const lines = new LineCounter();
   const fault = (offset: number, cause: string) => new UserError(`line ${lines.linePos(offset).line}: ${cause}`);
@@ -52,7 +52,10 @@ function* tokensOf(text: string, lines: LineCounter) {
   yield* parser.end();
 }
 
-/** The library's own conversion differs from kubectl's in scalars and merge order, and counts aliases, not their size. */
+/**
+ * Turns parsed YAML into plain values. The library can do that too, but it reads scalars and merge keys differently
+ * from kubectl, and it limits the number of aliases instead of their expanded size.
+ */
 class ValueReader {
   readonly #anchors = new Map<string, { value: unknown; size: number }>();
   #size = 0;
@@ -95,7 +98,7 @@ class ValueReader {
       if (typeof key === "object")
         throw this.fault(offset, "a key must be a word. Quote it, or fill in the placeholder.");
       if (key === "<<") {
-        // The first of a list wins, and a merge overrides the keys above it.
+        // As in kubectl: the first map in a list wins, and merged keys override those written above the <<.
         for (const merged of [value].flat().reverse()) {
           if (!isRecord(merged)) throw this.fault(offset, "<< merges only maps. Give it a map or a list of maps.");
           for (const entry of Object.entries(merged)) entries.push(entry);

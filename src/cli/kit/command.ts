@@ -7,7 +7,7 @@ const INIT = "kit init --domain example.com";
 const CREATE_API = "kit create api --group webapp --version v1 --kind Guestbook";
 
 export function addKitCommand(program: Command): void {
-  // The program's own flags count anywhere on the line, so its --version would take that of `create api`.
+  // Global flags are accepted anywhere on the line, so the global --version would swallow that of `create api`.
   if (requestedCommand(program) === "kit") program.enablePositionalOptions();
   const kit = program
     .command("kit")

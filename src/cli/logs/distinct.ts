@@ -7,21 +7,21 @@ import { pipeline } from "node:stream/promises";
 import pLimit from "p-limit";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import type { Client } from "../../kit/index.js";
-import type { Gaps } from "./gaps.js";
 import { printLines, write } from "./lines.js";
+import type { MissingLogs } from "./missing.js";
 import { CONCURRENT_LOGS, type LogSource, labelOf, openLog } from "./sources.js";
 
-/** Prints each distinct log once, under the names of all the nodes that gave it. */
+/** Prints identical logs once, under the names of all the nodes that wrote them. */
 export async function printDistinct(
   client: Client,
   sources: LogSource[],
-  gaps: Gaps,
+  missing: MissingLogs,
   signal: AbortSignal,
 ): Promise<void> {
   const directory = await mkdtemp(join(tmpdir(), "clusterjob-logs-"));
 
-  /** Gives the file that holds the log. It is named by its content, so equal logs take the room of one. */
-  async function spool(source: LogSource, index: number): Promise<string> {
+  /** Downloads a log and returns the file's path. The file is named by its hash, so identical logs are stored once. */
+  async function download(source: LogSource, index: number): Promise<string> {
     const hash = createHash("sha256");
     const partial = join(directory, String(index));
     const log = await openLog(client, source, { signal });
@@ -35,7 +35,7 @@ export async function printDistinct(
   try {
     const limit = pLimit(CONCURRENT_LOGS);
     const fetch = (source: LogSource, index: number) =>
-      limit(spool, source, index).catch((error) => gaps.addError(source, error));
+      limit(download, source, index).catch((error) => missing.addError(source, error));
     const files = await Promise.all(sources.map(fetch));
     signal.throwIfAborted();
     const labelsByFile = new Map<string, string[]>();

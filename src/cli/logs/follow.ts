@@ -2,22 +2,22 @@ import { setMaxListeners } from "node:events";
 import pLimit from "p-limit";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { Client } from "../../kit/index.js";
-import { Gaps } from "./gaps.js";
 import { printLines } from "./lines.js";
-import { begunNodes, type NodeFilter } from "./selection.js";
+import { MissingLogs } from "./missing.js";
+import { type NodeFilter, startedNodes } from "./selection.js";
 import { findSources, type LogSource, labelOf, openLog } from "./sources.js";
 
-// Each holds a connection for as long as its task runs. The others wait, and lose nothing.
+// Following a log keeps a connection open until its task ends. Logs over the limit wait, and are then printed in full.
 const CONCURRENT_FOLLOWS = 64;
 
-/** Prints lines as the nodes write them, until `versions` of the run end. Resolves as `printLogs` does. */
+/** Prints lines as the nodes write them, until `versions` ends. Resolves to false if a log could not be fetched. */
 export async function followLogs(
   client: Client,
   versions: AsyncIterable<ClusterJob>,
   { signal, ...filter }: NodeFilter & { signal: AbortSignal },
 ): Promise<boolean> {
   setMaxListeners(0, signal);
-  const gaps = new Gaps();
+  const missing = new MissingLogs();
   const limit = pLimit(CONCURRENT_FOLLOWS);
   const copies = new Map<string, { node: string; stop: AbortController; done: Promise<void> }>();
   const keyOf = ({ path, container, restarts }: LogSource) => `${path} ${container} ${restarts}`;
@@ -29,14 +29,14 @@ export async function followLogs(
     try {
       await printLines(await openLog(client, source, { follow, signal: until }), labelOf(source), signal);
     } catch (error) {
-      if (!until.aborted) gaps.addError(source, error);
+      if (!until.aborted) missing.addError(source, error);
     }
   }
 
   let nodes: string[] = [];
   let sources = new Map<string, LogSource[]>();
   for await (const run of versions) {
-    nodes = [...begunNodes(run, filter).keys()];
+    nodes = [...startedNodes(run, filter).keys()];
     if (nodes.length > 0) sources = await findSources(client, run, signal);
     for (const source of nodes.flatMap((node) => sources.get(node) ?? [])) {
       if (copies.has(keyOf(source))) continue;
@@ -45,15 +45,15 @@ export async function followLogs(
     }
   }
   ended = true;
-  // A task on a lost node can outlast its run.
+  // A task on a lost node may still count as running after the run has ended, so stop following it.
   for (const source of [...sources.values()].flat()) if (source.running) copies.get(keyOf(source))?.stop.abort();
   await Promise.all([...copies.values()].map(({ done }) => done));
   signal.throwIfAborted();
   const followed = new Set([...copies.values()].map(({ node }) => node));
-  gaps.among(
+  missing.sourcesFor(
     sources,
     nodes.filter((node) => !followed.has(node)),
   );
-  gaps.print();
-  return !gaps.failed;
+  missing.print();
+  return !missing.failed;
 }

@@ -1,27 +1,27 @@
 import type { Readable } from "node:stream";
 import { sanitizeForTerminal, sanitizeLine } from "../../kit/commands/sanitize.js";
 
-// A longer line is passed on in pieces.
-const LONGEST_HELD_LINE = 65_536;
+// A longer line is printed in pieces instead of being buffered whole.
+const LONGEST_BUFFERED_LINE = 65_536;
 
-/** The log whose line standard output is in the middle of. */
+/** The log that printed last, if its line is not finished yet. */
 let midLine: Readable | undefined;
 
-/** Resolves once the reader has taken the text. A failed write is for the stream's error listener to judge. */
+/** Resolves once the text is written, so a slow reader slows us down. stdout's error listener handles a failure. */
 export async function write(text: string, signal: AbortSignal): Promise<void> {
   signal.throwIfAborted();
   await new Promise<void>((resolve) => {
-    const settle = () => {
-      signal.removeEventListener("abort", settle);
+    const finish = () => {
+      signal.removeEventListener("abort", finish);
       resolve();
     };
-    signal.addEventListener("abort", settle);
-    process.stdout.write(text, settle);
+    signal.addEventListener("abort", finish);
+    process.stdout.write(text, finish);
   });
   signal.throwIfAborted();
 }
 
-/** Copies a log to standard output as "label | line". Logs may be copied at the same time, and never share a line. */
+/** Copies a log to standard output as "label | line". Logs that are copied at the same time never mix on one line. */
 export async function printLines(log: Readable, label: string, signal: AbortSignal): Promise<void> {
   const prefix = `${sanitizeLine(label)} | `;
   const print = (piece: string) => {
@@ -30,16 +30,16 @@ export async function printLines(log: Readable, label: string, signal: AbortSign
     const lines = sanitizeForTerminal(piece).replace(/\n(?!$)/g, () => `\n${prefix}`);
     return write(start + lines, signal);
   };
-  let held = "";
+  let buffered = "";
   try {
     for await (const chunk of log.setEncoding("utf8")) {
-      held += chunk;
-      const end = held.lastIndexOf("\n") + 1 || (held.length > LONGEST_HELD_LINE ? held.length : 0);
-      const piece = held.slice(0, end);
-      held = held.slice(end);
+      buffered += chunk;
+      const end = buffered.lastIndexOf("\n") + 1 || (buffered.length > LONGEST_BUFFERED_LINE ? buffered.length : 0);
+      const piece = buffered.slice(0, end);
+      buffered = buffered.slice(end);
       if (piece) await print(piece);
     }
   } finally {
-    if (held || midLine === log) await print(`${held}\n`);
+    if (buffered || midLine === log) await print(`${buffered}\n`);
   }
 }

@@ -3,14 +3,14 @@ import type { Readable } from "node:stream";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { Client } from "../../kit/index.js";
 import { printDistinct } from "./distinct.js";
-import { Gaps } from "./gaps.js";
 import { printLines } from "./lines.js";
-import { begunNodes, type NodeFilter } from "./selection.js";
+import { MissingLogs } from "./missing.js";
+import { type NodeFilter, startedNodes } from "./selection.js";
 import { CONCURRENT_LOGS, findSources, type LogSource, labelOf, openLog } from "./sources.js";
 
 /**
- * Prints the nodes' logs in plan order, and on standard error the nodes that gave none.
- * Resolves to false if a log could not be fetched, and true if all were printed or are gone.
+ * Prints the nodes' logs in plan order, and lists the nodes without a log on standard error. Resolves to false if a log
+ * could not be fetched. A log that no longer exists is not a failure.
  */
 export async function printLogs(
   client: Client,
@@ -18,15 +18,20 @@ export async function printLogs(
   { dedupe, signal, ...filter }: NodeFilter & { dedupe?: boolean; signal: AbortSignal },
 ): Promise<boolean> {
   setMaxListeners(0, signal);
-  const gaps = new Gaps();
-  const sources = gaps.among(await findSources(client, run, signal), begunNodes(run, filter).keys());
-  await (dedupe ? printDistinct : printInOrder)(client, sources, gaps, signal);
-  gaps.print();
-  return !gaps.failed;
+  const missing = new MissingLogs();
+  const sources = missing.sourcesFor(await findSources(client, run, signal), startedNodes(run, filter).keys());
+  await (dedupe ? printDistinct : printInOrder)(client, sources, missing, signal);
+  missing.print();
+  return !missing.failed;
 }
 
-async function printInOrder(client: Client, sources: LogSource[], gaps: Gaps, signal: AbortSignal): Promise<void> {
-  // Logs that are opened ahead of their turn wait unread, in the network's buffers.
+async function printInOrder(
+  client: Client,
+  sources: LogSource[],
+  missing: MissingLogs,
+  signal: AbortSignal,
+): Promise<void> {
+  // The next few logs are opened early to save time. They are not read before their turn, so memory stays small.
   const opened: { source: LogSource; log: Promise<Readable> }[] = [];
   const printNext = async () => {
     const next = opened.shift();
@@ -35,12 +40,12 @@ async function printInOrder(client: Client, sources: LogSource[], gaps: Gaps, si
       await printLines(await next.log, labelOf(next.source), signal);
     } catch (error) {
       signal.throwIfAborted();
-      gaps.addError(next.source, error);
+      missing.addError(next.source, error);
     }
   };
   for (const source of sources) {
     const log = openLog(client, source, { signal });
-    // A failure is reported at its turn.
+    // Avoid an unhandled rejection. `printNext` reports the error when it gets to this log.
     log.catch(() => {});
     if (opened.push({ source, log }) === CONCURRENT_LOGS) await printNext();
   }

@@ -8,16 +8,16 @@ import type { ClusterJob } from "../../api/cluster-job.js";
 import { type Client, messageOf, UserError } from "../../kit/index.js";
 import { isFinal } from "../../run/status/results.js";
 import { plural } from "../view/wording.js";
-import { Gaps } from "./gaps.js";
-import { begunNodes, type NodeFilter } from "./selection.js";
+import { MissingLogs } from "./missing.js";
+import { type NodeFilter, startedNodes } from "./selection.js";
 import { CONCURRENT_LOGS, findSources, type LogSource, openLog } from "./sources.js";
 
 const LONGEST_STEM = 240;
 
 export interface LogSaver {
-  /** Starts to save each node that has newly ended. */
+  /** Starts to save the logs of the nodes that have ended since the last call. */
   save(run: ClusterJob): void;
-  /** Waits for all of them and reports on standard error. Rejects if a log could not be fetched or written. */
+  /** Waits for all downloads and reports on standard error. Rejects if a log could not be fetched or written. */
   done(): Promise<void>;
 }
 
@@ -36,34 +36,34 @@ export async function logSaver(client: Client, directory: string, options: SaveO
   } catch (error) {
     throw new UserError(`Cannot write to ${directory}: ${messageOf(error)}\nChoose another --output-dir.`);
   }
-  const gaps = new Gaps();
+  const missing = new MissingLogs();
   const limit = pLimit(CONCURRENT_LOGS);
-  const taken = new Set<string>();
+  const handled = new Set<string>();
   let saved = 0;
   let latest: ClusterJob | undefined;
   let work = Promise.resolve();
 
   async function saveOne(source: LogSource): Promise<void> {
-    // A rename replaces a link of that name instead of writing through it, and never leaves half a log.
+    // Write to a temporary file and rename it. That never leaves half a log, and never writes through a symlink.
     const partial = join(directory, `.${randomUUID()}.partial`);
     try {
       await pipeline(await openLog(client, source, { signal }), createWriteStream(partial, { flags: "wx" }));
       await rename(partial, join(directory, fileNameOf(source)));
       saved++;
     } catch (error) {
-      gaps.addError(source, error);
+      missing.addError(source, error);
       await rm(partial, { force: true });
     }
   }
 
   async function catchUp(): Promise<void> {
     if (!latest) return;
-    const due = [...begunNodes(latest, options)].flatMap(([node, result]) =>
-      !taken.has(node) && (unfinished || isFinal(result)) ? node : [],
+    const due = [...startedNodes(latest, options)].flatMap(([node, result]) =>
+      !handled.has(node) && (unfinished || isFinal(result)) ? node : [],
     );
     if (due.length === 0) return;
-    const sources = gaps.among(await findSources(client, latest, signal), due);
-    for (const node of due) taken.add(node);
+    const sources = missing.sourcesFor(await findSources(client, latest, signal), due);
+    for (const node of due) handled.add(node);
     await Promise.all(sources.map((source) => limit(saveOne, source)));
   }
 
@@ -75,7 +75,7 @@ export async function logSaver(client: Client, directory: string, options: SaveO
       queued = true;
       work = work.then(() => {
         queued = false;
-        // If the pods cannot be listed, the nodes stay due, and `done` has the last try.
+        // If the pods cannot be listed now, the next `save` or `done` tries these nodes again.
         return catchUp().catch(() => {});
       });
     },
@@ -84,13 +84,14 @@ export async function logSaver(client: Client, directory: string, options: SaveO
       await catchUp();
       signal?.throwIfAborted();
       console.error(`Saved ${plural(saved, "log")} in ${directory}`);
-      gaps.print("No log saved from");
-      if (gaps.failed) throw new UserError("Some logs were not saved. Mend the cause, then use `logs --output-dir`.");
+      missing.print("No log saved from");
+      if (missing.failed)
+        throw new UserError("Some logs were not saved. Mend the cause, then use `logs --output-dir`.");
     },
   };
 }
 
-/** Always one component of a path, and short enough for any file system. */
+/** A file name with no slash in it, short enough for any file system. */
 function fileNameOf({ node, container, main }: LogSource): string {
   const stem = encodeURIComponent(main ? node : `${node}_${container}`);
   if (stem.length <= LONGEST_STEM) return `${stem}.log`;

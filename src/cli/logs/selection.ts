@@ -3,20 +3,20 @@ import type { Result } from "../../api/cluster-job-status.js";
 import { readResults } from "../../run/status/results.js";
 
 export interface NodeFilter {
-  /** All, if left out. */
+  /** Default: every node. */
   nodes?: string[];
   failed?: boolean;
 }
 
-/** The chosen nodes that have had their turn, in plan order. */
-export function begunNodes({ status }: ClusterJob, { nodes, failed }: NodeFilter = {}): Map<string, Result> {
+/** The nodes that match the filter and have started, in plan order. */
+export function startedNodes({ status }: ClusterJob, { nodes, failed }: NodeFilter = {}): Map<string, Result> {
   const results = readResults(status?.results);
   const named = nodes && new Set(nodes);
   const states = failed ? ["Failed"] : ["Running", "Succeeded", "Failed"];
-  const begun = new Map<string, Result>();
+  const started = new Map<string, Result>();
   for (const node of status?.nodeGroups?.flatMap((group) => group.nodes) ?? []) {
     const result = results.get(node);
-    if (result && states.includes(result.state) && (!named || named.has(node))) begun.set(node, result);
+    if (result && states.includes(result.state) && (!named || named.has(node))) started.set(node, result);
   }
-  return begun;
+  return started;
 }

@@ -7,7 +7,7 @@ import { readResults } from "../../run/status/results.js";
 import { followLogs } from "./follow.js";
 import { printLogs } from "./print.js";
 import { logSaver } from "./save.js";
-import { begunNodes, type NodeFilter } from "./selection.js";
+import { type NodeFilter, startedNodes } from "./selection.js";
 
 const SHORTEST_PAUSE_MS = 500;
 
@@ -26,7 +26,7 @@ export async function showLogs(client: Client, run: ClusterJob, options: ShowOpt
   if (results.size > 0 && unknown.length > 0) {
     throw new UserError(`The run has no node ${listNames(unknown)}. Choose from ${listNames([...results.keys()])}.`);
   }
-  if ((!follow || attemptHasEnded(run)) && begunNodes(run, options).size === 0) {
+  if ((!follow || attemptHasEnded(run)) && startedNodes(run, options).size === 0) {
     console.error(`No ${nodes.length > 0 ? "such " : ""}node has ${failed ? "failed" : "started"}.`);
     return true;
   }
@@ -40,13 +40,13 @@ export async function showLogs(client: Client, run: ClusterJob, options: ShowOpt
   return true;
 }
 
-/** The run, again and again, until its attempt has ended. */
+/** Polls the run and yields each reading, until its attempt has ended. */
 async function* versionsOf(client: Client, first: ClusterJob, signal: AbortSignal): AsyncGenerator<ClusterJob> {
   for (let run = first; ; ) {
     const began = Date.now();
     yield run;
     if (attemptHasEnded(run)) return;
-    // The larger the run, the longer a round takes, and the more rest the API server gets.
+    // Pause in proportion to the time that the round took, so that a large run does not overload the API server.
     const pause = Math.max(SHORTEST_PAUSE_MS, 3 * (Date.now() - began));
     await sleep(pause, undefined, { signal }).catch(() => signal.throwIfAborted());
     const next = await client.find(ClusterJob, first.metadata);

@@ -12,7 +12,7 @@ export const CONCURRENT_LOGS = 16;
 export interface LogSource {
   node: string;
   container: string;
-  /** The pod's first ordinary container, which goes by the node's name alone. */
+  /** Whether this is the pod's first container, not counting init containers. Its label is just the node's name. */
   main: boolean;
   path: string;
   restarts: number;
@@ -35,8 +35,8 @@ export async function findSources(
     for (const pod of items) {
       const { genuine, runUid, node, attempt, try: tries, createdAt } = viewPod(pod, 0);
       if (!genuine || runUid !== metadata.uid) continue;
-      const rival = latest.get(node);
-      if (rival && (attempt - rival.attempt || tries - rival.try || createdAt - rival.createdAt) < 0) continue;
+      const newest = latest.get(node);
+      if (newest && (attempt - newest.attempt || tries - newest.try || createdAt - newest.createdAt) < 0) continue;
       latest.set(node, { attempt, try: tries, createdAt });
       sources.set(node, sourcesOf(pod, node));
     }

@@ -3,9 +3,9 @@ import { ClusterJob } from "../../api/cluster-job.js";
 import type { ConnectOptions } from "../../kit/client/kubeconfig.js";
 import { ApiError, type Client, isNotFound, UserError } from "../../kit/index.js";
 
-/** Rethrows an error, in better words if it means that the CRD is missing. */
+/** Rethrows the error, with a clearer message if it means that the CRD is missing. */
 export function explainMissingCrd(error: unknown, client: Client): never {
-  // A 404 for an object or a namespace names it. One for a kind that is not served names nothing.
+  // A 404 for a missing object or namespace has its name in `details`. A 404 for a missing CRD has none.
   if (!(error instanceof ApiError && isNotFound(error) && !error.details?.name)) throw error;
   throw new UserError(`ClusterJob is not installed in context ${client.context}.\nRun \`clusterjob install\` first.`);
 }

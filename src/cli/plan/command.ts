@@ -4,7 +4,7 @@ import { withClient } from "../../kit/commands/with-client.js";
 import { addRunFlags } from "../input/run-flags.js";
 import type { Format } from "../view/report.js";
 
-// Accepted so that a command line works with only `run` changed to `plan`.
+// `plan` accepts and ignores these, so that `run` can be replaced by `plan` in any command line.
 const RUN_ONLY_FLAGS = ["--detach", "--dry-run", "--output-dir <folder>", "--fail-on-skip", "--rm", "-y, --yes"];
 
 export function addPlanCommand(program: Command): void {

@@ -2,7 +2,7 @@ import type { PodDisruptionBudget } from "../../kit/core/builtins.js";
 import type { Pod } from "../../kit/index.js";
 import { matchesSelector } from "../../nodes/labels.js";
 
-/** A budget without a selector covers no pod, and one with an empty selector its whole namespace. */
+/** A budget without a selector covers no pod. One with an empty selector covers every pod in its namespace. */
 function covers({ metadata, spec }: PodDisruptionBudget, pod: Pod): boolean {
   if (metadata?.namespace !== pod.metadata?.namespace || !spec?.selector) return false;
   return matchesSelector(pod.metadata?.labels ?? {}, spec.selector);
@@ -16,7 +16,7 @@ function allowsEviction({ spec, status }: PodDisruptionBudget, pod: Pod): boolea
 }
 
 /** Why the API server would refuse to evict the pod just now, if it would. */
-export function budgetObjection(pod: Pod, budgets: readonly PodDisruptionBudget[]): string | undefined {
+export function evictionBlocker(pod: Pod, budgets: readonly PodDisruptionBudget[]): string | undefined {
   const isExempt = ["Pending", "Succeeded", "Failed"].includes(pod.status?.phase ?? "");
   if (isExempt || pod.metadata?.deletionTimestamp) return undefined;
   const covering = budgets.filter((budget) => covers(budget, pod));

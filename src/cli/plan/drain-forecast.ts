@@ -5,7 +5,7 @@ import { type Client, isForbidden, Pod } from "../../kit/index.js";
 import { classifyForDrain, viewNodePod } from "../../nodes/drain-rules.js";
 import { listNames } from "../../run/status/messages.js";
 import { plural } from "../view/wording.js";
-import { budgetObjection } from "./disruption-budgets.js";
+import { evictionBlocker } from "./disruption-budgets.js";
 
 const MOST_NODES = 20;
 
@@ -22,9 +22,9 @@ async function findBlockers(client: Client, nodes: string[], drain: Drain, budge
       const found = byNode.get(pod.spec?.nodeName ?? "");
       if (!found) continue;
       const { evict, blockers } = classifyForDrain([viewNodePod(pod)], drain);
-      const objection = evict.length > 0 && budgetObjection(pod, budgets);
+      const budgetBlocker = evict.length > 0 && evictionBlocker(pod, budgets);
       found.push(...blockers);
-      if (objection) found.push(`${pod.metadata.namespace}/${pod.metadata.name} (${objection})`);
+      if (budgetBlocker) found.push(`${pod.metadata.namespace}/${pod.metadata.name} (${budgetBlocker})`);
     }
   }
   return [...byNode].filter(([, blockers]) => blockers.length > 0);

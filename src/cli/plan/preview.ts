@@ -9,8 +9,8 @@ import { countNodes, writeResults } from "../../run/status/results.js";
 import type { RunManifest } from "../input/manifest.js";
 
 /**
- * The run as it would stand once planned, whatever its gates. Its phase is Failed if the plan cannot run.
- * It only lists nodes, and rejects with a 403 if the user may not.
+ * Returns the run with the status that planning would give it, ignoring gates such as windows and approvals. The phase
+ * is Failed if the plan cannot run. This only lists nodes, and rejects with a 403 if that is forbidden.
  */
 export async function previewRun(client: Client, manifest: RunManifest): Promise<ClusterJob> {
   const nodes: NodeView[] = [];

@@ -11,7 +11,7 @@ import { previewRun } from "./preview.js";
 const MOST_GROUPS = 20;
 const MOST_NAMES = 8;
 
-/** Long groups and long lists of groups are cut short. Skipped nodes never are: they are what would be missed. */
+/** Long lists of nodes and of groups are shortened. Skipped nodes are all listed, because they are easy to overlook. */
 export function planLines({ metadata, status = {} }: ClusterJob): string[] {
   const { nodeGroups: groups = [], results = [], nodeCounts } = status;
   const hidden = groups.length > MOST_GROUPS + 1 ? groups.length - MOST_GROUPS : 0;

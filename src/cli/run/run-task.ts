@@ -48,7 +48,7 @@ async function create(client: Client, manifest: RunManifest): Promise<ClusterJob
     if (isNotFound(error)) throw new UserError(`${messageOf(error)}.\nCreate it, or choose another with -n.`);
     if (!isOutcomeUnknown(error) || (!(error instanceof ApiError) && /ECONNREFUSED|ENOTFOUND/.test(messageOf(error))))
       throw error;
-    // Typing the command again could run every node twice.
+    // The create may have succeeded, and then repeating the command would run the task twice on every node.
     throw new UserError(
       `${messageOf(error)}\nThe run may exist all the same: check \`clusterjob status\` before you try again.`,
     );
@@ -57,7 +57,7 @@ async function create(client: Client, manifest: RunManifest): Promise<ClusterJob
 
 async function followToEnd(client: Client, manifest: RunManifest, flags: Flags, program: Command): Promise<void> {
   const signal = interruption();
-  // A folder that cannot be written must show before anything runs.
+  // Check that the folder can be written before anything runs.
   const saver = flags.outputDir === undefined ? undefined : await logSaver(client, flags.outputDir, { signal });
   const created = await create(client, manifest);
   console.error(`Created ClusterJob ${created.metadata.name} in namespace ${created.metadata.namespace}.`);
@@ -77,7 +77,7 @@ async function followToEnd(client: Client, manifest: RunManifest, flags: Flags, 
   else if (flags.rm) console.error("The run is kept, because some of its logs could not be collected.");
 }
 
-/** A log that was not saved must not hide the results. */
+/** Reports a failure to save instead of throwing, so that the results are still printed. */
 async function finishSaving(saver: LogSaver, run: ClusterJob): Promise<boolean> {
   saver.save(run);
   try {

@@ -9,7 +9,7 @@ import { crdOf } from "../../kit/schema/crd.js";
 import { operator } from "../../operator.js";
 import { realNodesUnavailable, type Sandbox, startSandbox } from "../../sandbox/sandbox.js";
 
-// The sandbox ends with its controller, so no takeover is needed, and a laptop's sleep must not cost it the Lease.
+// A very long Lease, so that it does not expire while a laptop sleeps. The sandbox has no standby to take over.
 const LEASE_SECONDS = 30 * 24 * 3600;
 
 interface LocalClusterOptions {
@@ -19,14 +19,14 @@ interface LocalClusterOptions {
   signal: AbortSignal;
 }
 
-/** `ended` aborts, with the cause as its reason, on an interruption or when the controller fails. */
+/** `ended` aborts on Ctrl-C or when the controller fails. Its reason says which. */
 type Use<T> = (sandbox: Sandbox, ended: AbortSignal) => Promise<T>;
 
 export function controllerLogOf(sandbox: Sandbox): string {
   return join(sandbox.directory, "controller.log");
 }
 
-/** Lends `use` a sandbox with the operator running, and removes it whatever happens. */
+/** Calls `use` with a sandbox in which the operator runs, and always removes the sandbox afterwards. */
 export async function withLocalCluster<T>(options: LocalClusterOptions, use: Use<T>): Promise<T> {
   const { nodes, images = [], signal } = options;
   const whySimulated = options.simulate ? "--simulate was given" : realNodesUnavailable();
@@ -47,7 +47,7 @@ export async function withLocalCluster<T>(options: LocalClusterOptions, use: Use
     }
     return await withOperator(sandbox, signal, use);
   } catch (error) {
-    // Whatever fails after an interruption is only its echo.
+    // After Ctrl-C, other errors are only side effects, so report the interruption.
     throw signal.aborted ? signal.reason : error;
   } finally {
     if (sandbox) console.error("Removing the sandbox");

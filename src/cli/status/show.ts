@@ -17,7 +17,7 @@ export interface StatusFlags {
   watch?: boolean;
 }
 
-/** Runs can be shown to a user who may not read cron jobs, and on a cluster that lacks their CRD. */
+/** `status` still shows runs if the user may not read cron jobs, or if their CRD is not installed. */
 function ignoreUnavailable(error: unknown): undefined {
   if (!hasCode(error, 403, 404)) throw error;
 }

@@ -19,10 +19,10 @@ export function addSteeringCommands(program: Command): void {
   async function apply(name: string, editOf: EditOf): Promise<void> {
     const steering = await import("./steering.js");
     const { nextCommand } = await import("../lookup/runs.js");
-    const { run, says } = await withClient(program, (client) =>
+    const { run, message } = await withClient(program, (client) =>
       steering.steer(client, name, (run) => editOf(steering, run)),
     );
-    console.error(`${name} ${says}.\nNext: ${nextCommand(program, run, "status", "--watch")}`);
+    console.error(`${name} ${message}.\nNext: ${nextCommand(program, run, "status", "--watch")}`);
   }
 
   add("pause", "start no further node; running nodes finish").action((name: string) =>

@@ -10,22 +10,22 @@ import { getRun } from "../lookup/runs.js";
 /** A change to a run's spec, and what to tell the user. No fields means that there is nothing to do. */
 export interface Edit {
   fields?: Partial<ClusterJobSpec>;
-  says: string;
+  message: string;
 }
 
-// More than any plan has.
+// Used before the plan is known. No plan has this many groups.
 const EVERY_GROUP = 100_000;
 
-const ended = ({ status }: ClusterJob): Edit => ({ says: `has already ended (${status?.phase})` });
+const ended = ({ status }: ClusterJob): Edit => ({ message: `has already ended (${status?.phase})` });
 
-export const pause = (): Edit => ({ fields: { suspend: true }, says: "is paused. Running nodes finish" });
+export const pause = (): Edit => ({ fields: { suspend: true }, message: "is paused. Running nodes finish" });
 
-export const resume = (): Edit => ({ fields: { suspend: false }, says: "is resumed" });
+export const resume = (): Edit => ({ fields: { suspend: false }, message: "is resumed" });
 
 export function cancel(run: ClusterJob): Edit {
   return attemptHasEnded(run)
     ? ended(run)
-    : { fields: { cancel: true }, says: "is cancelled. Running tasks are ended" };
+    : { fields: { cancel: true }, message: "is cancelled. Running tasks are ended" };
 }
 
 export function approve(run: ClusterJob, all: boolean): Edit {
@@ -34,10 +34,10 @@ export function approve(run: ClusterJob, all: boolean): Edit {
   const groupCount = status?.nodeGroups?.length ?? EVERY_GROUP;
   let index = Math.max(spec.approvedGroupCount ?? 0, status?.progress?.begunGroups ?? 0);
   while (index < groupCount && !needsApproval(spec, index)) index++;
-  if (index >= groupCount) return { says: "has no group that needs approval" };
-  if (all) return { fields: { approvedGroupCount: groupCount }, says: "may run every group" };
+  if (index >= groupCount) return { message: "has no group that needs approval" };
+  if (all) return { fields: { approvedGroupCount: groupCount }, message: "may run every group" };
   const group = status?.nodeGroups?.[index]?.name ?? `number ${index + 1}`;
-  return { fields: { approvedGroupCount: index + 1 }, says: `may start group ${group}` };
+  return { fields: { approvedGroupCount: index + 1 }, message: `may start group ${group}` };
 }
 
 function runsOnHost(spec: ClusterJobSpec): boolean {
@@ -61,15 +61,15 @@ export function retry(run: ClusterJob, jobTemplate?: ClusterJobSpec["jobTemplate
   const attempt = spec.attempt + 1;
   return {
     fields: { attempt, ...(spec.cancel && { cancel: false }), ...(jobTemplate && { jobTemplate }) },
-    says: `begins attempt ${attempt}${spec.suspend ? " once it is resumed" : ""}`,
+    message: `begins attempt ${attempt}${spec.suspend ? " once it is resumed" : ""}`,
   };
 }
 
-/** Applies an edit to the spec that it was made for. Two people who approve at once must not open two gates. */
+/** Patches the spec only if it has not changed since it was read, so two approvals at once cannot open two gates. */
 export async function steer(client: Client, name: string, editOf: (run: ClusterJob) => Edit) {
   const run = await getRun(client, name);
-  const { fields, says } = editOf(run);
-  if (!fields) return { run, says };
+  const { fields, message } = editOf(run);
+  if (!fields) return { run, message };
   const { uid, generation } = run.metadata;
   const patch = [
     { op: "test", path: "/metadata/uid", value: uid },
@@ -77,7 +77,7 @@ export async function steer(client: Client, name: string, editOf: (run: ClusterJ
     ...Object.entries(fields).map(([field, value]) => ({ op: "add", path: `/spec/${field}`, value })),
   ];
   try {
-    return { run: await client.patch(ClusterJob, run.metadata, patch, { type: "json" }), says };
+    return { run: await client.patch(ClusterJob, run.metadata, patch, { type: "json" }), message };
   } catch (error) {
     if (!hasCode(error, 422) || (await getRun(client, name)).metadata.generation === generation) throw error;
     throw new UserError(`Someone changed ${name} just now, so nothing was done.\nCheck its status, and try again.`);

@@ -7,15 +7,15 @@ import { type Client, isNotFound, UserError } from "../../kit/index.js";
 import { runsOf } from "../lookup/cron-jobs.js";
 import { explainMissingCrd, nextCommand } from "../lookup/runs.js";
 
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 const POLL_MS = 200;
 
-/** Asks for one run, and says what became of the request. The name of a run that started goes to standard output. */
+/** Asks the controller for one run and reports the outcome. If a run starts, its name goes to standard output. */
 export async function trigger(program: Command, client: Client, name: string): Promise<void> {
   const value = randomUUID();
   let cronJob = await annotate(client, name, value);
   const isHandled = () => cronJob.status?.lastHandledTrigger === value;
-  for (const deadline = Date.now() + PATIENCE_MS; !isHandled() && Date.now() < deadline; ) {
+  for (const deadline = Date.now() + TIMEOUT_MS; !isHandled() && Date.now() < deadline; ) {
     await sleep(POLL_MS);
     cronJob = await client.get(ClusterCronJob, { name });
   }

@@ -4,13 +4,13 @@ import { listNames } from "../../run/status/messages.js";
 import { readResults } from "../../run/status/results.js";
 import { awaitsRetry, countsOf, describeResult, describeWait } from "./wording.js";
 
-/** What happened between two sights of a run, as lines for a log. */
+/** What changed between two versions of a run, as log lines. */
 export function changesOf(run: ClusterJob, previous?: ClusterJob): string[] {
   if (awaitsRetry(run)) return [];
   const { done, total } = countsOf(run);
   const before = readResults(previous?.status?.results);
   const lines: string[] = [];
-  // Endings come first, since they make room for the starts.
+  // List the nodes that ended before those that started, since that is the order in which it happened.
   const entries = (run.status?.results ?? []).filter(({ state }) => state !== "Waiting");
   entries.sort((a, b) => Number(a.state === "Running") - Number(b.state === "Running"));
   for (const entry of entries) {

@@ -8,11 +8,11 @@ const CLEAR_SCREEN = "\x1b[2J\x1b[H";
 
 interface Display {
   show(scene: Scene): void;
-  /** Leaves what was shown last in place, and gives the cursor back. */
+  /** Leaves the last frame on the screen, and shows the cursor again. */
   close(): void;
 }
 
-/** A live picture on a terminal that can draw one, and plain lines anywhere else. */
+/** Redraws the progress in place on a terminal that supports it, and prints plain lines anywhere else. */
 export function openDisplay(stream: WriteStream): Display {
   const canDraw = stream.isTTY && stream.columns > 0 && stream.rows > 0 && process.env.TERM !== "dumb";
   return canDraw ? livePicture(stream) : plainLines(stream);
@@ -21,14 +21,14 @@ export function openDisplay(stream: WriteStream): Display {
 function livePicture(stream: WriteStream): Display {
   const paint = process.env.NO_COLOR ? plain : coloured;
   const update = createLogUpdate(stream);
-  // A terminal may rewrap the old frame, and then nobody knows how many lines to erase.
+  // After a resize the terminal may rewrap the old frame, so we no longer know how many lines to erase.
   const startOver = () => {
     update.clear();
     stream.write(CLEAR_SCREEN);
   };
   stream.on("resize", startOver);
   return {
-    // The last row is the cursor's.
+    // Leave the last row free for the cursor.
     show: (scene) => update(pictureOf(scene, stream.columns, stream.rows - 1, paint).join("\n")),
     close() {
       stream.off("resize", startOver);

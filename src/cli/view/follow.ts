@@ -11,14 +11,14 @@ import { awaitsRetry, NOT_PICKED_UP } from "./wording.js";
 
 const FRAME_MS = 200;
 const PICK_UP_MS = 5000;
-// Longer than the informer's longest pause between two tries.
-const OUT_OF_TOUCH_MS = 15_000;
+// How long the warning stays up after a watch error. It outlasts the informer's longest back-off.
+const WATCH_BROKEN_MS = 15_000;
 
 const NO_CONTROLLER = [
   NOT_PICKED_UP,
   "If none is running, start one: `clusterjob install` or `clusterjob controller`.",
 ];
-const OUT_OF_TOUCH = "The watch on this run broke, so this may be out of date. Trying again.";
+const WATCH_BROKEN = "The watch on this run broke, so this may be out of date. Trying again.";
 
 interface FollowOptions {
   signal: AbortSignal;
@@ -34,28 +34,28 @@ export async function followRun(client: Client, run: ClusterJob, options: Follow
   const { name, namespace, uid } = run.metadata;
   const finished = new AbortController();
   const signal = AbortSignal.any([options.signal, finished.signal]);
-  let brokeAt = -Infinity;
-  const log = pino({ level: "warn" }, { write: () => (brokeAt = Date.now()) });
+  let watchBrokeAt = -Infinity;
+  const log = pino({ level: "warn" }, { write: () => (watchBrokeAt = Date.now()) });
   const source = defineSource(ClusterJob, { namespace, fieldSelector: `metadata.name=${name}` });
   const informer = new Informer(client, source, { log });
 
-  // Every change is kept, or an attempt that ends and is retried or deleted between two frames would go unseen.
+  // Queue every change. Otherwise we could miss the end of an attempt that is retried or deleted between two frames.
   const changes: (ClusterJob | undefined)[] = [];
   informer.onChange((next) => {
     changes.push(next);
-    brokeAt = -Infinity;
+    watchBrokeAt = -Infinity;
   });
 
   const display = openDisplay(process.stderr);
   const pace = new Pace();
   let current = run;
   let failures: string[] = [];
-  let heededAt = Date.now();
+  let observedAt = Date.now();
   const show = () => {
     const now = Date.now();
-    if ((current.status?.observedGeneration ?? 0) >= (current.metadata.generation ?? 1)) heededAt = now;
-    const unheeded = now - heededAt > PICK_UP_MS ? NO_CONTROLLER : [];
-    const warnings = now - brokeAt < OUT_OF_TOUCH_MS ? [OUT_OF_TOUCH] : unheeded;
+    if ((current.status?.observedGeneration ?? 0) >= (current.metadata.generation ?? 1)) observedAt = now;
+    const controllerWarnings = now - observedAt > PICK_UP_MS ? NO_CONTROLLER : [];
+    const warnings = now - watchBrokeAt < WATCH_BROKEN_MS ? [WATCH_BROKEN] : controllerWarnings;
     display.show({ run: current, now, msLeft: pace.observe(current, now), failures, warnings });
   };
 

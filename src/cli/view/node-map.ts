@@ -4,7 +4,7 @@ import { chunks, fit, pad, widest } from "./layout.js";
 import { type NodeReport, reportOf } from "./report.js";
 import { MARKS, type Paint, type State, worstOf } from "./states.js";
 
-/** One group, several neighbouring groups, or the nodes that are in none. */
+/** A labelled section of the map: one group, several consecutive groups, or the nodes that are in no group. */
 interface Band {
   label: string;
   nodes: NodeReport[];
@@ -31,7 +31,7 @@ export function bandsOf(run: ClusterJob, most: number): Band[] {
   return unplanned ? [...bands, { label: "no group", nodes: unplanned }] : bands;
 }
 
-/** Names the nodes if there is room. Otherwise a cell stands for `scale` nodes, and shows the worst of them. */
+/** Draws the nodes by name if they fit. Otherwise each cell stands for `scale` nodes and shows their worst state. */
 export function nodeMap(
   run: ClusterJob,
   width: number,
@@ -49,7 +49,7 @@ export function nodeMap(
       linesOf(nodes).map((line, at) => `${pad(at === 0 ? fit(label, labelWidth, "start") : "", labelWidth)}  ${line}`),
     );
 
-  // Measuring names is slow, so it waits until even the shortest would fit.
+  // Measuring names is slow, so skip it if even the shortest names could not fit.
   if (fits(room / 4)) {
     const nameWidth = widest(bands.flatMap(({ nodes }) => nodes.map(({ name }) => sanitizeLine(name))));
     const perLine = Math.floor(room / (nameWidth + 4));
@@ -68,7 +68,7 @@ export function nodeMap(
   return { lines, scale };
 }
 
-/** Neighbours in one state are painted together, which keeps a frame small. */
+/** Colours each run of equal marks as a whole, which needs fewer escape codes. */
 function marks(states: State[], paint: Paint): string {
   let line = "";
   let start = 0;

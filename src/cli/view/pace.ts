@@ -4,14 +4,14 @@ import { countsOf, phaseOf } from "./wording.js";
 // These last as long as a person, a calendar or another run likes, and say nothing of how fast nodes are.
 const IDLE_REASONS = ["Suspended", "AwaitingApproval", "OutsideWindow", "WaitingForLock"];
 
-/** Estimates the time left from the nodes that it has seen end. */
+/** Estimates the time left from how fast nodes have ended so far. */
 export class Pace {
   #last?: { at: number; left: number; working: boolean };
   #workedMs = 0;
   #workedAtLastEnd = 0;
   #ended = 0;
 
-  /** Gives the milliseconds left, if there is ground for an estimate. */
+  /** Returns the milliseconds left, or undefined if there is too little data. */
   observe(run: ClusterJob, now: number): number | undefined {
     const { waiting, running } = countsOf(run);
     const { phase, reason = "" } = phaseOf(run);

@@ -8,29 +8,29 @@ import { nodeMap } from "./node-map.js";
 import { MARKS, type Paint, type State } from "./states.js";
 import { countsOf, describeElapsed, describeResult, describeWait, duration, phaseOf } from "./wording.js";
 
-/** A run at one moment, with what only a follower knows of it. */
+/** All that one frame shows: the run, and what the CLI has learned while watching it. */
 export interface Scene {
   run: ClusterJob;
   now: number;
   msLeft?: number;
   /** Failed nodes, in the order in which they were seen to fail. */
   failures: readonly string[];
-  /** Lines about trouble in following the run. */
+  /** Warnings about the watch itself, such as a lost connection. */
   warnings: readonly string[];
 }
 
 const MOST_FAILURES = 4;
-// Room for each step of maintenance, and one more.
-const MOST_HELD = 5;
+// One line for each maintenance step, and one to spare.
+const MOST_DELAYED = 5;
 const MOST_NAMES = 3;
 const MOST_MAP_LINES = 10;
 
-/** The live picture. It is never wider than `width` nor taller than `height`. */
+/** The lines of one frame. They never exceed `width` or `height`. */
 export function pictureOf(scene: Scene, width: number, height: number, paint: Paint): string[] {
   const top = [title(scene, width), progressBar(scene, width, paint)];
   const legend = legendOf(scene.run, width, paint);
   const notes = attemptHasEnded(scene.run) ? [] : notesOf(scene, width, paint);
-  // Three blank lines and the key to the scale take the other four.
+  // The 4 is for three blank lines and the line that explains the map's scale.
   const room = Math.min(MOST_MAP_LINES, height - top.length - legend.length - notes.length - 4);
   const { lines, scale } = nodeMap(scene.run, width, room, paint);
   const key = scale > 1 ? [fit(`Each cell shows the worst of ${scale} nodes.`, width)] : [];
@@ -94,15 +94,15 @@ function notesOf({ run, failures, warnings }: Scene, width: number, paint: Paint
   };
   const wait = describeWait(run);
   const entries = run.status?.results ?? [];
-  const held = entries.filter(({ state, reason }) => state === "Running" && reason);
-  const moreHeld = held.slice(MOST_HELD).flatMap(({ nodes }) => nodes).length;
+  const delayed = entries.filter(({ state, reason }) => state === "Running" && reason);
+  const moreDelayed = delayed.slice(MOST_DELAYED).flatMap(({ nodes }) => nodes).length;
   const results = readResults(entries.filter(({ state }) => state === "Failed"));
   const latest = failures.slice(failures.length > MOST_FAILURES ? 1 - MOST_FAILURES : 0);
   const earlier = failures.length - latest.length;
   return [
     ...[...warnings, ...(wait ? [wait] : [])].map((text) => note("Skipped", sanitizeLine(text))),
-    ...held.slice(0, MOST_HELD).map(about),
-    ...(moreHeld > 0 ? [note("Running", `${MARKS.Running} and ${moreHeld} more`)] : []),
+    ...delayed.slice(0, MOST_DELAYED).map(about),
+    ...(moreDelayed > 0 ? [note("Running", `${MARKS.Running} and ${moreDelayed} more`)] : []),
     ...(earlier > 0 ? [note("Failed", `${MARKS.Failed} ${earlier} earlier failures`)] : []),
     ...latest.map((node) => about({ state: "Failed", ...results.get(node), nodes: [node] })),
   ];

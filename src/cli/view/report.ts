@@ -4,7 +4,7 @@ import type { Result } from "../../api/cluster-job-status.js";
 import { readResults, WAITING } from "../../run/status/results.js";
 import { phaseOf } from "./wording.js";
 
-// The controls, line separators and marks that reorder text which JSON leaves as they are.
+// Characters that JSON.stringify does not escape but a terminal acts on: controls, line separators and bidi marks.
 const UNESCAPED = /[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g;
 
 export type Format = "json" | "yaml";
@@ -40,8 +40,8 @@ export function printReport(run: ClusterJob, format: Format): void {
 }
 
 /**
- * Unlike a manifest, a report holds what tasks wrote.
- * Text parses back unchanged, yet no control character in it is written as itself.
+ * A report contains text that tasks wrote, so every control character is escaped to keep it safe for a terminal.
+ * Parsing the output gives the original text back.
  */
 export function serializeReport(value: Report | Report[], format: Format): string {
   // Escapes are valid only within double quotes.

@@ -6,7 +6,7 @@ export const WORST_FIRST: readonly State[] = ["Failed", "Running", "Waiting", "S
 
 export const MARKS: Record<State, string> = { Succeeded: "✓", Failed: "✗", Running: "●", Waiting: "·", Skipped: "-" };
 
-/** Gives text the look of a state. */
+/** Colours text according to a node's state. */
 export type Paint = (state: State, text: string) => string;
 
 const COLOURS: Record<State, number> = { Succeeded: 32, Failed: 31, Running: 36, Waiting: 90, Skipped: 33 };

@@ -9,7 +9,7 @@ import { paragraphs, table } from "./layout.js";
 import { MARKS, type State } from "./states.js";
 import { countsOf, describeElapsed, describeResultBriefly, NOT_PICKED_UP, phaseOf, plural } from "./wording.js";
 
-// Failures come last, where the eye lands.
+// Failures come last, so that they are still on the screen when the output ends.
 const ORDER: State[] = ["Succeeded", "Skipped", "Waiting", "Running", "Failed"];
 const RESULTS_PER_STATE = 10;
 

@@ -24,7 +24,7 @@ export function tableOfRuns(runs: ClusterJob[], withNamespace: boolean, now: num
   return table([header, ...rows].map((row) => row.slice(withNamespace ? 0 : 1))).join("\n");
 }
 
-/** A line for each node of a small run. A large one gets counts by group, and nodes by result. */
+/** A small run gets a line for each node. A large one gets counts for each group, and its nodes grouped by result. */
 export function detailOf(run: ClusterJob, program: Command): string {
   const { total } = countsOf(run);
   const body = total > MOST_NODES ? [groupTable(run), resultLines(run)] : [nodeTable(run)];

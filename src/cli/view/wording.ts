@@ -10,7 +10,7 @@ export const NOT_PICKED_UP = "No controller has picked this run up yet.";
 const DETAIL_WIDTH = 200;
 const NO_NODES: NodeCounts = { total: 0, waiting: 0, running: 0, succeeded: 0, failed: 0, skipped: 0 };
 
-/** From a retry until the controller takes it up, status still describes the attempt before. */
+/** True between a retry and the controller noticing it. Until then, status still describes the previous attempt. */
 export function awaitsRetry(run: ClusterJob): boolean {
   return isFinalPhase(run.status) && !attemptHasEnded(run);
 }
@@ -25,13 +25,13 @@ export function countsOf({ status }: ClusterJob): NodeCounts & { done: number } 
   return { ...counts, done: counts.succeeded + counts.failed + counts.skipped };
 }
 
-/** "TaskFailed, exit 3: disk full", or "" if the state says it all. */
+/** For example "TaskFailed, exit 3: disk full". Empty if the result has nothing but a state. */
 export function describeResult({ reason, exitCode, message }: Result): string {
   const cause = [reason, exitCode ? `exit ${exitCode}` : undefined].filter(Boolean).join(", ");
   return sanitizeLine([cause, message].filter(Boolean).join(": "));
 }
 
-/** As `describeResult`, for a line that no terminal's width bounds. */
+/** Like `describeResult`, but cut to a fixed width. */
 export function describeResultBriefly(result: Result): string {
   return fit(describeResult(result), DETAIL_WIDTH);
 }

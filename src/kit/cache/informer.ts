@@ -8,7 +8,7 @@ import type { Logger } from "../core/log.js";
 import type { Source } from "./source.js";
 import { type Entry, IndexedStore, type Store } from "./store.js";
 
-// A watch that ends sooner counts as a failure, or a server that ends each at once would be asked in a tight loop.
+// A watch that ends sooner than this counts as a failure. Otherwise we could reconnect in a tight loop.
 const HEALTHY_WATCH_MS = 1000;
 
 export type ChangeHandler<V> = (next: V | undefined, previous: V | undefined) => void;
@@ -21,7 +21,7 @@ export interface InformerOptions {
   backoff?: Backoff;
 }
 
-/** Keeps a store in step with the cluster by listing, then watching. The store never moves back in time. */
+/** Keeps a store up to date by listing, then watching. An object in it is never replaced by an older version. */
 export class Informer<V> {
   readonly #store = new IndexedStore<V>();
   readonly store: Store<V> = this.#store;
@@ -29,9 +29,9 @@ export class Informer<V> {
   readonly #log?: Logger;
   /** Where the next watch starts. Unset when a list is needed first. */
   #resourceVersion?: string;
-  /** Those who wait for a list that has yet to begin. */
+  /** Callers of `refresh` that wait for the next list. */
   readonly #refreshes: ((list: Promise<string>) => void)[] = [];
-  #interruption = new AbortController();
+  #currentWatch = new AbortController();
 
   constructor(
     private readonly client: Client,
@@ -50,7 +50,7 @@ export class Informer<V> {
     if (replay) for (const view of this.store.values()) this.#call(handler, view, undefined);
   }
 
-  /** Resolves after the first list, or rejects if retrying cannot help it. Then runs until `signal` aborts. */
+  /** Resolves after the first list, and then watches until `signal` aborts. Rejects if that list fails permanently. */
   async start(signal: AbortSignal): Promise<void> {
     for (let failures = 1; this.#resourceVersion === undefined; failures++) {
       try {
@@ -64,20 +64,20 @@ export class Informer<V> {
     void this.#follow(signal);
   }
 
-  /** Resolves once the store shows all that happened before this call. It costs a list, which callers share. */
+  /** Resolves once the store includes every change made before this call. Concurrent callers share one new list. */
   async refresh(): Promise<void> {
     await new Promise((resolve) => {
       this.#refreshes.push(resolve);
-      this.#interruption.abort();
+      this.#currentWatch.abort();
     });
   }
 
   async #follow(stopped: AbortSignal): Promise<void> {
-    stopped.addEventListener("abort", () => this.#interruption.abort());
+    stopped.addEventListener("abort", () => this.#currentWatch.abort());
     let failures = 0;
     while (!stopped.aborted) {
-      this.#interruption = new AbortController();
-      const { signal } = this.#interruption;
+      this.#currentWatch = new AbortController();
+      const { signal } = this.#currentWatch;
       let watchingSince = Number.POSITIVE_INFINITY;
       try {
         const resourceVersion = await this.#listIfNeeded(stopped);
@@ -85,20 +85,21 @@ export class Informer<V> {
         await this.#watch(resourceVersion, signal);
       } catch (error) {
         if (signal.aborted) continue;
-        // A broken connection can be resumed. A refusal may be about the version: expired, or ahead of the server.
+        // After a broken connection, resume from the same version. After an API error, list again, because the version
+        // may have expired or be ahead of this server.
         if (error instanceof ApiError && error.code !== 429) this.#resourceVersion = undefined;
         this.#log?.[hasCode(error, 410) ? "debug" : "warn"]({ error: messageOf(error) }, "watch failed; retrying");
       }
       failures = performance.now() - watchingSince < HEALTHY_WATCH_MS ? failures + 1 : 0;
       if (failures > 0) await this.#pause(failures, signal);
     }
-    for (const settle of this.#refreshes.splice(0)) settle(Promise.reject(stopped.reason));
+    for (const resolve of this.#refreshes.splice(0)) resolve(Promise.reject(stopped.reason));
   }
 
   async #listIfNeeded(signal: AbortSignal): Promise<string> {
     if (this.#resourceVersion !== undefined && this.#refreshes.length === 0) return this.#resourceVersion;
     const list = this.#list(signal);
-    for (const settle of this.#refreshes.splice(0)) settle(list);
+    for (const resolve of this.#refreshes.splice(0)) resolve(list);
     return list;
   }
 
@@ -119,7 +120,7 @@ export class Informer<V> {
   }
 
   async #watch(resourceVersion: string, signal: AbortSignal): Promise<void> {
-    // The spread keeps watches from all being renewed at once.
+    // A random timeout, so that the watches do not all reconnect at once.
     const { watchTimeoutSeconds = 60 + Math.floor(Math.random() * 60), silenceGraceMs = 10_000 } = this.options;
     const options = { resourceVersion, timeoutSeconds: watchTimeoutSeconds, graceMs: silenceGraceMs, signal };
     for await (const { type, object } of watchEvents(this.client, this.source, options)) {

@@ -8,13 +8,17 @@ export function isOvertaken(error: unknown): boolean {
 }
 
 /**
- * A cache with this process's conditional writes laid over it, so that it never shows an object older than them.
- * Versions cannot be ordered, but a conditional write leaves none between the one it replaced and its reply.
+ * Wraps a cache so that reads include this process's own writes, even before the watch has delivered them. Each write
+ * must be conditional on a resourceVersion. Versions cannot be compared for order, so we remember which ones our writes
+ * replaced, and return the server's reply whenever the cache still shows one of them.
  */
 export class OwnWrites<T> implements Store<T> {
   readonly #written = new Map<string, { superseded: Set<string>; reply: T }>();
-  /** Versions that are still shown but cannot be trusted. With `resend`, the write to them may or may not have landed. */
-  readonly #doubted = new Map<string, { version: string; resend?: () => Promise<T> }>();
+  /**
+   * Cached versions that may be out of date, because a write to them failed. `resend` is set if that write got no clear
+   * answer, so that it may have succeeded.
+   */
+  readonly #maybeStale = new Map<string, { version: string; resend?: () => Promise<T> }>();
 
   constructor(
     private readonly cached: Store<T>,
@@ -34,7 +38,9 @@ export class OwnWrites<T> implements Store<T> {
     for (const object of this.cached.indexed(key)) yield this.#newest(object);
   }
 
-  /** Makes a write that `send` has made conditional on the resourceVersion of `base`, and remembers how it ended. */
+  /**
+   * Calls `send` and remembers the outcome. `send` must make its write conditional on the resourceVersion of `base`.
+   */
   async write(base: T, send: () => Promise<T>): Promise<T> {
     const key = keyOf(this.identify(base));
     const version = this.identify(base).resourceVersion;
@@ -44,8 +50,8 @@ export class OwnWrites<T> implements Store<T> {
       this.#written.set(key, { superseded: superseded.add(version), reply });
       return reply;
     } catch (error) {
-      if (isOvertaken(error)) this.#doubted.set(key, { version });
-      else if (isOutcomeUnknown(error)) this.#doubted.set(key, { version, resend: send });
+      if (isOvertaken(error)) this.#maybeStale.set(key, { version });
+      else if (isOutcomeUnknown(error)) this.#maybeStale.set(key, { version, resend: send });
       throw error;
     } finally {
       this.prune(this.identify(base));
@@ -53,34 +59,35 @@ export class OwnWrites<T> implements Store<T> {
   }
 
   /**
-   * Whether `get` may be acted on. If not, the cache has yet to show a change that is known to have happened.
-   * Repeats a write of unknown outcome to find out, and throws if that settles nothing.
+   * Resolves to true if it is safe to act on what `get` returns, and to false if the cache is known to be behind. If
+   * the outcome of the last write is unknown, this sends it again, and throws if the outcome is still unknown.
    */
   async settle(ref: ObjectRef): Promise<boolean> {
     this.prune(ref);
     const key = keyOf(ref);
     const base = this.get(ref);
-    const resend = this.#doubted.get(key)?.resend;
+    const resend = this.#maybeStale.get(key)?.resend;
     if (base && resend) {
       try {
         await this.write(base, resend);
-        this.#doubted.delete(key);
+        this.#maybeStale.delete(key);
       } catch (error) {
-        // An invalid write was just as invalid the first time.
-        if (hasCode(error, 422)) this.#doubted.delete(key);
+        // The server rejects this write as invalid, so it must have rejected the first try too.
+        if (hasCode(error, 422)) this.#maybeStale.delete(key);
         else if (!isOvertaken(error)) throw error;
       }
     }
-    return !this.#doubted.has(key);
+    return !this.#maybeStale.has(key);
   }
 
-  /** Forgets what the cache has moved past. Call it whenever the cached object changes. */
+  /** Forgets the writes that the cache has caught up with. Call it whenever the cached object changes. */
   prune(ref: ObjectRef): void {
     const key = keyOf(ref);
     const object = this.cached.get(ref);
     if (!object || this.#newest(object) === object) this.#written.delete(key);
     const shown = this.get(ref);
-    if (this.#doubted.get(key)?.version !== (shown && this.identify(shown).resourceVersion)) this.#doubted.delete(key);
+    if (this.#maybeStale.get(key)?.version !== (shown && this.identify(shown).resourceVersion))
+      this.#maybeStale.delete(key);
   }
 
   #newest(object: T): T {

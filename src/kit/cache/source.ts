@@ -1,7 +1,7 @@
 import type { Selection } from "../client/client.js";
 import type { Kind, KubeObject, Stored } from "../core/kind.js";
 
-/** What to cache, and how much of each object to keep. Those who use the same Source share one watch. */
+/** Which objects to cache, and which of their fields. Controllers that use the same Source share one watch. */
 export interface Source<V> extends Selection {
   readonly kind: Kind;
   project(object: Stored<KubeObject>, previous?: V): V | undefined;
@@ -14,14 +14,14 @@ interface SourceOptions<V> extends Selection {
 }
 
 /**
- * `project` reduces an object to the view that is kept, and also gets the view that this one replaces.
- * Returning undefined, or throwing, drops that object.
+ * `project` reduces an object to a "view": the fields worth caching. It also gets the object's previous view. If it
+ * returns undefined or throws, the object is left out of the cache.
  */
 export function defineSource<T extends KubeObject, V>(
   kind: Kind<T, KubeObject>,
   options: SourceOptions<NoInfer<V>> & { project: (object: Stored<T>, previous?: NoInfer<V>) => V | undefined },
 ): Source<V>;
-/** Keeps whole objects, less their managedFields. */
+/** Caches whole objects, except for their managedFields. */
 export function defineSource<T extends KubeObject>(
   kind: Kind<T, KubeObject>,
   options?: SourceOptions<Stored<T>>,

@@ -1,6 +1,6 @@
 import { keyOf, type ObjectRef } from "../core/kind.js";
 
-/** A cache of views. They are shared with every other reader, so never change one. */
+/** A cache of views, which are what a source's `project` returns. All readers share them, so never change one. */
 export interface Store<V> {
   get(ref: ObjectRef): V | undefined;
   values(): Iterable<V>;

@@ -3,7 +3,7 @@ import { hasCode, isNotFound, UserError } from "../core/errors.js";
 import { apiVersionOf, type Kind, type KubeObject, type ObjectRef, type Stored } from "../core/kind.js";
 import type { ApiRequest, Transport, TransportHooks } from "./transport.js";
 
-// A page of real nodes or pods is parsed whole, so its size sets peak memory.
+// Each page is parsed whole, and nodes and pods are large, so the page size decides peak memory.
 const PAGE_SIZE = 250;
 const LIST_RESTARTS = 3;
 
@@ -38,15 +38,15 @@ export function collectionPath(kind: Kind, namespace?: string): string {
   return `/${kind.group ? "apis" : "api"}/${apiVersionOf(kind)}${scope}/${kind.plural}`;
 }
 
-/** An empty name, or one of dots, would address the collection or its parent instead of an object. */
+/** In a URL, "", "." and ".." would address the collection or its parent instead of an object. */
 function segment(name: string): string {
   if (/^\.{0,2}$/.test(name)) throw new UserError(`"${name}" is not a valid name. Give the object's name.`);
   return encodeURIComponent(name);
 }
 
 /**
- * Reads and writes objects of any kind. A namespaced object that names no namespace is in the context's own.
- * Calls reject with ApiError when the server refuses, and with ConnectionError when it does not answer.
+ * Reads and writes objects of any kind. If an object names no namespace, that of the kubeconfig context is used. Calls
+ * reject with ApiError when the server refuses, and with ConnectionError when it does not answer.
  */
 export class Client {
   readonly server: string;
@@ -81,7 +81,9 @@ export class Client {
     }
   }
 
-  /** One consistent list, a page at a time. Fails with code 410 if the server forgets the list before its end. */
+  /**
+   * Lists a page at a time, all from one snapshot. Fails with code 410 if the snapshot expires before the last page.
+   */
   async *pages<T extends KubeObject>(
     kind: Kind<T, KubeObject>,
     { namespace, labelSelector, fieldSelector }: Selection = {},
@@ -92,13 +94,13 @@ export class Client {
     do {
       const query = { labelSelector, fieldSelector, limit: PAGE_SIZE, continue: token };
       const page: Page<T> = await this.request({ method: "GET", path, query, signal });
-      // Lists of built-in kinds leave the type off their items.
-      yield { metadata: page.metadata, items: (page.items ?? []).map((item) => typed(kind, item)) };
+      // In lists of built-in kinds, the items have no apiVersion or kind.
+      yield { metadata: page.metadata, items: (page.items ?? []).map((item) => withTypeMeta(kind, item)) };
       token = page.metadata.continue;
     } while (token);
   }
 
-  /** An unknown field is refused, not dropped. */
+  /** Fails if the object has an unknown field, instead of dropping that field. */
   async create<T extends KubeObject, Input extends KubeObject>(
     kind: Kind<T, Input>,
     object: NoInfer<Input>,
@@ -108,7 +110,7 @@ export class Client {
       method: "POST",
       path: collectionPath(kind, object.metadata?.namespace || this.namespace),
       query: { fieldValidation: "Strict", dryRun: dryRun ? "All" : undefined },
-      body: typed(kind, object),
+      body: withTypeMeta(kind, object),
     });
   }
 
@@ -124,7 +126,7 @@ export class Client {
     { subresource }: { subresource?: string } = {},
   ): Promise<Stored<T>> {
     const path = this.#path(kind, object.metadata, subresource);
-    return this.request({ method: "PUT", path, body: typed(kind, object) });
+    return this.request({ method: "PUT", path, body: withTypeMeta(kind, object) });
   }
 
   async patch<T extends KubeObject>(
@@ -147,12 +149,12 @@ export class Client {
       method: "PATCH",
       path: this.#path(kind, object.metadata),
       query: { fieldManager, force: true, fieldValidation: "Strict" },
-      body: typed(kind, object),
+      body: withTypeMeta(kind, object),
       contentType: "application/apply-patch+yaml",
     });
   }
 
-  /** Succeeds if the object is already gone. With `uid`, another object of that name counts as gone and is kept. */
+  /** Succeeds if the object is already gone. With `uid`, a different object with the same name is left alone. */
   async delete(kind: Kind, ref: ObjectRef, options: DeleteOptions = {}): Promise<void> {
     const { uid, resourceVersion, propagationPolicy = "Background", gracePeriodSeconds } = options;
     const body = { propagationPolicy, gracePeriodSeconds, preconditions: uid ? { uid, resourceVersion } : undefined };
@@ -172,7 +174,7 @@ export class Client {
     return this.#transport.stream({ ...request, method: "GET" });
   }
 
-  /** A client for the same cluster and user whose requests queue apart from this one's. It closes with this one. */
+  /** A client for the same cluster and user, with its own request queue. Closing this client closes it too. */
   fork(hooks: TransportHooks): Client {
     return new Client(this.#transport.fork(hooks), this.context, this.namespace);
   }
@@ -193,7 +195,7 @@ export class Client {
   }
 }
 
-function typed<T extends KubeObject>(kind: Kind, object: T): T {
+function withTypeMeta<T extends KubeObject>(kind: Kind, object: T): T {
   return { apiVersion: apiVersionOf(kind), kind: kind.kind, ...object };
 }
 

@@ -12,7 +12,7 @@ import type { Credentials } from "./credentials.js";
 
 const CONCURRENCY = 32;
 const CONNECT_TIMEOUT_MS = 10_000;
-// Just over the API server's own limit, so that its answer comes first.
+// Slightly longer than the API server's own timeout, so that we get its error instead of ours.
 const REPLY_TIMEOUT_MS = 65_000;
 const THROTTLED_RETRIES = 8;
 const LONGEST_RETRY_AFTER_SECONDS = 30;
@@ -27,13 +27,15 @@ export interface ApiRequest {
 }
 
 export interface TransportHooks {
-  /** Throws to keep a request from leaving. It is asked last when the connection is ready for the first byte. */
+  /**
+   * Throw from this to stop a request. It is called before connecting, and again just before the first byte is sent.
+   */
   beforeSend?(): void;
   /** `code` is undefined if no answer came. */
   onReply?(request: ApiRequest, code?: number): void;
 }
 
-/** HTTP to one API server. A write is sent again only after the server has said that it did not carry it out. */
+/** Sends HTTP requests to one API server. A write is retried only if the server has said that it was not applied. */
 export class Transport {
   readonly #limit = pLimit(CONCURRENCY);
   readonly #pending = new Set<Promise<unknown>>();
@@ -68,7 +70,7 @@ export class Transport {
     await Promise.allSettled(this.#pending);
   }
 
-  /** Resolves once the reply begins. How long it may then stay silent is for the caller to decide. */
+  /** Resolves once the headers arrive. The body has no timeout, so the caller must set its own. */
   async stream(request: ApiRequest): Promise<Readable> {
     const response = await this.#open(request);
     response.socket?.setTimeout(0);
@@ -85,8 +87,8 @@ export class Transport {
       const response = await this.#send(request);
       const code = response.statusCode ?? 0;
       if (code >= 200 && code < 300) return response;
-      const error = refusal(code, await this.#read(response, request));
-      // A disruption budget also answers 429, but with a cause: that is a verdict, not a request to slow down.
+      const error = apiErrorFrom(code, await this.#read(response, request));
+      // An eviction that a disruption budget blocks also gets 429, but with a cause. That is not throttling: no retry.
       if (code === 429 && !error.details?.causes?.length && retries < THROTTLED_RETRIES) {
         const seconds = Math.min(Number(response.headers["retry-after"]) || 1, LONGEST_RETRY_AFTER_SECONDS);
         await sleep(seconds * 1000, undefined, { signal: request.signal ?? this.#closed.signal });
@@ -98,7 +100,7 @@ export class Transport {
     }
   }
 
-  /** Every request and every retry leaves through here, after all queueing and waiting. */
+  /** Every request and retry goes through here after any queueing, so `beforeSend` is checked as late as possible. */
   async #send(request: ApiRequest): Promise<IncomingMessage> {
     const { method, body, contentType = "application/json", signal } = request;
     const { agent, auth, headers } = await this.credentials.current();
@@ -143,7 +145,7 @@ export class Transport {
           outgoing.destroy();
         }
       };
-      // What is written to a socket that is still connecting would leave later, unchecked.
+      // Wait for the connection first. Node.js would buffer an earlier write, and send it long after `beforeSend`.
       outgoing.on("socket", (socket) => (outgoing.reusedSocket ? send() : whenConnected(socket, send)));
     });
   }
@@ -176,7 +178,7 @@ function whenConnected(socket: Socket, then: () => void): void {
   else then();
 }
 
-function refusal(code: number, body: string): ApiError {
+function apiErrorFrom(code: number, body: string): ApiError {
   try {
     const status = JSON.parse(body);
     if (status.kind === "Status") return new ApiError({ message: `HTTP ${code}`, ...status, code });

@@ -24,8 +24,8 @@ export function warnOfDefaultImage(programName: string, defaultImage: string, fl
 }
 
 /**
- * Gives a command `--no-<name>` for each of the operator's features, once that command is chosen.
- * The returned function tells which features the flags left out.
+ * Adds a `--no-<name>` flag for each of the operator's features. That needs the operator loaded, so it happens only
+ * when this command is run. The returned function lists the features that were turned off.
  */
 export function addFeatureFlags(command: Command, loadOperator: LoadOperator): () => string[] {
   const without: string[] = [];

@@ -1,13 +1,13 @@
 import { UserError } from "../core/errors.js";
 
-/** Whoever read the output has left, as `head` does. It ends a command without a word. */
+/** The reader of our output has closed the pipe, as `head` does. The command then ends without a message. */
 export class OutputClosed extends Error {
   override name = "OutputClosed";
 }
 
 /**
- * Aborts on SIGINT, SIGTERM or SIGHUP, and when output cannot be written.
- * From this call on, no such signal ends the process, so clean-up can finish.
+ * Returns a signal that aborts on SIGINT, SIGTERM or SIGHUP, and when output cannot be written. After this call those
+ * signals no longer kill the process, so that clean-up can finish.
  */
 export function interruption(): AbortSignal {
   const controller = new AbortController();

@@ -4,7 +4,7 @@ import type { Operator } from "../runtime/operator.js";
 import { OutputClosed } from "./interruption.js";
 import { sanitizeForTerminal } from "./sanitize.js";
 
-/** Loads the operator when a command runs, so that `--help` does not pay for it. */
+/** Loads the operator only when a command runs, which keeps `--help` fast. */
 export type LoadOperator = () => Promise<Operator>;
 
 /** A command line with kubectl's connection flags, which work before or after any command. */
@@ -21,7 +21,7 @@ export function createProgram(about: { name: string; version: string; descriptio
     .exitOverride();
 }
 
-/** An unset shell variable makes a flag swallow the next one, which may be the one that limits the command. */
+/** In `--context $UNSET --dry-run`, the first flag takes the second as its value. Refuse that, as it can do harm. */
 function refuseFlagsAsValues(command: Command): void {
   const values = Object.values(command.optsWithGlobals()).flat();
   const swallowed = values.find((value) => typeof value === "string" && /^(--|-[a-z])/i.test(value));
@@ -46,7 +46,7 @@ export async function runProgram(program: Command): Promise<void> {
   }
 }
 
-/** The end of a command's help. Each line is what follows the program's name. */
+/** The "Examples" section of a command's help. The program's name is put before each line. */
 export function examples(program: Command, ...lines: string[]): string {
   return `\nExamples:\n${lines.map((line) => `  ${program.name()} ${line}`).join("\n")}`;
 }

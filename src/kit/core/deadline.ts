@@ -1,4 +1,7 @@
-/** A moment `ms` from now, on two clocks: the monotonic one stops while a machine sleeps, and the wall one can be set back. */
+/**
+ * A moment `ms` from now. It is tracked on two clocks, because the monotonic clock stops while a machine sleeps, and
+ * the wall clock can be set back.
+ */
 export class Deadline {
   readonly #monotonic: number;
   readonly #wall: number;

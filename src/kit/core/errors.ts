@@ -1,4 +1,4 @@
-/** A mistake the user can put right. The message gives the cause and the next step, and is printed with no stack. */
+/** An error that the user can fix. Its message gives the cause and the next step, and is printed without a stack. */
 export class UserError extends Error {
   override name = "UserError";
 }
@@ -10,7 +10,7 @@ export interface StatusDetails {
   causes?: { reason?: string; message?: string; field?: string }[];
 }
 
-/** The API server's refusal, in its own words. */
+/** An error response from the API server, with the server's own message. */
 export class ApiError extends Error {
   override name = "ApiError";
   readonly code: number;
@@ -50,7 +50,7 @@ export function isConflict(error: unknown): boolean {
   return hasCode(error, 409) && !isAlreadyExists(error);
 }
 
-/** Whether a write that failed like this may have been carried out all the same. */
+/** Whether a write that failed with this error may still have been applied. */
 export function isOutcomeUnknown(error: unknown): boolean {
   return error instanceof ConnectionError || (error instanceof ApiError && error.code >= 500);
 }

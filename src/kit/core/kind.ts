@@ -1,6 +1,6 @@
 import type { V1ObjectMeta } from "@kubernetes/client-node";
 
-/** A Kubernetes type as it travels: timestamps are strings, not the client library's Dates. */
+/** A Kubernetes type as it appears in JSON: timestamps are strings, not the client library's Dates. */
 export type Wire<T> = T extends Date ? string : T extends object ? { [K in keyof T]: Wire<T[K]> } : T;
 
 export type ObjectMeta = Wire<V1ObjectMeta>;
@@ -21,7 +21,7 @@ export interface ObjectRef {
   namespace?: string;
 }
 
-/** Where a kind lives in the API. `T` is what is read, and `Input` what may be written, before defaults. */
+/** Identifies a kind in the API. `T` is the type that reads return. `Input` is what writes take, before defaulting. */
 export interface Kind<T extends KubeObject = KubeObject, Input extends KubeObject = T> {
   readonly group: string;
   readonly version: string;

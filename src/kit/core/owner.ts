@@ -1,17 +1,17 @@
 import { apiVersionOf, type Kind, type KubeObject, type ObjectMeta, type ObjectRef } from "./kind.js";
 
-/** On every applied child, with the name of its operator. */
+/** The kit sets this label on every child that it applies. The value is the operator's name. */
 export const MANAGED_BY_LABEL = "app.kubernetes.io/managed-by";
 
 export type OwnerReference = NonNullable<ObjectMeta["ownerReferences"]>[number];
 
-/** The reference that makes `owner` a child's controller, so that the child is collected with it. */
+/** The owner reference that makes `owner` a child's controller, so that deleting the owner deletes the child. */
 export function ownerReferenceTo(kind: Kind, owner: { metadata: { name: string; uid: string } }): OwnerReference {
   const { name, uid } = owner.metadata;
   return { apiVersion: apiVersionOf(kind), kind: kind.kind, name, uid, controller: true, blockOwnerDeletion: true };
 }
 
-/** The child's controller, if that is of the given kind in any version. */
+/** The object that controls `child`, if it is of the given kind. The API version does not matter. */
 export function controllerOf(child: KubeObject, kind: Kind): (ObjectRef & { uid: string }) | undefined {
   const owner = child.metadata?.ownerReferences?.find((reference) => reference.controller);
   if (owner?.kind !== kind.kind || (owner.apiVersion.split("/").at(-2) ?? "") !== kind.group) return undefined;

@@ -3,7 +3,7 @@ import type { KubeObject } from "./kind.js";
 
 export function serializeOne(object: object, format: "yaml" | "json"): string {
   if (format === "json") return `${JSON.stringify(object, null, 2)}\n`;
-  // kubectl reads YAML 1.1, in which a bare `yes` or `0755` is no string.
+  // kubectl reads YAML 1.1, in which strings such as `yes` and `0755` need quotes.
   return stringify(object, { compat: "yaml-1.1", aliasDuplicateObjects: false, lineWidth: 0 });
 }
 

@@ -5,8 +5,8 @@ import type { Operator } from "../runtime/operator.js";
 import { installObjects, serviceAccountOf } from "./objects.js";
 
 /**
- * An operator's objects as two Helm templates: `api`, the CRDs and their guards, which `helm uninstall` keeps, and
- * `controller`, the rest. The release's namespace replaces `<name>-system` wherever that appears.
+ * Renders an operator's objects as two Helm templates. `api` has the CRDs and their admission policies, which `helm
+ * uninstall` keeps. `controller` has the rest. The release's namespace replaces `<name>-system` everywhere.
  */
 export function chartTemplates(operator: Operator): { api: string; controller: string } {
   const { namespace } = serviceAccountOf(operator);
@@ -19,10 +19,10 @@ export function chartTemplates(operator: Operator): { api: string; controller: s
       const document = `---\n${templateOf([kind === Deployment ? withValues(object) : object], namespace)}`;
       return feature ? `{{- if .Values.${feature.name}.enabled }}\n${document}{{- end }}\n` : document;
     });
-  return { api: templateOf(api.map(kept), namespace), controller: rest.join("") };
+  return { api: templateOf(api.map(withKeepPolicy), namespace), controller: rest.join("") };
 }
 
-function kept(object: KubeObject): KubeObject {
+function withKeepPolicy(object: KubeObject): KubeObject {
   return {
     ...object,
     metadata: {
@@ -32,7 +32,7 @@ function kept(object: KubeObject): KubeObject {
   };
 }
 
-// Marks that pass through YAML as plain strings, for `templateOf` to turn into actions.
+// Placeholders that survive YAML serialization. `templateOf` then replaces them with Helm's {{ … }} actions.
 const always = (pipeline: string) => `HELM_ALWAYS ${pipeline}`;
 const ifSet = (pipeline: string) => `HELM_IF_SET ${pipeline}`;
 

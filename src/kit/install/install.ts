@@ -20,9 +20,9 @@ interface Reporting {
 }
 
 /**
- * Installs or upgrades an operator, and resolves once its kinds are served. Safe to repeat.
- * The objects of a feature that is left out are removed.
- * Without `image`, an installed Deployment keeps its own, which is then returned as `keptImage`.
+ * Installs or upgrades an operator, and resolves once its CRDs are established. Safe to repeat. It deletes the objects
+ * of the features in `without`. If no `image` is given, an existing Deployment keeps its image, which is returned as
+ * `keptImage`.
  */
 export async function install(client: Client, operator: Operator, options: InstallOptions & Reporting = {}) {
   const installed = options.crdsOnly ? undefined : await findOwnDeployment(client, operator);
@@ -67,7 +67,7 @@ export async function uninstall(client: Client, operator: Operator, options: Uni
 async function remove(client: Client, entry: InstallObject, { progress }: Reporting): Promise<void> {
   const { kind, object } = entry;
   if (!(await client.find(kind, object.metadata))) return;
-  // In the foreground, a Deployment stays until its pods have ended.
+  // With foreground deletion the Deployment stays until its pods are gone, so waiting for it waits for them too.
   await client.delete(kind, object.metadata, { propagationPolicy: kind === Deployment ? "Foreground" : "Background" });
   if (kind !== Namespace) await waitUntilGone(client, entry);
   progress?.(`${nameOf(entry)} deleted`);
@@ -86,7 +86,10 @@ export async function installedNamespace(client: Client, operator: Operator): Pr
   return deployment?.metadata.namespace ?? serviceAccountOf(operator).namespace;
 }
 
-/** Throws if the controller was installed in another way, since its copy and ours would share roles but not a Lease. */
+/**
+ * Throws if the controller was installed by Helm or in another namespace. A second copy would share its roles but not
+ * its Lease, so both would act at once.
+ */
 async function findOwnDeployment(client: Client, operator: Operator): Promise<Deployment | undefined> {
   const { namespace } = serviceAccountOf(operator);
   const deployments = await listDeployments(client, operator);

@@ -17,7 +17,7 @@ import { crdNameOf, crdOf } from "../schema/crd.js";
 import { rulesFor } from "./rbac.js";
 import { deploymentSpec, disruptionBudgetSpec, metricsServiceSpec } from "./workload.js";
 
-// Deleting a CRD deletes every object of its kind, so Flux and Argo CD must not do so in passing.
+// Deleting a CRD deletes every object of its kind, so tell Flux and Argo CD never to prune it.
 const NEVER_PRUNE = {
   "kustomize.toolkit.fluxcd.io/prune": "disabled",
   "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
@@ -55,7 +55,7 @@ export function featuresOf(operator: Operator): Feature[] {
   return [...new Map(features.map((feature) => [feature.name, feature])).values()];
 }
 
-/** The objects that install an operator, each after those that it depends on. */
+/** The objects that install an operator, in the order in which they must be applied. */
 export function installObjects(operator: Operator, options: InstallOptions = {}): InstallObject[] {
   const { name, namespace } = serviceAccountOf(operator);
   const labels = labelsOf(operator);

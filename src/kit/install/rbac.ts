@@ -24,7 +24,7 @@ function permissionsOf({ for: primary, owns = [], watches = [], permissions = []
     // An owner reference with blockOwnerDeletion needs this where OwnerReferencesPermissionEnforcement is on.
     { kind: primary, subresource: "finalizers", verbs: ["update"] },
     { kind: Event, verbs: ["create", "patch"] },
-    // There, putting an owner reference back on a child needs delete.
+    // With that admission plugin, restoring a child's owner reference also needs delete.
     ...owns.map((kind) => ({ kind, verbs: ["get", ...WATCH, "create", "patch", "delete"] })),
     ...watches.map(({ source }) => ({ kind: source.kind, verbs: WATCH })),
     ...permissions,

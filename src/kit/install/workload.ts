@@ -11,7 +11,7 @@ const HEALTH_PORT = 8081;
 export const WORKLOAD_DEFAULTS = {
   replicas: 2,
   imagePullPolicy: "IfNotPresent",
-  // No limit: memory grows with the cluster, and a controller that is killed for it never finishes a large run.
+  // No memory limit: use grows with the cluster, and a controller that is OOM-killed could never finish a large run.
   resources: { requests: { cpu: "100m", memory: "128Mi" } },
   nodeSelector: { "kubernetes.io/os": "linux" },
 };
@@ -54,7 +54,7 @@ export function deploymentSpec(serviceAccountName: string, labels: Labels, image
               { name: "metrics", containerPort: METRICS_PORT },
               { name: "health", containerPort: HEALTH_PORT },
             ],
-            // Patient, since listing a large cluster keeps the one thread busy for seconds.
+            // Generous limits, because listing a large cluster can block the event loop for seconds.
             livenessProbe: { httpGet: { path: "/healthz", port: "health" }, timeoutSeconds: 5, failureThreshold: 6 },
             readinessProbe: { httpGet: { path: "/readyz", port: "health" }, timeoutSeconds: 5, periodSeconds: 5 },
             resources,
@@ -71,7 +71,7 @@ export function deploymentSpec(serviceAccountName: string, labels: Labels, image
   };
 }
 
-/** Never blocks a drain for good: not with one replica, nor with pods that cannot start. */
+/** This budget cannot block a drain forever, even with one replica or with pods that cannot start. */
 export function disruptionBudgetSpec(labels: Labels): PodDisruptionBudget["spec"] {
   return { maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow", selector: { matchLabels: labels } };
 }

@@ -16,7 +16,7 @@ export interface ElectionOptions {
   durationSeconds: number;
 }
 
-/** One process's bid for a Lease. It leads at most once: a lease that is lost stays lost. */
+/** Leader election on a Lease. A process that has lost the Lease never tries to win it back. */
 export class Election {
   readonly #identity = `${hostname()}_${randomUUID()}`;
   readonly #lost = new AbortController();
@@ -40,13 +40,13 @@ export class Election {
     this.#log = log.child({ lease: keyOf(lease) });
   }
 
-  /** Resolves once the lease is won, and from then on renews it, or once `signal` aborts. */
+  /** Resolves once this process is the leader, or once `signal` aborts. The Lease is then renewed in the background. */
   async win(signal: AbortSignal, onStandby: () => void): Promise<void> {
     let seen: { version?: string; holder?: string; expiresAt: number } = { expiresAt: 0 };
     while (!signal.aborted) {
       try {
         const lease = await this.#record.read();
-        // A deleted Lease is waited out too, as its holder may not know yet.
+        // If the Lease was deleted, still wait until it would have expired: its holder may not have noticed yet.
         if (lease && lease.metadata.resourceVersion !== seen.version) {
           const { holderIdentity: holder, leaseDurationSeconds = this.#durationSeconds } = lease.spec ?? {};
           const taken = holder && holder !== this.#identity;
@@ -64,7 +64,7 @@ export class Election {
       } catch (error) {
         if (signal.aborted) return;
         if (hasCode(error, 409)) continue;
-        // What fails from the very start is a mistake in the setup.
+        // If the Lease could never be read and the error is not temporary, the setup is wrong. Do not retry.
         if (!seen.version && !hasCode(error, 429, 500, 502, 503, 504) && !isTimeout(error)) throw error;
         this.#log[hasCode(error, 410) ? "debug" : "warn"](
           { error: messageOf(error) },
@@ -75,13 +75,16 @@ export class Election {
     }
   }
 
-  /** Throws unless no other process can have taken the lease. It asks the clocks, as timers are late after a freeze. */
+  /**
+   * Throws if another process could be the leader by now. It reads the clock instead of relying on a timer, because
+   * timers fire late after the process has been frozen.
+   */
   assertLeading(): void {
     if (this.#deadline.hasPassed()) this.#lose("it was not renewed in time");
     this.lost.throwIfAborted();
   }
 
-  /** Stops renewing. With `release`, which is safe only when no write is under way, a standby need not wait. */
+  /** Stops renewing. `release` also frees the Lease for a standby, which is safe only if no write is in flight. */
   async resign({ release }: { release: boolean }): Promise<void> {
     this.#resigned.abort();
     if (!this.#renewing || !release || this.lost.aborted) return;
@@ -125,7 +128,7 @@ export class Election {
         known ??= await this.#record.read();
         if (!known) return this.#lose("it was deleted");
         if (known.spec?.holderIdentity !== this.#identity) return this.#lose("its holder has changed");
-        // Counted from before the request, so that it ends before any standby's wait does.
+        // Start the deadline before the request, so that it passes before any standby takes over.
         const deadline = new Deadline(this.#renewDeadlineMs);
         this.assertLeading();
         known = await this.#record.write(known, { renewTime: microTimeNow() });
@@ -133,7 +136,7 @@ export class Election {
         this.#deadline = deadline;
         pauseMs = Math.max(0, startedAt + this.#retryMs - performance.now());
       } catch (error) {
-        // After a conflict another may be leading already, and that must not wait to be found out.
+        // A conflict may mean that another process leads already, so read the Lease again at once.
         pauseMs = known && isConflict(error) ? 0 : this.#retryMs / 4;
         known = undefined;
         if (!ended.aborted) this.#log.warn({ error: messageOf(error) }, "cannot renew the lease; retrying");

@@ -6,12 +6,12 @@ import type { ObjectRef, Stored } from "../core/kind.js";
 
 const LONGEST_WATCH_SECONDS = 60;
 
-/** One Lease on the API server. Every write fails if the Lease has changed since the version that it is given. */
+/** Reads and writes one Lease. A write fails if the Lease has changed since the caller read it. */
 export class LeaseRecord {
   constructor(
     private readonly client: Client,
     readonly ref: Required<ObjectRef>,
-    /** A request that hangs must leave time for another. */
+    /** Short enough that a request which hangs can be retried before the Lease expires. */
     private readonly timeoutMs: number,
   ) {}
 

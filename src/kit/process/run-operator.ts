@@ -13,7 +13,7 @@ import { crdNameOf } from "../schema/crd.js";
 import { Election } from "./election.js";
 import { type BindAddress, type Routes, serve } from "./endpoints.js";
 
-// How long passes may go on after an interruption, and then how long requests that have left may take.
+// On shutdown, running reconciles get FINISH_MS to end. Then requests that were already sent get DRAIN_MS.
 const FINISH_MS = 1000;
 const DRAIN_MS = 5000;
 
@@ -28,8 +28,8 @@ export interface RunOptions {
 }
 
 /**
- * Stands by until it holds the Lease, then runs the operator's controllers until `signal` aborts.
- * Rejects if it cannot start, or loses the Lease. Close the client afterwards.
+ * Waits until this process is the leader, then runs the operator's controllers until `signal` aborts. Rejects if it
+ * cannot start, or loses the Lease. Close the client afterwards.
  */
 export async function runOperator(operator: Operator, options: RunOptions): Promise<void> {
   const { log, signal, metricsAddress, probeAddress } = options;
@@ -48,8 +48,8 @@ export async function runOperator(operator: Operator, options: RunOptions): Prom
       const scrape = async () => ({ contentType: registry.contentType, body: await registry.metrics() });
       closers.push(await serve(metricsAddress, { "/metrics": scrape }, log));
     }
-    // A controller that could not work should not take the Lease.
-    await Promise.race([requireServed(options.client, operator).catch(unlessTransient), aborted(signal)]);
+    // Check the CRDs first, so that a controller that cannot work does not take the Lease.
+    await Promise.race([requireCrds(options.client, operator).catch(ignoreTransient), aborted(signal)]);
     await lead(operator, options, metrics, () => {
       ready = true;
     });
@@ -60,10 +60,10 @@ export async function runOperator(operator: Operator, options: RunOptions): Prom
 
 async function lead(operator: Operator, options: RunOptions, metrics: Metrics, onReady: () => void): Promise<void> {
   const { log, signal: interrupted } = options;
-  let lastDoubtfulWrite = -Infinity;
+  let lastUnconfirmedWriteAt = -Infinity;
   function onReply({ method }: ApiRequest, code?: number): void {
     metrics.apiRequests.inc({ method, code: code ?? "none" });
-    if (method !== "GET" && (code ?? 504) === 504) lastDoubtfulWrite = performance.now();
+    if (method !== "GET" && (code ?? 504) === 504) lastUnconfirmedWriteAt = performance.now();
   }
   const election = await electionFor(operator, options, options.client.fork({ onReply }));
   await election?.win(interrupted, onReady);
@@ -79,7 +79,7 @@ async function lead(operator: Operator, options: RunOptions, metrics: Metrics, o
   try {
     if (interrupted.aborted) return;
     const onStarted = (): void => {
-      // Not before, so that a leader that cannot fill its caches counts as none.
+      // Set only now, so that a leader that cannot fill its caches shows up as no leader.
       metrics.leader.set(1);
       onReady();
     };
@@ -91,9 +91,9 @@ async function lead(operator: Operator, options: RunOptions, metrics: Metrics, o
   } finally {
     stopped = true;
     metrics.leader.set(0);
-    // A write that is still on its way could land after the next leader has filled its caches.
+    // Release the Lease only if no write can be in flight. It could land after the next leader has filled its caches.
     const drained = election && !election.lost.aborted && (await drain(client));
-    await election?.resign({ release: drained === true && performance.now() - lastDoubtfulWrite > DRAIN_MS });
+    await election?.resign({ release: drained === true && performance.now() - lastUnconfirmedWriteAt > DRAIN_MS });
   }
 }
 
@@ -111,12 +111,12 @@ async function aborted(signal: AbortSignal): Promise<void> {
   if (!signal.aborted) await once(signal, "abort");
 }
 
-function unlessTransient(error: unknown): void {
+function ignoreTransient(error: unknown): void {
   if (!hasCode(error, 429, 500, 502, 503, 504)) throw error;
 }
 
 /** Throws, naming the CRD, unless the cluster serves each of the operator's kinds. Needs no right to read CRDs. */
-async function requireServed(client: Client, operator: Operator): Promise<void> {
+async function requireCrds(client: Client, operator: Operator): Promise<void> {
   for (const resource of operator.resources) {
     await client.request({ method: "GET", path: collectionPath(resource), query: { limit: "1" } }).catch((error) => {
       if (!isNotFound(error)) throw error;

@@ -9,7 +9,7 @@ import type { Logger } from "../core/log.js";
 export interface Caches {
   /** The cache of a source that is in `watches`. */
   cache<V>(source: Source<V>): Store<V>;
-  /** The cache of a `for` or `owns` kind. It never shows an object older than its last status or finalizer write. */
+  /** The cache of a `for` or `owns` kind. It always includes the controller's own status and finalizer writes. */
   cache<K extends Kind>(kind: K): Store<ObjectOf<K>>;
 }
 
@@ -18,7 +18,7 @@ export interface Context extends Caches {
   log: Logger;
   /** Aborts when the controller is shutting down. */
   signal: AbortSignal;
-  /** Lists a watched source anew, for a decision that must not miss what happened a moment ago. */
+  /** Lists a watched source again. Use it before a decision that must not be based on a stale cache. */
   refresh<V>(source: Source<V>): Promise<void>;
 }
 
@@ -30,11 +30,12 @@ export interface EventReport {
   message: string;
 }
 
-/** Let a failed `writeStatus` or `setFinalizer` end the pass: the next one starts when the outcome is known. */
+/** Do not catch errors from `writeStatus` or `setFinalizer`. The kit reconciles again once it knows the outcome. */
 export interface ReconcileContext<T extends KubeObject> extends Context {
   /**
-   * Server-side apply of a child of an `owns` kind, in the object's namespace and with the object as its owner.
-   * Sends nothing if the child is as wanted. Throws if an object of that name is not this one's child.
+   * Creates or updates a child with server-side apply, in the object's namespace and with the object as its owner. The
+   * kind must be in `owns`. Sends nothing if the child already matches. Throws if an object of that name exists and is
+   * not this object's child.
    */
   apply<Child extends KubeObject, Input extends KubeObject>(
     kind: Kind<Child, Input>,
@@ -46,23 +47,27 @@ export interface ReconcileContext<T extends KubeObject> extends Context {
     name: string | ObjectRef,
   ): Promise<Stored<Child> | undefined>;
   /**
-   * Replaces the status, unless someone else has changed the object since this pass last saw it.
-   * Resolves with false, and sends nothing, if it is already so.
+   * Replaces the status. Fails with a conflict if someone else has changed the object during this reconcile. Resolves
+   * with false, and sends nothing, if the status is unchanged.
    */
   writeStatus(status: StatusOf<T>): Promise<boolean>;
-  /** Adds or removes a finalizer on the same condition as `writeStatus`. Sends nothing if it is already so. */
+  /**
+   * Adds or removes a finalizer, unless there is nothing to change. It can fail with a conflict, like `writeStatus`.
+   */
   setFinalizer(name: string, present: boolean): Promise<void>;
   /** Records an Event on the object. Never throws or blocks; repeats are counted and bursts are limited. */
   record(event: EventReport): void;
 }
 
-/** A result is inferred as a constant, so that "Running" does not widen to string. Its lists are then read-only. */
+/**
+ * Results are inferred `as const`, so that "Running" does not widen to string. That also makes their arrays readonly.
+ */
 type Frozen<T> = { readonly [Key in keyof T]: Frozen<T[Key]> };
 
 export interface ReconcileResult<T> {
   /** Written only if it differs from the stored status. */
   status?: Frozen<StatusOf<T>>;
-  /** When to reconcile again though nothing has changed, in epoch milliseconds. Each pass replaces the last one's. */
+  /** When to reconcile again even if nothing changes, in epoch milliseconds. It replaces any earlier `wakeAt`. */
   wakeAt?: number;
 }
 
@@ -79,7 +84,9 @@ export interface Permission {
 
 export interface MetricsContext extends Caches {
   registry: Registry;
-  /** Reports what the cache of a watched source holds now as new, and then each change. */
+  /**
+   * Calls `handler` for each object already in a watched source's cache, as if just added, and then for each change.
+   */
   subscribe<V>(source: Source<V>, handler: ChangeHandler<V>): void;
   /** The same for a `for` or `owns` kind. */
   subscribe<K extends Kind>(kind: K, handler: ChangeHandler<ObjectOf<K>>): void;
@@ -99,9 +106,9 @@ export interface ControllerDefinition<T extends KubeObject, Result = Outcome<T>>
   /** Registers the controller's own metrics. Called once, on the leader, when the caches are full. */
   metrics?(context: MetricsContext): void;
   /**
-   * Added before the first reconcile. On deletion `cleanUp` runs in place of `reconcile`, until it does not throw.
-   * It may also resolve with "waiting", which is no failure: it runs again when the object or a child changes, or
-   * after 30 seconds.
+   * The kit adds this finalizer before the first reconcile. Once the object is being deleted, `cleanUp` runs instead of
+   * `reconcile`, and the finalizer is removed when it succeeds. If it throws, it is retried. If it resolves with
+   * "waiting", it runs again when the object or a child changes, or after 30 seconds.
    */
   finalizer?: {
     name: string;
@@ -114,7 +121,10 @@ export interface ControllerDefinition<T extends KubeObject, Result = Outcome<T>>
    * The object belongs to the cache: do not change it.
    */
   reconcile(object: Stored<T>, context: ReconcileContext<Stored<T>>): Promise<Result>;
-  /** Called in place of `reconcile` when the object is not in the cache. The cache may lag: ask before destroying. */
+  /**
+   * Called instead of `reconcile` when the object is not in the cache. The cache may lag, so check with the API server
+   * before deleting anything.
+   */
   gone?(ref: ObjectRef, context: Context): Promise<Pick<ReconcileResult<T>, "wakeAt"> | undefined>;
 }
 
@@ -125,7 +135,7 @@ export interface Controller extends ControllerDefinition<KubeObject> {
   permissions: Permission[];
 }
 
-/** TypeScript lets a function return more fields than its type has, and a mistyped one would be dropped in silence. */
+/** Makes a misspelt status field a compile error. TypeScript would allow it, and the API server would drop it. */
 type NoUnknownStatusFields<Result, T> = [UnknownStatusFields<Result, T>] extends [never]
   ? unknown
   : { unknownStatusFields: UnknownStatusFields<Result, T> };
@@ -139,7 +149,7 @@ export function defineController<T extends KubeObject, const Result extends Outc
     NoInfer<NoUnknownStatusFields<Result, T>>,
 ): Controller {
   const { owns = [], watches = [], permissions = [] } = definition;
-  // The manager hands a controller only objects of its own kind, so the type can be forgotten here.
+  // The cast is safe, because the manager only passes a controller objects of its own kind.
   return { ...definition, owns, watches, permissions } as unknown as Controller;
 }
 

@@ -3,16 +3,16 @@ import { isDeepStrictEqual } from "node:util";
 const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
-/** What `stored` has at the fields that `wanted` sets. Fields that the server or others added are left out; list items are not. */
+/** Reduces `stored` to the fields that `wanted` sets. Extra fields are dropped, but extra list items are kept. */
 export function partSetBy(wanted: unknown, stored: unknown): unknown {
   if (Array.isArray(wanted) && Array.isArray(stored)) return stored.map((item, at) => partSetBy(wanted[at], item));
   if (isRecord(wanted) && (isRecord(stored) || stored === undefined)) {
-    // One more key changes what a selector selects.
+    // Keep a selector whole, because an extra key changes what it selects.
     const partAt = (key: string): unknown =>
       key === "selector" ? stored?.[key] : partSetBy(wanted[key], stored?.[key]);
     return Object.fromEntries(Object.keys(wanted).map((key) => [key, partAt(key)]));
   }
-  // The API server does not store these.
+  // The API server drops empty values, so a missing field matches an empty one.
   const isEmpty = wanted === "" || wanted === null || (Array.isArray(wanted) && wanted.length === 0);
   return stored === undefined && isEmpty ? wanted : stored;
 }

@@ -7,11 +7,11 @@ import { apiVersionOf, type Kind, type KubeObject, type Stored } from "../core/k
 import type { Logger } from "../core/log.js";
 import type { EventReport } from "./controller.js";
 
-// Each reason on each object has its own allowance, so that a flood of one does not hide another.
+// The rate limit is per object and reason, so that a flood of one Event does not suppress others.
 const BURST = 25;
 const REFILL_MS = 60_000;
-const REMEMBERED = 2000;
-const BACKLOG = 1000;
+const MAX_CACHED = 2000;
+const MAX_QUEUED = 1000;
 const LONGEST_MESSAGE = 1024;
 
 /** The occurrences of one message on one object. */
@@ -23,7 +23,7 @@ interface Series {
 /** Writes Events in the background, in order. They are best effort: one that cannot be written is logged and lost. */
 export class EventRecorder {
   readonly #series = new Map<string, Series>();
-  readonly #allowances = new Map<string, { left: number; at: number }>();
+  readonly #buckets = new Map<string, { left: number; at: number }>();
   readonly #inOrder = pLimit(1);
 
   constructor(
@@ -36,7 +36,7 @@ export class EventRecorder {
     const { name, namespace, uid } = object.metadata;
     const now = new Date().toISOString();
     const shortened = message.slice(0, LONGEST_MESSAGE);
-    const series = recall(this.#series, `${uid} ${type} ${reason} ${shortened}`, () => ({
+    const series = getOrCreate(this.#series, `${uid} ${type} ${reason} ${shortened}`, () => ({
       created: false,
       event: {
         metadata: { name: eventName(name), namespace: namespace ?? "default" },
@@ -52,7 +52,7 @@ export class EventRecorder {
     }));
     series.event.count++;
     series.event.lastTimestamp = now;
-    if (this.#inOrder.pendingCount >= BACKLOG || !this.#spend(`${uid} ${reason}`)) return;
+    if (this.#inOrder.pendingCount >= MAX_QUEUED || !this.#takeToken(`${uid} ${reason}`)) return;
     this.#inOrder(() => this.#write(series)).catch((error) => {
       this.log.warn({ error: messageOf(error), reason }, "cannot record an event");
     });
@@ -63,13 +63,13 @@ export class EventRecorder {
     return this.#inOrder(() => {});
   }
 
-  #spend(key: string): boolean {
+  #takeToken(key: string): boolean {
     const now = performance.now();
-    const allowance = recall(this.#allowances, key, () => ({ left: BURST, at: now }));
-    allowance.left = Math.min(BURST, allowance.left + (now - allowance.at) / REFILL_MS);
-    allowance.at = now;
-    if (allowance.left < 1) return false;
-    allowance.left--;
+    const bucket = getOrCreate(this.#buckets, key, () => ({ left: BURST, at: now }));
+    bucket.left = Math.min(BURST, bucket.left + (now - bucket.at) / REFILL_MS);
+    bucket.at = now;
+    if (bucket.left < 1) return false;
+    bucket.left--;
     return true;
   }
 
@@ -93,12 +93,12 @@ function eventName(objectName: string): string {
   return `${objectName.slice(0, 200).replace(/[.-]+$/, "")}.${randomBytes(8).toString("hex")}`;
 }
 
-/** Gets or makes an entry, and forgets the least recently used one when there are too many. */
-function recall<V>(entries: Map<string, V>, key: string, make: () => V): V {
+/** Gets or creates an entry in an LRU cache, and evicts the oldest when there are too many. */
+function getOrCreate<V>(entries: Map<string, V>, key: string, make: () => V): V {
   const entry = entries.get(key) ?? make();
   entries.delete(key);
   entries.set(key, entry);
   const [oldest = key] = entries.keys();
-  if (entries.size > REMEMBERED) entries.delete(oldest);
+  if (entries.size > MAX_CACHED) entries.delete(oldest);
   return entry;
 }

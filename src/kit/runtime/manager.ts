@@ -15,7 +15,7 @@ import { SharedCaches } from "./shared-caches.js";
 const SHUTDOWN_GRACE_MS = 10_000;
 
 export interface ManagerOptions {
-  /** The source of Events and the manager of applied fields. */
+  /** Used as the source of Events, and as the field manager for server-side apply. */
   name: string;
   client: Client;
   log: Logger;
@@ -27,8 +27,8 @@ export interface ManagerOptions {
 }
 
 /**
- * Fills the caches, or rejects if it cannot, then runs the controllers until `signal` aborts.
- * Passes under way then get a few seconds to end. The client is left open.
+ * Fills the caches, then runs the controllers until `signal` aborts. Rejects if the caches cannot be filled. On
+ * shutdown, running reconciles get a few seconds to end. The client is left open.
  */
 export async function runControllers(options: ManagerOptions): Promise<void> {
   const { name, client, log, controllers } = options;
@@ -47,7 +47,7 @@ export async function runControllers(options: ManagerOptions): Promise<void> {
   const recorder = new EventRecorder(client, name, log);
   const queues = controllers.map((controller) => {
     const queue = queueFor(controller, caches, recorder, { ...options, signal });
-    feed(queue, controller, caches);
+    enqueueOnChanges(queue, controller, caches);
     const registry = options.metrics?.registry;
     if (registry) controller.metrics?.({ registry, cache: caches.cache, subscribe: caches.subscribe.bind(caches) });
     return queue;
@@ -88,17 +88,17 @@ function queueFor(controller: Controller, caches: SharedCaches, recorder: EventR
   return queue;
 }
 
-/** Turns changes in the caches into keys. */
-function feed(queue: WorkQueue, controller: Controller, caches: SharedCaches): void {
+/** Queues the affected objects for a reconcile whenever a cache changes. */
+function enqueueOnChanges(queue: WorkQueue, controller: Controller, caches: SharedCaches): void {
   const addAll = (refs: Iterable<ObjectRef | undefined> = []) => {
     for (const ref of refs) if (ref) queue.add(keyOf(ref));
   };
   caches.subscribe(caches.of(controller.for).source, (next, previous) => {
     const changed = next ?? previous;
     if (!changed) return;
-    // A new spec or a deletion should not wait out the failures of the old spec.
+    // A new spec or a deletion resets the back-off, since it may have removed the cause of the failures.
     if (next?.metadata.generation === previous?.metadata.generation) queue.add(keyOf(changed.metadata));
-    else queue.addAfresh(keyOf(changed.metadata));
+    else queue.addWithoutBackoff(keyOf(changed.metadata));
     addAll(controller.related?.(next, previous, caches));
   });
   for (const kind of controller.owns) {

@@ -1,6 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 
-/** What every operator reports, under its own name. */
+/** The metrics that every operator has. Their names start with the operator's name. */
 export class Metrics {
   readonly registry = new Registry();
   readonly leader: Gauge;

@@ -4,26 +4,28 @@ import type { Kind, KubeObject } from "../core/kind.js";
 import { isResource, type Resource } from "../schema/resource.js";
 import type { Controller } from "./controller.js";
 
-/** A part that is installed unless `--no-<name>` or the chart's `<name>.enabled` says otherwise. */
+/** An optional part. It is installed unless `--no-<name>` or the chart's `<name>.enabled` turns it off. */
 export interface Feature {
   /** One lower-case word. */
   name: string;
   description: string;
 }
 
-/** An object to install. It gets its apiVersion, kind, labels and, if its kind has one, the operator's namespace. */
+/**
+ * An extra object to install. The kit fills in its apiVersion, kind, labels and, if it is namespaced, its namespace.
+ */
 export interface Extra<T extends KubeObject = KubeObject> {
   kind: Kind<T>;
   name: string;
   body: Omit<T, keyof KubeObject>;
   /**
-   * For what guards the operator's kinds, such as an admission policy, and must be cluster-scoped. It goes wherever the
-   * CRDs go: it is applied before them, also with --crds-only, removed after them, and kept by `helm uninstall`.
+   * Set this for a cluster-scoped object that protects the operator's kinds, such as an admission policy. It is applied
+   * before the CRDs, even with --crds-only, and removed after them. Like them, it survives `helm uninstall`.
    */
   beforeCrds?: boolean;
-  /** The object is left out with this feature. Not for one that goes before the CRDs. */
+  /** The object is installed only if this feature is on. Do not combine it with `beforeCrds`. */
   feature?: Feature;
-  /** For an object that takes effect some time after it is stored. `install` goes on only once this is true. */
+  /** For an object that takes effect some time after it is created. `install` waits until this returns true. */
   isInForce?(client: Client): Promise<boolean>;
 }
 
@@ -34,7 +36,7 @@ export interface Operator {
   version: string;
   resources: Resource[];
   controllers: Controller[];
-  /** Further objects that are part of every way to install. */
+  /** Extra objects to install. `install`, `manifests` and the Helm chart all include them. */
   extras?(operator: Operator): Extra[];
   /** Runs first, while the CRDs exist and the controller may still run. Throwing stops the uninstall. */
   beforeUninstall?(client: Client, options: { force: boolean }): Promise<void>;

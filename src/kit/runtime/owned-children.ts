@@ -9,7 +9,7 @@ import type { SharedCaches } from "./shared-caches.js";
 
 type AnyObject = Stored<KubeObject>;
 
-// A field that is no longer wanted shows in no comparison with the stored child, but it changes this hash.
+// A hash of what was last applied. It reveals that a field is no longer wanted, which comparing fields would miss.
 const APPLIED_ANNOTATION = "kit.cluster-batch.beer1.com/applied";
 
 const hashOf = (value: unknown): string =>
@@ -17,12 +17,12 @@ const hashOf = (value: unknown): string =>
 
 const isSecret = ({ group, kind }: Kind): boolean => kind === "Secret" && !group;
 
-/** The owner was deleted while its pass ran. That change starts the next pass. */
+/** The owner was deleted during its reconcile. No retry is needed, because the deletion triggers another reconcile. */
 export class OwnerDeleted extends Error {
   override name = "OwnerDeleted";
 }
 
-/** The server keeps a Secret's stringData only as data. */
+/** Moves a Secret's stringData into data, as the API server does, so that it can be compared with the stored Secret. */
 function withStringsAsData<T extends KubeObject>(secret: T & { data?: object; stringData?: object }): T {
   const encoded = Object.entries(secret.stringData ?? {}).map(([key, text]) => [
     key,
@@ -31,10 +31,13 @@ function withStringsAsData<T extends KubeObject>(secret: T & { data?: object; st
   return { ...secret, stringData: undefined, data: { ...secret.data, ...Object.fromEntries(encoded) } };
 }
 
-/** Keeps the children of one controller's objects as they are wanted, and writes only when they are not. */
+/** Applies the children of one controller's objects, and skips the write when a child already matches. */
 export class OwnedChildren {
-  /** By UID, how the server stored a child that it does not store as written, such as 1024Mi as 1Gi. */
-  readonly #storedAs = new Map<string, string>();
+  /**
+   * The API server normalizes some values, such as 1024Mi to 1Gi. This keeps a fingerprint of each such child, by UID,
+   * so that the difference is not taken for drift.
+   */
+  readonly #normalized = new Map<string, string>();
 
   constructor(
     private readonly controller: Controller,
@@ -44,12 +47,12 @@ export class OwnedChildren {
   ) {
     for (const kind of controller.owns) {
       caches.subscribe(caches.of(kind).source, (next, previous) => {
-        if (!next && previous) this.#storedAs.delete(previous.metadata.uid);
+        if (!next && previous) this.#normalized.delete(previous.metadata.uid);
       });
     }
   }
 
-  /** Throws if the object of that name is not the owner's, since an apply would take it over and delete it in the end. */
+  /** Throws if the object is not this owner's child. Applying it would adopt it, and later delete it with the owner. */
   async find(owner: AnyObject, kind: Kind, child: Partial<ObjectRef>): Promise<AnyObject | undefined> {
     const ref = this.#refTo(owner, kind, child);
     const found = this.caches.of(kind).objects.get(ref) ?? (await this.client.find(kind, ref));
@@ -65,35 +68,41 @@ export class OwnedChildren {
 
   async apply(owner: AnyObject, kind: Kind, child: KubeObject): Promise<AnyObject> {
     const ref = this.#refTo(owner, kind, child.metadata ?? {});
-    const wanted = this.#marked(owner, kind, ref, isSecret(kind) ? withStringsAsData(child) : child);
+    const wanted = this.#withOwnerMetadata(owner, kind, ref, isSecret(kind) ? withStringsAsData(child) : child);
     const fingerprintOf = (stored: AnyObject): string => hashOf([wanted, partSetBy(wanted, stored)]);
     const before = await this.find(owner, kind, ref);
     if (before && !hasDrifted(wanted, before)) return before;
-    if (before && this.#storedAs.get(before.metadata.uid) === fingerprintOf(before)) return before;
+    if (before && this.#normalized.get(before.metadata.uid) === fingerprintOf(before)) return before;
 
-    await this.#requireAlive(owner);
-    // A Secret has no lists, and the refusal of a merge patch may quote its data.
+    await this.#requireOwnerExists(owner);
+    // Never merge-patch a Secret: it has no lists to restore, and an error from the patch could quote its data.
     const after = await (before && !isSecret(kind) ? this.#restore(kind, ref, wanted) : this.#apply(kind, wanted));
-    if (hasDrifted(wanted, after)) this.#storedAs.set(after.metadata.uid, fingerprintOf(after));
+    if (hasDrifted(wanted, after)) this.#normalized.set(after.metadata.uid, fingerprintOf(after));
     return after;
   }
 
-  /** The cache may lag. A write would hand an orphaned child back to the garbage collector, or remake a collected one. */
-  async #requireAlive({ metadata }: AnyObject): Promise<void> {
+  /**
+   * Checks with the API server that the owner still exists, because the cache may lag. Otherwise a write could recreate
+   * a garbage-collected child, or put the owner reference back on a child that was orphaned on purpose.
+   */
+  async #requireOwnerExists({ metadata }: AnyObject): Promise<void> {
     const live = (await this.client.find(this.controller.for, metadata))?.metadata;
     if (live?.uid !== metadata.uid || (live.deletionTimestamp && !metadata.deletionTimestamp)) {
       throw new OwnerDeleted(`${keyOf(metadata)} has been deleted.`);
     }
   }
 
-  /** An apply leaves the list items of others alone, and is refused if they clash with ours. A merge patch replaces lists. */
+  /**
+   * Undoes someone else's edit. Server-side apply keeps the list items that others added, and fails if they clash with
+   * ours. In both cases a merge patch follows, since that replaces whole lists.
+   */
   async #restore(kind: Kind, ref: ObjectRef, wanted: KubeObject): Promise<AnyObject> {
     const { metadata: _, ...body } = wanted;
     try {
       const applied = await this.#apply(kind, wanted);
       if (!hasExtraItems(body, applied)) return applied;
     } catch (error) {
-      // Two ports of a Service with one nodePort are refused as an internal error.
+      // The API server reports a duplicate nodePort as a 500, not as a 422.
       if (!hasCode(error, 422) && !messageOf(error).includes("duplicate nodePort")) throw error;
     }
     await this.client.patch(kind, ref, body);
@@ -104,8 +113,8 @@ export class OwnedChildren {
     return this.client.apply(kind, wanted, { fieldManager: this.manager });
   }
 
-  #marked(owner: AnyObject, kind: Kind, ref: ObjectRef, child: KubeObject & { data?: object }): KubeObject {
-    // A hash of a weak password would give it away. A changed value shows without one.
+  #withOwnerMetadata(owner: AnyObject, kind: Kind, ref: ObjectRef, child: KubeObject & { data?: object }): KubeObject {
+    // Hash only a Secret's keys, since a hash of a weak password can be cracked. Values are compared directly.
     const hashed = isSecret(kind) ? { ...child, data: Object.keys(child.data ?? {}) } : child;
     const { labels, annotations, ownerReferences = [] } = child.metadata ?? {};
     const others = ownerReferences.filter(({ uid }) => uid !== owner.metadata.uid);

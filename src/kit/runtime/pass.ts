@@ -10,7 +10,7 @@ import { asJson } from "./drift.js";
 import type { EventRecorder } from "./events.js";
 import { type OwnedChildren, OwnerDeleted } from "./owned-children.js";
 
-// What a clean-up waits for may be in no cache.
+// A clean-up may be waiting for something that we do not watch, so it is also retried on a timer.
 const CLEAN_UP_RECHECK_MS = 30_000;
 
 type Reconciled = Stored<KubeObject> & { status?: unknown };
@@ -23,11 +23,14 @@ export interface PassServices {
   children: OwnedChildren;
 }
 
-/** One reconcile of one object, with its finalizer and status. Each write builds on the reply to the one before. */
+/**
+ * One reconcile ("pass") of one object, including its finalizer and status writes. Each write uses the resourceVersion
+ * that the previous one returned.
+ */
 export class Pass {
   readonly #inOrder = pLimit(1);
   #object: Reconciled;
-  #overtaken = false;
+  #hadConflict = false;
 
   constructor(
     object: Reconciled,
@@ -41,14 +44,14 @@ export class Pass {
     try {
       return await this.#reconcile();
     } catch (error) {
-      // The change that overtook this pass starts the next one when it reaches the cache.
-      if (error instanceof OwnerDeleted || (this.#overtaken && isOvertaken(error))) return undefined;
+      // Someone else changed or deleted the object. That triggers another reconcile once it reaches the cache.
+      if (error instanceof OwnerDeleted || (this.#hadConflict && isOvertaken(error))) return undefined;
       const { controller, recorder, context } = this.services;
       const event = { type: "Warning", reason: "ReconcileFailed", message: messageOf(error) } as const;
       if (!context.signal.aborted) recorder.record(controller.for, this.#object, event);
       throw error;
     } finally {
-      // A write that nobody awaited must not run on into the next pass.
+      // Wait for writes that the controller did not await, so that they cannot overlap the next reconcile.
       await this.#inOrder(() => {});
     }
   }
@@ -73,16 +76,16 @@ export class Pass {
       await context.setFinalizer(finalizer.name, false);
       return undefined;
     }
-    // Children that were applied now would keep a foreground deletion from ending.
+    // Do not reconcile an object that is being deleted: recreating its children would block a foreground deletion.
     if (this.#object.metadata.deletionTimestamp && !controller.reconcilesDeleted) return undefined;
     if (finalizer) await context.setFinalizer(finalizer.name, true);
     const { status, wakeAt } = (await controller.reconcile(this.#object, context)) ?? {};
-    if (status !== undefined) await context.writeStatus(this.#conformed(status));
+    if (status !== undefined) await context.writeStatus(this.#asStored(status));
     return wakeAt;
   }
 
-  /** As the CRD would store it, or a field that it prunes or defaults would look like a change on every pass. */
-  #conformed(status: unknown): unknown {
+  /** Prunes and defaults the status as the API server would. Otherwise it could look changed on every reconcile. */
+  #asStored(status: unknown): unknown {
     const kind = this.services.controller.for;
     return (isResource(kind) && kind.definition.status.safeParse(status).data) || status;
   }
@@ -109,7 +112,7 @@ export class Pass {
     try {
       this.#object = await this.services.objects.write(this.#object, () => send().then(withoutManagedFields));
     } catch (error) {
-      this.#overtaken ||= isOvertaken(error);
+      this.#hadConflict ||= isOvertaken(error);
       throw error;
     }
   }

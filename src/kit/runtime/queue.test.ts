@@ -31,14 +31,14 @@ test("merges a burst into one pass for each key", async () => {
   expect(passes).toEqual(["a", "b"]);
 });
 
-test("keeps backing off however often the key is added, until it is added afresh", async () => {
+test("keeps backing off however often the key is added, until the back-off is reset", async () => {
   const { queue, passes } = queueOf(() => Promise.reject(new Error("failed")));
   for (let ms = 0; ms < 2000; ms += 10) {
     queue.add("a");
     await vi.advanceTimersByTimeAsync(10);
   }
   expect(passes).toHaveLength(5);
-  queue.addAfresh("a");
+  queue.addWithoutBackoff("a");
   await vi.advanceTimersByTimeAsync(110);
   expect(passes).toHaveLength(7);
 });
@@ -86,9 +86,9 @@ test("follows every add with a successful pass, within the bound and never twice
         active.delete(key);
         if (fails) throw new Error("failed");
       });
-      for (const [key, pause, afresh] of steps) {
+      for (const [key, pause, resetsBackoff] of steps) {
         owed.add(key);
-        queue[afresh ? "addAfresh" : "add"](key);
+        queue[resetsBackoff ? "addWithoutBackoff" : "add"](key);
         await vi.advanceTimersByTimeAsync(pause);
       }
       await vi.runAllTimersAsync();

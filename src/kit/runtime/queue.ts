@@ -4,7 +4,7 @@ import { type Backoff, delayAfter } from "../core/backoff.js";
 const LONGEST_TIMER_MS = 60_000;
 
 export interface QueueOptions {
-  /** One pass over a key. If it throws, the key is tried again after a back-off. */
+  /** Processes one key. Each call is a "pass". If it throws, the key is tried again after a back-off. */
   work(key: string): Promise<void>;
   onError(error: unknown, key: string): void;
   concurrency?: number;
@@ -40,7 +40,7 @@ export class WorkQueue {
   }
 
   /** Like `add`, but forgets earlier failures: for a change that may have removed their cause. */
-  addAfresh(key: string): void {
+  addWithoutBackoff(key: string): void {
     this.#failures.delete(key);
     cancel(this.#backingOff, key);
     this.add(key);
@@ -51,12 +51,12 @@ export class WorkQueue {
     if (Number.isNaN(time)) throw new RangeError("wakeAt is NaN. Give a time in epoch milliseconds, or none.");
     cancel(this.#wakeUps, key);
     if (time === undefined || time === Infinity || this.#stopped) return;
-    const ring = () => {
+    const onTimer = () => {
       if (Date.now() < time) return this.wakeAt(key, time);
       this.#wakeUps.delete(key);
       this.add(key);
     };
-    this.#wakeUps.set(key, setTimeout(ring, Math.max(0, Math.min(time - Date.now(), LONGEST_TIMER_MS))));
+    this.#wakeUps.set(key, setTimeout(onTimer, Math.max(0, Math.min(time - Date.now(), LONGEST_TIMER_MS))));
   }
 
   /** Starts no more passes, and resolves when those under way have ended. */
@@ -67,7 +67,7 @@ export class WorkQueue {
     await Promise.all(this.#active.values());
   }
 
-  /** Passes start from the event loop, so that events which have already arrived are merged into one. */
+  /** Passes start on the next turn of the event loop, so that a burst of events for one key causes only one pass. */
   #schedule(): void {
     this.#dispatch ??= setImmediate(() => {
       this.#dispatch = undefined;

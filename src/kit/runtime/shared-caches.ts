@@ -21,7 +21,7 @@ export class SharedCaches implements Caches {
     }
     for (const kind of controllers.flatMap((controller) => [controller.for, ...controller.owns])) {
       if (this.#kinds.has(nameOf(kind))) continue;
-      // Without the label, owning one Secret would mean holding every Secret of the cluster.
+      // Cache only the children with our label. Otherwise owning one Secret would cache every Secret in the cluster.
       const isPrimary = controllers.some((controller) => nameOf(controller.for) === nameOf(kind));
       const source = defineSource(kind, isPrimary ? {} : { labelSelector: `${MANAGED_BY_LABEL}=${name}` });
       const informer = new Informer(client, source, { log });
@@ -36,7 +36,7 @@ export class SharedCaches implements Caches {
   }
 
   async start(signal: AbortSignal): Promise<void> {
-    // In turn, so that only one page is in memory at a time.
+    // One after another, so that only one page of a list is in memory at a time.
     for (const informer of this.#informers.values()) await informer.start(signal);
   }
 
@@ -53,7 +53,7 @@ export class SharedCaches implements Caches {
     return cached;
   }
 
-  /** Reports every view that is cached now as new, and then each change. */
+  /** Calls `handler` for each object already in the cache, as if just added, and then for each change. */
   subscribe<V>(what: Source<V> | Kind, handler: ChangeHandler<V>): void {
     const source = "project" in what ? what : (this.of(what).source as Source<V>);
     this.#informer(source).onChange(handler, { replay: true });

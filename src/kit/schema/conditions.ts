@@ -2,7 +2,7 @@ import type { ObjectMeta } from "../core/kind.js";
 import { formatTime } from "../core/time.js";
 import type { Condition } from "./embedded.js";
 
-/** A condition for the object's next status. It keeps its time of transition for as long as its `status` stays. */
+/** Builds a condition for the object's new status. `lastTransitionTime` changes only when its `status` does. */
 export function conditionFor(
   object: { metadata: ObjectMeta; status?: { conditions?: Condition[] } },
   {

@@ -11,7 +11,7 @@ export function crdNameOf({ plural, group }: Kind): string {
 export function crdOf(resource: Resource): CustomResourceDefinition {
   const { group, version, kind, plural, namespaced } = resource;
   const { shortNames, description, spec, status, rules, columns } = resource.definition;
-  // Flux takes an object without a status for a healthy one, and this for one that its controller has yet to see.
+  // Flux treats an object without a status as healthy. With this default it waits until the controller has seen it.
   const { data: unobserved } = "observedGeneration" in status.shape ? status.safeParse({ observedGeneration: -1 }) : {};
   const statusSchema = structuralSchemaOf(status, `${kind}.status`);
   if (unobserved) statusSchema.default = unobserved;

@@ -9,18 +9,20 @@ export interface Rule {
   optionalOldSelf?: boolean;
 }
 
-/** An OpenAPI schema as a CRD spells it. The client library's type renames the `x-kubernetes-` keys. */
+/**
+ * An OpenAPI schema as written in a CRD. The client library's type does not fit: it renames the `x-kubernetes-` keys.
+ */
 export type StructuralSchema = Record<string, unknown>;
 
 interface Extensions {
   rules?: Rule[];
-  /** Stands in for the schema that zod would give. */
+  /** Used in the CRD instead of the schema that would be derived from zod. */
   structural?: StructuralSchema;
-  /** A list of such items is merged by these fields. */
+  /** The fields that identify an item in a list of these: `x-kubernetes-list-map-keys`. */
   listMapKeys?: string[];
 }
 
-/** What a CRD can say and zod cannot. A schema inherits the entry of the one that it was derived from. */
+/** CRD features that zod cannot express, by schema. A derived schema inherits those of its original. */
 export const extensions = z.registry<Extensions>();
 
 /** Returns a copy of the schema with CEL rules added. Call it after `.extend()`, `.pick()` and the like. */

@@ -43,7 +43,7 @@ export async function startEtcd({ processes, programs, signal }: ControlPlaneSet
       "--heartbeat-interval=20",
       "--election-timeout=200",
     ],
-    // As a variable, because a release that lacks the option would refuse the flag.
+    // An environment variable, because an etcd that lacks this option would refuse it as a flag.
     { env: { ETCD_UNSAFE_NO_FSYNC: "true" } },
   );
   await processes.waitFor("etcd", async () => existsSync(join(processes.directory, ETCD_SOCKET)), signal);

@@ -11,7 +11,7 @@ export async function completeControlPlane(
   { client, network }: ApiServer,
   { crds = [], stockLimits = false }: { crds?: CustomResourceDefinition[]; stockLimits?: boolean },
 ): Promise<void> {
-  // These go first: once it runs, the garbage collector looks for new kinds only every 30 s.
+  // Create the CRDs first, because a running garbage collector looks for new kinds only every 30 s.
   for (const crd of crds) {
     const { metadata } = await client.create(CustomResourceDefinition, crd);
     const established = async () => {

@@ -5,8 +5,8 @@ export const BRIDGE_ADDRESS = "10.200.0.1";
 export const MAX_REAL_NODES = 250;
 const API_PORT = 443;
 
-// Holding the API's service address, the bridge makes kube-proxy unnecessary. Without a MAC address of its
-// own, it would take a node's and change it when that node restarts.
+// The bridge has the API server's Service address, so no kube-proxy is needed. It gets a fixed MAC address, since it
+// would otherwise borrow a node's, which changes when that node restarts.
 const SET_UP = `set -e
 ip link set lo up
 ip link add bridge0 address 02:00:00:00:00:01 type bridge
@@ -16,8 +16,9 @@ ip link set bridge0 up
 echo 1 > /proc/sys/net/ipv4/ip_forward
 exec "$@"`;
 
-// A socket stays in the namespace where it was made. The relay is handed one that listens on the machine's
-// loopback, and dials from inside. As a process of its own, it keeps working while ours is blocked.
+// The relay forwards connections from the machine's loopback to the API server in the private network. It runs inside
+// that network, and is handed a listening socket that was opened outside: a socket stays in its namespace. It is a
+// separate process, so that it keeps working while our event loop is blocked.
 const RELAY = `
 const { connect } = require("node:net");
 process.once("message", (_, server) => {

@@ -7,10 +7,12 @@ import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { UserError } from "../../kit/core/errors.js";
 
-// Standard input is a pipe that closes when we end, however we end. A watcher then kills the process group.
+// Runs a command and kills its process group when standard input closes. That is a pipe from this process, so it closes
+// even if we are killed.
 const TIED_TO_PARENT = 'exec 9<&0 </dev/null; (read -r _ <&9; kill -KILL 0) & exec "$@" 9<&-';
-// Runs what it was sent once that pipe closes, then removes the folder, trying again while dying processes write.
-const JANITOR = '(eval "$(cat)"); for _ in 1 2 3 4 5; do rm -rf "$1" && break; sleep 1; done';
+// Waits for standard input to close, runs the script that it read, and removes the folder. The removal is retried,
+// because processes that are still exiting may write new files.
+const CLEAN_UP = '(eval "$(cat)"); for _ in 1 2 3 4 5; do rm -rf "$1" && break; sleep 1; done';
 const WAIT_SECONDS = 120;
 const LOG_TAIL_LINES = 15;
 
@@ -36,18 +38,18 @@ export interface ComponentOptions {
  */
 export class Processes {
   private readonly components = new Set<Component>();
-  private readonly janitor: ChildProcess;
+  private readonly cleaner: ChildProcess;
   private readonly cleanedUp: Promise<unknown>;
   private readonly failures = new Map<string, Error>();
   private stopped = false;
 
   private constructor(readonly directory: string) {
-    this.janitor = spawn("/bin/sh", ["-c", JANITOR, "janitor", directory], {
+    this.cleaner = spawn("/bin/sh", ["-c", CLEAN_UP, "cleaner", directory], {
       cwd: directory,
       detached: true,
       stdio: ["pipe", "ignore", "ignore"],
     });
-    this.cleanedUp = once(this.janitor, "exit");
+    this.cleanedUp = once(this.cleaner, "exit");
   }
 
   static async create(): Promise<Processes> {
@@ -104,16 +106,16 @@ export class Processes {
     }
   }
 
-  /** Has a shell script run in the folder just before it is removed, even if this process is killed. */
+  /** Registers a shell script to run in the folder just before it is removed, even if this process is killed. */
   beforeRemoval(script: string): void {
-    this.janitor.stdin?.write(`${script}\n`);
+    this.cleaner.stdin?.write(`${script}\n`);
   }
 
   /** Ends every process, then removes the folder. Mounts exist only in the nodes' namespaces, never in ours. */
   async stop(): Promise<void> {
     this.stopped = true;
     await Promise.all([...this.components].map((component) => component.stop()));
-    this.janitor.stdin?.end();
+    this.cleaner.stdin?.end();
     await this.cleanedUp;
   }
 

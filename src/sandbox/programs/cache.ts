@@ -18,8 +18,8 @@ export function cacheFolder(): string {
 }
 
 /**
- * Runs `fill` in a private folder, and only if it succeeds moves each entry of its output into `folder` with one
- * rename. So an entry in the cache is always whole, whoever else fetches at the same time and however this ends.
+ * Runs `fill` in a temporary folder. If it succeeds, each entry of its output is renamed into `folder`. So the cache
+ * never holds a partial entry, even after a crash or with several fetches at once.
  */
 export async function fillCache(folder: string, fill: (staging: Staging) => Promise<void>): Promise<void> {
   const staging = await createStaging();
@@ -53,7 +53,7 @@ async function createStaging(): Promise<string> {
   }
 }
 
-/** A fetch that was killed could not clean up after itself. */
+/** Removes the staging folders of fetches that were killed. */
 async function removeAbandoned(cache: string): Promise<void> {
   for (const entry of await readdir(cache)) {
     if (!entry.startsWith(STAGING_PREFIX)) continue;

@@ -2,20 +2,20 @@ import { realpath, rename } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { UserError } from "../../kit/core/errors.js";
 import type { Staging } from "./cache.js";
-import type { Order, Program } from "./order.js";
+import type { FetchRequest, Program } from "./fetch-request.js";
 import { findOnPath, isExecutable, runTool } from "./tool.js";
 
 export function findCondaTool(): string | undefined {
   return ["micromamba", "mamba", "conda"].map(findOnPath).find(Boolean);
 }
 
-export function installWithConda(tool: string, order: Order): Promise<void> {
-  const { programs, version, progress } = order;
+export function installWithConda(tool: string, request: FetchRequest): Promise<void> {
+  const { programs, version, progress } = request;
   progress?.(`Fetching Kubernetes ${version} from conda-forge with ${basename(tool)} (first run only)`);
-  return takeFromConda(tool, [...new Set(programs.map((program) => packageOf(program, version)))], order);
+  return takeFromConda(tool, [...new Set(programs.map((program) => packageOf(program, version)))], request);
 }
 
-/** Lends `use` the folder of a throwaway conda-forge environment. */
+/** Calls `use` with the folder of a temporary conda-forge environment, then removes the environment. */
 export async function withCondaEnvironment(
   tool: string,
   packages: string[],
@@ -34,7 +34,7 @@ export async function withCondaEnvironment(
   }
 }
 
-/** For programs that need none of their environment's libraries. */
+/** Moves programs out of a temporary conda environment. They must not need any of its libraries. */
 export function takeFromConda(
   tool: string,
   packages: string[],

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { basename } from "node:path";
 import { UserError } from "../../kit/core/errors.js";
-import type { FetchOptions } from "./order.js";
+import type { FetchOptions } from "./fetch-request.js";
 
 const PROGRESS_INTERVAL_MS = 3000;
 

@@ -3,11 +3,11 @@ import { join, resolve } from "node:path";
 import { UserError } from "../../kit/core/errors.js";
 import { cacheFolder, fillCache } from "./cache.js";
 import { findCondaTool, installWithConda } from "./conda.js";
-import type { FetchOptions, Order, Program } from "./order.js";
+import type { FetchOptions, FetchRequest, Program } from "./fetch-request.js";
 import { downloadReleases } from "./releases.js";
 import { isExecutable } from "./tool.js";
 
-export type { Progress } from "./order.js";
+export type { Progress } from "./fetch-request.js";
 
 export type KubernetesPrograms = Record<Exclude<Program, "kubelet">, string> & { kubelet?: string };
 
@@ -62,24 +62,24 @@ function ownFolder(): string | undefined {
   return resolve(folder);
 }
 
-async function fetchPrograms(order: Order): Promise<void> {
+async function fetchPrograms(request: FetchRequest): Promise<void> {
   const conda = findCondaTool();
-  const sources = conda ? [() => installWithConda(conda, order)] : [];
-  sources.push(() => downloadReleases(order));
+  const sources = conda ? [() => installWithConda(conda, request)] : [];
+  sources.push(() => downloadReleases(request));
 
   const causes: string[] = [];
   for (const source of sources) {
     try {
       return await source();
     } catch (error) {
-      order.signal?.throwIfAborted();
+      request.signal?.throwIfAborted();
       if (!(error instanceof UserError)) throw error;
       causes.push(error.message);
     }
   }
   throw new UserError(
-    `Cannot fetch Kubernetes ${order.version}: ${causes.join("; ")}.\n` +
+    `Cannot fetch Kubernetes ${request.version}: ${causes.join("; ")}.\n` +
       `${process.platform === "linux" ? "Try again" : "Run this in a Linux virtual machine, a container or WSL"}, ` +
-      `or set CLUSTERJOB_PROGRAMS to a folder that holds ${order.programs.join(", ")}.`,
+      `or set CLUSTERJOB_PROGRAMS to a folder that holds ${request.programs.join(", ")}.`,
   );
 }

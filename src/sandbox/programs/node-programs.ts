@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { UserError } from "../../kit/core/errors.js";
 import { hostDistribution, unpackPackages } from "./apt.js";
 import { cacheFolder, fillCache } from "./cache.js";
-import type { FetchOptions } from "./order.js";
+import type { FetchOptions } from "./fetch-request.js";
 
 export interface NodePrograms {
   /** The folder that holds everything below. */
@@ -20,7 +20,7 @@ export interface NodePrograms {
 
 const PACKAGES = ["containerd", "runc", "containernetworking-plugins", "busybox-static", "iproute2"];
 
-/** Gives what a real node runs besides the kubelet, unpacking the distribution's packages into the cache if need be. */
+/** Finds the programs that a real node needs besides the kubelet. The first call unpacks them into the cache. */
 export async function findNodePrograms({ progress, signal }: FetchOptions = {}): Promise<NodePrograms> {
   try {
     const distribution = hostDistribution();
@@ -30,7 +30,7 @@ export async function findNodePrograms({ progress, signal }: FetchOptions = {}):
       progress?.(`Fetching containerd, runc and network plugins from ${distribution.name} (first run only)`);
       await fillCache(cacheFolder(), async ({ output, scratch }) => {
         await unpackPackages(PACKAGES, { distribution, root: join(output, name), scratch, signal });
-        // Keeps an incomplete set out of the cache.
+        // This throws if a program is missing, so that an incomplete set is never cached.
         programsIn(join(output, name));
       });
     }

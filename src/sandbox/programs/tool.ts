@@ -17,7 +17,9 @@ export function findOnPath(name: string): string | undefined {
   return folders.map((folder) => join(folder, name)).find(isExecutable);
 }
 
-/** Gives a tool's output. It settles only once the tool has ended, so that its files can then be removed. */
+/**
+ * Runs a tool and returns its output. Even on abort it waits for the tool to exit, so its files can be removed safely.
+ */
 export function runTool(
   tool: string,
   args: string[],

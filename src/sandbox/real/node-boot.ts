@@ -68,7 +68,7 @@ umount --lazy /run/machine
 rmdir /run/machine
 mount --make-rshared /`;
 
-// These settings are kernel-wide. Plain files over them show the kubelet what it insists on, and change nothing.
+// The kubelet requires these kernel-wide settings. Mounting plain files over them satisfies it without changing them.
 const MASK_KERNEL = `
 mask() {
   file=$(mktemp /run/sysctl.XXXXXX)

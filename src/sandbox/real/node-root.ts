@@ -16,7 +16,7 @@ export interface NodeSettings {
   snapshotter: string;
 }
 
-/** Creates the files that are a node's own. The boot script mounts the rest. */
+/** Writes the files that each node has its own copy of. The boot script mounts the rest from the machine. */
 export async function writeNodeRoot(root: string, settings: NodeSettings): Promise<void> {
   const { name, address, server, authority } = settings;
   const folders = ["dev", "etc", "home", "mnt", "opt", "proc", "root", "run", "sys", "tmp", "var/log", "var/tmp"];

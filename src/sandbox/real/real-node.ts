@@ -27,7 +27,7 @@ export interface NodeHost {
   authority: Authority;
   client: Client;
   programs: { root: string; cni: string; busybox: string; kubelet: string };
-  /** Makes the node programs and their libraries findable. */
+  /** PATH and LD_LIBRARY_PATH for the node programs. */
   env: Record<string, string>;
   baseImages: string;
 }
@@ -124,7 +124,7 @@ export class RealNode {
     );
   }
 
-  /** Killing process 1, not `unshare`, makes `unshare` exit only after every process of the node has. */
+  /** Kills the node's process 1 instead of `unshare`. Then `unshare` exits only after all the node's processes have. */
   private killInit(killGroup: () => void): void {
     try {
       process.kill(this.initPid(), "SIGKILL");

@@ -38,7 +38,7 @@ export function nodeEnvironment({ path, libraryPath }: { path: string[]; library
   return { PATH: [...path, ...SYSTEM_PATH].join(":"), LD_LIBRARY_PATH: libraryPath.join(":") };
 }
 
-/** Boots the nodes and resolves when all are Ready. They end with the host's processes. */
+/** Boots the nodes and resolves when all are Ready. `host.processes.stop()` stops them. */
 export async function startRealNodes(
   host: Omit<NodeHost, "baseImages">,
   descriptions: NodeDescription[],

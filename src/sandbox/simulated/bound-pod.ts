@@ -6,12 +6,12 @@ import type { Stored } from "../../kit/core/kind.js";
 import type { PodStatus } from "./pod-status.js";
 import type { PodView } from "./pod-view.js";
 
-/** A simulated node. One that reboots, or is removed and added again under its name, is another Machine. */
+/** One boot of a simulated node. A node that reboots, or is removed and added again, gets a new Machine. */
 export interface Machine {
   ready: boolean;
 }
 
-interface Surroundings {
+interface Dependencies {
   client: Client;
   limit: LimitFunction;
   signal: AbortSignal;
@@ -28,16 +28,16 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 export class BoundPod {
   view: PodView;
   gone = false;
-  readonly #surroundings: Surroundings;
+  readonly #dependencies: Dependencies;
   #wakeUp?: () => void;
 
-  constructor(view: PodView, surroundings: Surroundings) {
+  constructor(view: PodView, dependencies: Dependencies) {
     this.view = view;
-    this.#surroundings = surroundings;
+    this.#dependencies = dependencies;
   }
 
   get machine(): Machine | undefined {
-    return this.#surroundings.machine();
+    return this.#dependencies.machine();
   }
 
   get deleted(): boolean {
@@ -58,7 +58,7 @@ export class BoundPod {
   /** Waits for a condition, which is checked at each wake-up and at the time that `checkAt` gives. One caller at a time. */
   async until(condition: () => boolean, checkAt = () => Number.POSITIVE_INFINITY): Promise<void> {
     for (;;) {
-      this.#surroundings.signal.throwIfAborted();
+      this.#dependencies.signal.throwIfAborted();
       const delay = checkAt() - Date.now();
       if (condition()) return;
       const timer = delay > 0 && delay < LONGEST_TIMER_MS ? setTimeout(() => this.wake(), delay) : undefined;
@@ -82,7 +82,7 @@ export class BoundPod {
     return this.#send((client) => client.get(Pod, this.view));
   }
 
-  /** Writes nothing if `wanted` no longer holds when the request's turn comes. */
+  /** The request may be queued. It is skipped if `wanted` returns false by the time it would be sent. */
   writeStatus(status: PodStatus, wanted = () => true): Promise<Stored<Pod> | undefined> {
     const patch = { metadata: { uid: this.view.uid }, status };
     return this.#send(async (client) =>
@@ -95,7 +95,7 @@ export class BoundPod {
   }
 
   async #send<T>(request: (client: Client) => Promise<T>): Promise<T | undefined> {
-    const { client, limit, signal } = this.#surroundings;
+    const { client, limit, signal } = this.#dependencies;
     for (;;) {
       await this.until(() => this.gone || this.machine?.ready === true);
       if (this.gone) return undefined;
@@ -106,7 +106,7 @@ export class BoundPod {
         if (sent) return sent.reply;
       } catch (error) {
         if (meansGone(error)) this.gone = true;
-        else if (isPassing(error)) await this.pause(RETRY_MS, () => this.gone);
+        else if (isTransient(error)) await this.pause(RETRY_MS, () => this.gone);
         else throw error;
       }
     }
@@ -118,7 +118,7 @@ function meansGone(error: unknown): boolean {
   return isNotFound(error) || ((isConflict(error) || hasCode(error, 422)) && /\buid\b/i.test(String(error)));
 }
 
-/** An API server that has just started refuses requests until it has loaded its roles. */
-function isPassing(error: unknown): boolean {
+/** 401 and 403 count too, because an API server that has just started returns them until it has loaded its roles. */
+function isTransient(error: unknown): boolean {
   return isOutcomeUnknown(error) || hasCode(error, 401, 403, 409, 429);
 }

@@ -12,7 +12,9 @@ const CONCURRENT_REQUESTS = 16;
 
 const boundPods = defineSource(Pod, { fieldSelector: "spec.nodeName!=", project: viewOf });
 
-/** Plays the kubelet of every simulated node, from one watch. A pod's UID gets one lifecycle, and so runs once. */
+/**
+ * Acts as the kubelet of all simulated nodes, with one watch. Each pod UID gets one lifecycle, so no pod runs twice.
+ */
 export class Kubelet {
   readonly scripts: Scripts = { task: new Map(), start: new Map(), stop: new Map() };
   readonly executions: Execution[] = [];

@@ -32,14 +32,14 @@ export class PodLifecycle {
     if (!pod.view.ended) {
       this.#machine = pod.machine;
       this.#startTime = Date.now();
-      await this.#waitOutObstacles();
+      await this.#waitUntilStartable();
       await this.#reportEnd(await this.#runWithRestarts());
     }
     await pod.until(() => pod.deleted);
     await pod.remove();
   }
 
-  async #waitOutObstacles(): Promise<void> {
+  async #waitUntilStartable(): Promise<void> {
     const { namespace } = this.#pod.view;
     const object = this.#scripts.start.has(namespace) ? await this.#pod.read() : undefined;
     let reported: string | undefined;
@@ -84,18 +84,19 @@ export class PodLifecycle {
     const object = await this.#pod.writeStatus(this.#status("Running", running(startedAt)), () => !this.#mustStop());
     if (!object) return undefined;
     const { name, namespace, node, restartPolicy } = this.#pod.view;
-    if (restartPolicy === "Always") return terminated(await this.#play(object, () => new Promise(() => {})), startedAt);
+    if (restartPolicy === "Always")
+      return terminated(await this.#runScript(object, () => new Promise(() => {})), startedAt);
 
     const labels = object.metadata.labels ?? {};
     const execution: Execution = { node, namespace, pod: name, labels, startedAt: Date.now() };
     this.#executions.push(execution);
-    const outcome = await this.#play(object, this.#scripts.task.get(namespace) ?? (() => ({ exitCode: 0 })));
+    const outcome = await this.#runScript(object, this.#scripts.task.get(namespace) ?? (() => ({ exitCode: 0 })));
     execution.endedAt = Date.now();
     execution.exitCode = outcome.exitCode;
     return terminated(outcome, startedAt);
   }
 
-  async #play(object: Stored<Pod>, task: TaskScript): Promise<Outcome> {
+  async #runScript(object: Stored<Pod>, task: TaskScript): Promise<Outcome> {
     const stopping = new AbortController();
     try {
       const outcome = await this.#race(
@@ -119,8 +120,8 @@ export class PodLifecycle {
   /** Gives the script's outcome, or undefined if it is interrupted first. */
   async #race(script: () => Outcome | Promise<Outcome>, interrupted: () => boolean): Promise<Outcome | undefined> {
     let outcome: Outcome | undefined;
-    void outcomeOf(script).then((settled) => {
-      outcome = settled;
+    void outcomeOf(script).then((result) => {
+      outcome = result;
       this.#pod.wake();
     });
     await this.#pod.until(

@@ -6,7 +6,7 @@ import type { Outcome } from "./scripts.js";
 export type ContainerState = Wire<V1ContainerState>;
 export type PodStatus = Wire<V1PodStatus>;
 
-/** Where a pod's first container stands. The other containers follow it, but never fail or restart. */
+/** The state of a pod's first container. The other containers mirror it, but never fail or restart. */
 export interface Report {
   phase: "Pending" | "Running" | "Succeeded" | "Failed";
   state: ContainerState;
@@ -32,7 +32,7 @@ export function terminated({ exitCode, message }: Outcome, startedAt: number): C
 export function podStatus(pod: PodView, { phase, state, lastState, restartCount, startTime }: Report): PodStatus {
   const ended = phase === "Succeeded" || phase === "Failed";
   const notReady = { status: "False", reason: ended ? "PodCompleted" : "ContainersNotReady" };
-  // The reason is given when Ready too, or a patch would leave the earlier one in place.
+  // Set an empty reason when Ready, or the patch would leave the earlier reason in place.
   const readiness = { ...(state.running ? { status: "True", reason: "" } : notReady), lastTransitionTime: timestamp() };
   const succeeded = terminated({ exitCode: 0 }, startTime);
   const statusOf = (container: PodView["containers"][number], state: ContainerState) => ({

@@ -4,7 +4,7 @@ import type { Stored } from "../../kit/core/kind.js";
 
 export type PodView = ReturnType<typeof viewOf>;
 
-/** The little that the kubelet keeps of each pod. */
+/** The fields of a pod that the simulated kubelet caches. */
 export function viewOf({ metadata, spec, status }: Stored<Pod>) {
   const summary = ({ name, image = "" }: Pick<V1Container, "name" | "image">) => ({ name, image });
   return {

@@ -13,7 +13,7 @@ export interface Obstacle {
   message?: string;
 }
 
-/** Plays a pod's first container. `signal` aborts when the pod is told to stop, and the result no longer counts. */
+/** Simulates a pod's first container. `signal` aborts when the pod is told to stop, and the result is then ignored. */
 export type TaskScript = (pod: Stored<Pod>, signal: AbortSignal) => Outcome | Promise<Outcome>;
 export type StartScript = (pod: Stored<Pod>) => Obstacle | undefined;
 export type StopScript = (pod: Stored<Pod>) => Outcome | Promise<Outcome>;

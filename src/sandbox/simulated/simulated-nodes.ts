@@ -13,7 +13,9 @@ export type { Execution, Outcome } from "./scripts.js";
 /** Nodes that run nothing: their pods start and end as scripted. The rest of the cluster is real. */
 export interface SimulatedNodes {
   add(nodes: NodeOptions[]): Promise<void>;
-  /** Deletes the Node. Its tasks die with it, and nothing reports that unless a node of that name is added again. */
+  /**
+   * Deletes the Node and kills its tasks. Their pods' status is not updated unless a node of that name is added again.
+   */
   remove(name: string): Promise<void>;
   /** Sets the Ready condition and the not-ready taints. A node that is not Ready touches no pod until it is again. */
   setReady(name: string, ready: boolean): Promise<void>;
@@ -22,13 +24,13 @@ export interface SimulatedNodes {
    * Then it has a new boot ID, is Ready, and reports those pods.
    */
   reboot(name: string, downtime?: Promise<unknown>): Promise<void>;
-  /** A pod is Running until `task` settles; by default it exits 0 at once. Pods that restart Always run no task. */
+  /** A pod is Running until `task` ends. By default it exits 0 at once. Pods with restartPolicy Always run no task. */
   script(namespace: string, task: TaskScript): void;
   /** A pod stays Pending, with its containers waiting, for as long as `obstacle` returns one. */
   scriptStart(namespace: string, obstacle: StartScript): void;
   /** How a running pod ends when it is deleted; by default it exits 143 at once. */
   scriptStop(namespace: string, stop: StopScript): void;
-  /** The nodes' own record: an entry for each start of a task, restarts in place included. */
+  /** What the nodes actually ran: an entry for each start of a task, including container restarts. */
   readonly executions: Execution[];
   stop(): Promise<void>;
 }
@@ -69,7 +71,8 @@ export async function startSimulatedNodes(client: Client): Promise<SimulatedNode
       requireNode(name);
       kubelet.removeNode(name);
       await setReady(name, false);
-      // Timestamps are in whole seconds, and no machine is back in the second in which its last pod started.
+      // Wait for the next second. Timestamps have whole seconds, and the boot must look later than the last pod's
+      // start.
       await Promise.all([downtime, sleep(1000 - (Date.now() % 1000) + TIMER_SLACK_MS)]);
       await client.patch(Node, { name }, { status: { nodeInfo: { bootID: randomUUID() } } }, { subresource: "status" });
       await setReady(name, true);

@@ -8,11 +8,11 @@ interface FieldKind {
 
 export interface Field {
   values: Set<number>;
-  /** Whether an item is `*` or `?` with no step above 1. A full range written out is not a star. */
+  /** True if any item is `*` or `?`, with no step above 1. A range such as 0-59 does not count. */
   star: boolean;
 }
 
-/** Reads a comma-separated list of ranges. A string is the reason it is invalid. */
+/** Parses a comma-separated list of ranges. Returns an error message if it is invalid. */
 export function parseField(text: string, kind: FieldKind): Field | string {
   const field: Field = { values: new Set(), star: false };
   for (const item of text.split(",").filter(Boolean)) {

@@ -9,7 +9,10 @@ const NANOSECONDS = new Map([
   ["h", 3_600_000_000_000n],
 ]);
 
-/** A Go duration as `@every` reads it: milliseconds, cut to whole seconds and at least one. Undefined if invalid. */
+/**
+ * Parses the Go duration of `@every` into milliseconds, rounded down to whole seconds and at least one second. Returns
+ * undefined if it is invalid.
+ */
 export function parseInterval(text: string): number | undefined {
   const negative = text.startsWith("-");
   const terms = text.replace(/^[+-]/, "");

@@ -16,7 +16,9 @@ const SHORTHANDS = new Map([
   ["@hourly", "0 * * * *"],
 ]);
 
-/** Takes the schedules that a new CronJob takes, even those that never fire. A string is the reason for refusing. */
+/**
+ * Accepts the same schedules as a Kubernetes CronJob, even ones that never fire. Otherwise returns an error message.
+ */
 export function parseSyntax(text: string): Calendar | { interval: number } | string {
   if (text.includes("TZ")) return "the schedule cannot hold TZ or CRON_TZ: set timeZone instead";
   if (text.startsWith(EVERY)) {

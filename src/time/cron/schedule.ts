@@ -4,9 +4,9 @@ import { type Calendar, parseSyntax } from "./parse.js";
 import { ticksOfDay } from "./ticks.js";
 
 export interface Schedule {
-  /** The first tick strictly after `time`; undefined if there is none. */
+  /** The first tick (scheduled time) strictly after `time`, or undefined if there is none. */
   next(time: number): number | undefined;
-  /** The last tick in (after, upTo], in time that does not grow with the number of ticks. */
+  /** The last tick in (after, upTo]. It stays fast however many ticks were missed. */
   latest(after: number, upTo: number): number | undefined;
 }
 
@@ -14,8 +14,8 @@ export interface Schedule {
 const LONGEST_GAP = 8 * 366 * DAY;
 
 /**
- * `anchor` (the object's creation, epoch ms) is where `@every` counts from; it is not itself a tick.
- * A string is the reason the schedule cannot be used: bad syntax, an unknown zone, or that it never fires.
+ * `@every` counts from `anchor`, the object's creation time in epoch milliseconds. The anchor itself is not a tick.
+ * Returns an error message if the syntax is bad, the zone is unknown, or the schedule never fires.
  */
 export function parseSchedule(text: string, timeZone: string, anchor: number): Schedule | string {
   const syntax = parseSyntax(text);

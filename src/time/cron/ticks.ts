@@ -1,8 +1,8 @@
 import { DAY, MINUTE } from "../instants.js";
-import { firstReaching, offsetAt } from "../zones.js";
+import { instantOf, offsetAt } from "../zones.js";
 import type { Calendar } from "./parse.js";
 
-/** The ticks in the 24 hours from a UTC midnight, in no order and perhaps repeated. */
+/** The scheduled times in the 24 hours after a UTC midnight. They are unsorted, and may contain duplicates. */
 export function ticksOfDay(calendar: Calendar, timeZone: string, midnight: number): number[] {
   return [midnight - DAY, midnight, midnight + DAY]
     .filter((date) => matchesDate(calendar, new Date(date)))
@@ -19,13 +19,14 @@ function matchesDate({ dayOfMonth, month, dayOfWeek }: Calendar, date: Date): bo
 
 function ticksOfLocalDate({ minute, hour }: Calendar, timeZone: string, date: number): number[] {
   const minutes = [...minute.values];
-  const readings = [...hour.values].flatMap((hours) => minutes.map((past) => date + (hours * 60 + past) * MINUTE));
+  const localTimes = [...hour.values].flatMap((hours) => minutes.map((past) => date + (hours * 60 + past) * MINUTE));
   const before = offsetAt(timeZone, date - DAY);
   const after = offsetAt(timeZone, date + 2 * DAY);
-  if (before === after) return readings.map((reading) => reading - before);
-  if (hour.values.size < 24) return readings.map((reading) => firstReaching(timeZone, reading));
-  // A schedule for every hour is a rhythm, not a time of day: it fires whenever the clocks show a match.
+  if (before === after) return localTimes.map((localTime) => localTime - before);
+  if (hour.values.size < 24) return localTimes.map((localTime) => instantOf(timeZone, localTime));
+  // An hourly schedule keeps its pace through a clock change: it fires in both repeated hours, and not in a skipped
+  // one.
   return [before, after].flatMap((offset) =>
-    readings.map((reading) => reading - offset).filter((tick) => offsetAt(timeZone, tick) === offset),
+    localTimes.map((localTime) => localTime - offset).filter((tick) => offsetAt(timeZone, tick) === offset),
   );
 }

@@ -9,8 +9,10 @@ export interface FetchOptions {
   signal?: AbortSignal;
 }
 
-/** Asks a source to put `programs` into `output`. A source that cannot throws a UserError with the cause alone. */
-export interface Order extends FetchOptions, Staging {
+/**
+ * A request to fetch `programs` into `output`. On failure, a source throws a UserError with the cause but no advice.
+ */
+export interface FetchRequest extends FetchOptions, Staging {
   programs: Program[];
   /** A full Kubernetes version, or a minor one that stands for its newest patch. */
   version: string;

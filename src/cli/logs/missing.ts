@@ -5,14 +5,14 @@ import type { LogSource } from "./sources.js";
 
 const MOST_CAUSES = 5;
 
-/** Collects the nodes whose logs could not be had, by cause. */
-export class Gaps {
+/** Collects the nodes whose logs are missing, grouped by cause. */
+export class MissingLogs {
   readonly #nodesByCause = new Map<string, Set<string>>();
-  /** A log that may well exist could not be fetched or stored. */
+  /** True if a download or a write failed. A log that no longer exists does not count. */
   failed = false;
 
-  /** The logs of these nodes, in their order. A node that has none is noted. */
-  among(sources: Map<string, LogSource[]>, nodes: Iterable<string>): LogSource[] {
+  /** Returns the logs of these nodes in order, and records each node that has none. */
+  sourcesFor(sources: Map<string, LogSource[]>, nodes: Iterable<string>): LogSource[] {
     return [...nodes].flatMap((node) => {
       const found = sources.get(node);
       if (!found?.length) this.#add(node, found ? "no container has started" : "the pod is gone, or was never made");
@@ -32,7 +32,7 @@ export class Gaps {
     }
   }
 
-  /** On standard error. */
+  /** Prints a line for each cause on standard error. */
   print(lead = "No log from"): void {
     const causes = [...this.#nodesByCause].map(([cause, nodes]) => ({ cause, nodes: [...nodes] }));
     const rest = causes.splice(MOST_CAUSES).flatMap(({ nodes }) => nodes);
