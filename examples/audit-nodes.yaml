@@ -1,6 +1,6 @@
 # Prints a report on each node, and changes nothing. A node fails if the kubelet's disk is too full, or if an
 # account besides root has user ID 0. The other nodes still run.
-# Change: MAX_DISK_PERCENT, and the checks. Mount each further file that they read.
+# Change: MAX_DISK_PERCENT, and the checks. Mount any other file that your checks read.
 #
 #   clusterjob run -f examples/audit-nodes.yaml --output-dir reports --rm
 apiVersion: cluster-batch.beer1.com/v1alpha

@@ -1,6 +1,6 @@
 # Archives each node's /var/log, without pod logs, as /var/backups/node-logs/<node>-<date>.tar.gz on that node.
 # A second run on the same day replaces that day's archive. Older ones are never removed.
-# Change: the volume "backups". An nfs volume or a ReadWriteMany claim takes the archives off the nodes.
+# Change: the volume "backups". To store the archives off the nodes, use an nfs volume or a ReadWriteMany claim.
 #
 #   clusterjob run -f examples/back-up-logs.yaml --rm
 apiVersion: cluster-batch.beer1.com/v1alpha

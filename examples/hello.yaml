@@ -1,4 +1,4 @@
-# Greets from every node, two nodes at a time. `clusterjob demo` runs this file.
+# Prints a greeting on every node, two nodes at a time. `clusterjob demo` runs this file.
 apiVersion: cluster-batch.beer1.com/v1alpha
 kind: ClusterJob
 metadata:

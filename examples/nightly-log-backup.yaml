@@ -1,6 +1,6 @@
 # Every night, archives each node's /var/log, without pod logs, as /var/backups/node-logs/<node>-<date>.tar.gz on
 # that node. Older archives are never removed, so prune them or watch the disk.
-# Change: schedule, timeZone and the volume "backups". An nfs volume takes the archives off the nodes.
+# Change: schedule, timeZone and the volume "backups". To store the archives off the nodes, use an nfs volume.
 #
 #   kubectl apply -f examples/nightly-log-backup.yaml
 #   clusterjob trigger nightly-log-backup

@@ -1,6 +1,6 @@
 # Pulls an image onto every node, ten nodes at a time, by starting a container from it.
 # The kubelet may remove an unused image again when its disk fills.
-# Change: the image. If it has no shell, give a command of its own that exits 0, such as [/app, --version].
+# Change: the image. If it has no shell, use one of its commands that exits 0, such as [/app, --version].
 # For a private registry, add imagePullSecrets.
 #
 #   clusterjob run -f examples/pre-pull-image.yaml --rm

@@ -1,6 +1,6 @@
 # Writes /etc/example-agent/agent.conf on one node, then zone by zone, and stops at the first failure.
-# A reader sees the old file or the new one, never a part. A file that is already right is left alone.
-# Change: FILE, MODE, CONTENT and the path of the volume "folder". Take secret content from a secretKeyRef.
+# The file is replaced atomically, so readers never see it half-written. If it is up to date, it is left alone.
+# Change: FILE, MODE, CONTENT and the path of the volume "folder". For secret content, use a secretKeyRef.
 #
 #   clusterjob plan -f examples/push-config.yaml
 #   clusterjob run -f examples/push-config.yaml --rm

@@ -1,7 +1,7 @@
 # Sets net.ipv4.tcp_keepalive_time to 600 on each node, and keeps it across reboots in /etc/sysctl.d.
 # It tries one node first, and stops at the first failure.
 # Change: KEY and VALUE. For a key outside net.*, mount /proc/sys at /node/sys in place of /proc/sys/net.
-# Not in the sandbox, though: most such keys are kernel-wide, and its nodes share your machine's kernel.
+# Do not do that in the sandbox: most such keys are kernel-wide, and sandbox nodes share your machine's kernel.
 #
 #   clusterjob run -f examples/set-sysctl.yaml --rm
 apiVersion: cluster-batch.beer1.com/v1alpha
