@@ -4,10 +4,11 @@ export class Dice {
 
   constructor(seed: number) {
     this.#state = Math.imul(seed, 0x9e3779b1) || 1;
-    for (let round = 0; round < 8; round++) this.#next();
+    for (let round = 0; round < 8; round++) this.fraction();
   }
 
-  #next(): number {
+  /** From 0 up to 1, as Math.random. */
+  fraction(): number {
     this.#state ^= this.#state << 13;
     this.#state ^= this.#state >>> 17;
     this.#state ^= this.#state << 5;
@@ -15,12 +16,12 @@ export class Dice {
   }
 
   chance(probability: number): boolean {
-    return this.#next() < probability;
+    return this.fraction() < probability;
   }
 
   /** Both ends included. */
   between(least: number, most: number): number {
-    return least + Math.floor(this.#next() * (most - least + 1));
+    return least + Math.floor(this.fraction() * (most - least + 1));
   }
 
   pick<T>(choices: readonly T[]): T {

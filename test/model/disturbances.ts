@@ -1,5 +1,6 @@
-import { MAX_PARALLELS, NODE_NAMES, randomNode, readiness, WINDOWS } from "./specs.js";
-import { isDeleting, isReady, KINDS } from "./store.js";
+import { isChild, isDeleting, isReady } from "./cluster/store.js";
+import { scheduleWorkload } from "./cluster/workloads.js";
+import { isValid, MAX_PARALLELS, NODE_NAMES, randomNode, WINDOWS } from "./specs.js";
 
 export function edit(run, change, { store }) {
   store.update(run, { spec: { ...run.spec, ...change }, metadata: { generation: run.metadata.generation + 1 } });
@@ -13,11 +14,11 @@ const toOne = (kind, disturb) => (world) => {
 const editing = (changeOf) =>
   toOne("ClusterJob", (run, world) => {
     const change = !isDeleting(run) && changeOf(run, world.dice);
-    if (change) edit(run, change, world);
+    if (change && isValid({ ...run.spec, ...change })) edit(run, change, world);
   });
 
 function deleteChild(child, { store, dice, history }) {
-  history.deletedByOthers(child);
+  if (isChild(child)) history.deletedByOthers(child);
   store.delete(child, { foreground: child.kind === "Job" && dice.chance(0.5) });
 }
 
@@ -25,21 +26,13 @@ function addNode(name, world) {
   if (!world.store.get("Node", name)) world.store.create(randomNode(name, world));
 }
 
-/** All that people and accidents do to a world, each with its weight. Every edit is one that the API server allows. */
-const WEIGHTED = {
-  restart: [5, (world) => world.operator.restart()],
-  stallWatch: [5, ({ operator, dice }) => operator.caches[dice.pick(KINDS)].stall()],
-  flapNode: [
-    4,
-    toOne("Node", (node, { store, now }) => store.update(node, { status: readiness(!isReady(node), now) })),
-  ],
-  healNode: [
-    3,
-    toOne("Node", (node, { store, now }) => isReady(node) || store.update(node, { status: readiness(true, now) })),
-  ],
-  addNode: [1, (world) => addNode(world.dice.pick(NODE_NAMES), world)],
+// All that people and accidents do to a world, each with its weight. Every edit is one that the API server allows.
+const ANYWHERE = {
+  restart: [5, (world) => world.restartController()],
+  stallWatch: [5, ({ controller, dice }) => dice.pick([...controller.watches.values()]).stall()],
+  flapNode: [4, toOne("Node", (node, { machines }) => machines.setReady(node, !isReady(node)))],
+  healNode: [3, toOne("Node", (node, { machines }) => machines.setReady(node, true))],
   deleteNode: [1, toOne("Node", (node, { store }) => store.delete(node))],
-  recreateNode: [1, toOne("Node", (node, world) => [world.store.delete(node), addNode(node.metadata.name, world)])],
   relabelNode: [
     1,
     toOne("Node", (node, world) =>
@@ -71,6 +64,38 @@ const WEIGHTED = {
   ],
 };
 
-export const DISTURBANCES = Object.entries(WEIGHTED).flatMap(([name, [weight, act]]) =>
-  Array(weight).fill({ name, act }),
-);
+// A drain does not yet notice that its node was replaced by another of the same name.
+const WITHOUT_MAINTENANCE = {
+  addNode: [1, (world) => addNode(world.dice.pick(NODE_NAMES), world)],
+  recreateNode: [1, toOne("Node", (node, world) => [world.store.delete(node), addNode(node.metadata.name, world)])],
+};
+
+// Nobody uncordons a node: a run does not yet notice that its cordon was lifted.
+const WITH_MAINTENANCE = {
+  addWorkload: [5, (world) => scheduleWorkload(world)],
+  cordon: [1, toOne("Node", (node, { store }) => store.update(node, { spec: { ...node.spec, unschedulable: true } }))],
+  powerCut: [1, toOne("Node", (node, { machines }) => machines.reboot(node, 0))],
+};
+
+/** Each is listed as often as its weight says. */
+export const disturbancesOf = ({ maintenance }) =>
+  Object.entries({ ...ANYWHERE, ...(maintenance ? WITH_MAINTENANCE : WITHOUT_MAINTENANCE) }).flatMap(
+    ([name, [weight, act]]) => Array(weight).fill({ name, act }),
+  );
+
+/** An actor that cancels or deletes a run once it shows a certain step. Chance alone seldom hits the short steps. */
+export function randomInterruption(dice) {
+  let step = dice.maybe(0.5, "Checking", "Draining", "RunningTask", "Rebooting", "Rebooting");
+  const deletes = dice.chance(0.4);
+  return function* (world) {
+    for (const run of step ? world.store.list("ClusterJob") : []) {
+      if (isDeleting(run) || !run.status?.results.some(({ reason }) => reason === step)) continue;
+      const act = () => {
+        step = undefined;
+        if (deletes) world.store.delete(run);
+        else edit(run, { cancel: true }, world);
+      };
+      yield { act };
+    }
+  };
+}

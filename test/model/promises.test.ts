@@ -1,38 +1,123 @@
-import { expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { World } from "./world.js";
 
 // A longer search: MODEL_SEED=1000000 MODEL_RUNS=20000 npx vitest run test/model/promises.test.ts
 const FIRST_SEED = Number(process.env.MODEL_SEED ?? 1);
-const USUAL_RUNS = 350;
-const RUNS = Number(process.env.MODEL_RUNS ?? USUAL_RUNS);
+const runsOf = ({ usualRuns }) => Number(process.env.MODEL_RUNS ?? usualRuns);
 
-/** A search in which one of these is rare proves little. */
-const SITUATIONS = [
-  ...["start by Job", "start by Pod", "start in a retry", "another try", "maxParallel reached", "lock handed over"],
-  ...["start after a canary", "start after a soak", "start after approval", "start within the failure budget"],
-  ...["restart", "stallWatch", "action left out", "status write skipped", "create refused"],
-  ...["Suspended", "OutsideWindow", "WaitingForLock", "Soaking", "AwaitingApproval", "WaitingForNode"],
-  ...["AllNodesSucceeded", "CompletedWithSkips", "NodesFailed", "FailureLimitReached", "CanaryFailed", "Cancelled"],
-  ...["Failed TaskFailed", "Failed DeadlineExceeded", "Failed StartTimeout", "Failed Rejected", "Failed NodeNotReady"],
-  ...["Failed NodeDeleted", "Failed Deleted", "Failed Cancelled", "Failed UnhealthyAfterRun"],
-  ...["Skipped NodeDeleted", "Skipped NodeNotReady", "Skipped UntoleratedTaint"],
+const current = vi.hoisted(() => ({ world: undefined }));
+
+// An edit binds the controller only once it has seen it, so the checks need to know what each decision was made from.
+vi.mock("../../src/run/rollout/decide.js", async (importOriginal) => {
+  const original = await importOriginal();
+  function decide(snapshot) {
+    const decision = original.decide(snapshot);
+    current.world.observeDecision(snapshot, decision);
+    return decision;
+  }
+  return { ...original, decide };
+});
+
+// Assigned, since a spy would remember millions of calls.
+const originals = { now: Date.now, monotonic: performance.now, random: Math.random };
+beforeAll(() => {
+  Date.now = () => current.world?.now ?? originals.now();
+  performance.now = () => current.world?.monotonicTime() ?? originals.monotonic.call(performance);
+  Math.random = () => current.world?.dice.fraction() ?? originals.random();
+});
+afterAll(() => {
+  [Date.now, performance.now, Math.random] = [originals.now, originals.monotonic, originals.random];
+});
+
+const mishapsOf = (request, ...mishaps) =>
+  ["request lost", "reply lost", "server error", ...mishaps].map((mishap) => `${request}: ${mishap}`);
+
+/** A search in which one of its situations is rare proves little. */
+const SEARCHES = [
+  {
+    name: "plain runs",
+    maintenance: false,
+    usualRuns: 350,
+    situations: [
+      ...["start by Job", "start by Pod", "start in a retry", "another try", "maxParallel reached", "lock handed over"],
+      ...["start after a canary", "start after a soak", "start after approval", "start within the failure budget"],
+      ...["restart", "restart amid requests", "stallWatch", "pass failed"],
+      ...["create Job", "create Pod"].flatMap((request) => mishapsOf(request, "refused")),
+      ...mishapsOf("update ClusterJob status", "conflict"),
+      ...["patch ClusterJob", "patch Job", "patch Pod"].flatMap((request) => mishapsOf(request)),
+      ...["Suspended", "OutsideWindow", "WaitingForLock", "Soaking", "AwaitingApproval", "WaitingForNode"],
+      ...["AllNodesSucceeded", "CompletedWithSkips", "NodesFailed", "FailureLimitReached", "CanaryFailed", "Cancelled"],
+      ...["Failed TaskFailed", "Failed DeadlineExceeded", "Failed StartTimeout", "Failed Rejected"],
+      ...[
+        "Failed NodeNotReady",
+        "Failed NodeDeleted",
+        "Failed Deleted",
+        "Failed Cancelled",
+        "Failed UnhealthyAfterRun",
+      ],
+      ...["Skipped NodeDeleted", "Skipped NodeNotReady", "Skipped UntoleratedTaint"],
+    ],
+  },
+  {
+    name: "maintenance",
+    maintenance: true,
+    usualRuns: 250,
+    situations: [
+      ...["start by Job", "start by Pod", "start in a retry", "another try", "lock handed over", "Waiting Claimed"],
+      ...["restart", "restart amid requests", "as many nodes out as the limit"],
+      ...mishapsOf("patch Node", "refused", "conflict"),
+      ...mishapsOf("evict Pod"),
+      ...["list Pod: request lost", "eviction refused by a budget", "eviction allowed by a budget"],
+      ...["task after a drain", "task beside a pod that stays", "task under an administrator's cordon"],
+      ...["reboot kills the task", "reboot follows the task", "powerCut"],
+      ...["Checking", "Draining", "RunningTask", "Rebooting"].flatMap((at) => [
+        `cancelled at ${at}`,
+        `deleted at ${at}`,
+      ]),
+      ...["left cordoned", "uncordoned after a success", "uncordoned by a retry", "uncordoned with no task run"],
+      ...["Succeeded", "Succeeded NotNeeded", "Failed CheckFailed", "Failed DrainFailed", "Failed RebootTimeout"],
+      ...["Failed TaskFailed", "Failed StartTimeout", "Failed NodeDeleted", "AllNodesSucceeded"],
+    ],
+  },
 ];
 
-/** Lives through a history again, this time writing down what happens. */
-function traceOf(seed: number): string {
-  const trace = [];
-  expect(() => new World(seed, new Map(), trace).live()).toThrow();
-  return trace.slice(-300).join("\n");
+/** Resolves with the error, if the history breaks a promise. */
+async function live(options) {
+  try {
+    current.world = new World(options);
+    await current.world.live();
+  } catch (error) {
+    return error;
+  } finally {
+    current.world = undefined;
+  }
 }
 
-test("the promises hold through random specs and histories", { timeout: 60_000 + RUNS * 100 }, () => {
-  const coverage = new Map();
-  for (let seed = FIRST_SEED; seed < FIRST_SEED + RUNS; seed++) {
-    try {
-      new World(seed, coverage).live();
-    } catch (cause) {
-      throw new Error(`${cause.message}\nRepeat it with MODEL_SEED=${seed} MODEL_RUNS=1.\n${traceOf(seed)}`, { cause });
+test.for(SEARCHES)(
+  "the promises hold through random histories of $name",
+  { timeout: 60_000 + Math.max(...SEARCHES.map(runsOf)) * 1000 },
+  async (search) => {
+    const { maintenance, situations, usualRuns } = search;
+    const runs = runsOf(search);
+    const coverage = new Map();
+    const failures = [];
+    for (let seed = FIRST_SEED; seed < FIRST_SEED + runs; seed++) {
+      const error = await live({ seed, maintenance, coverage });
+      if (error) failures.push({ seed, error });
     }
-  }
-  if (RUNS >= USUAL_RUNS) expect(SITUATIONS.filter((situation) => (coverage.get(situation) ?? 0) < 3)).toEqual([]);
-});
+    if (failures.length > 0) {
+      const [{ seed, error }] = failures;
+      const trace = [];
+      const again = await live({ seed, maintenance, coverage, trace });
+      expect(again?.message, "a seed fixes its history").toBe(error.message);
+      const report = [
+        `${failures.length} of ${runs} histories broke a promise.`,
+        ...failures.slice(0, 20).map(({ seed, error }) => `Seed ${seed}: ${error.message.split("\n")[0]}`),
+        `Repeat the first with MODEL_SEED=${seed} MODEL_RUNS=1. It ended like this:`,
+        ...trace.slice(-300),
+      ];
+      throw new Error(report.join("\n"), { cause: error });
+    }
+    if (runs >= usualRuns) expect(situations.filter((situation) => (coverage.get(situation) ?? 0) < 3)).toEqual([]);
+  },
+);

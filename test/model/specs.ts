@@ -1,4 +1,5 @@
-import { formatTime } from "../../src/time/instants.js";
+import { nodeStatus } from "./cluster/machines.js";
+import { CHECK_COMMAND } from "./cluster/store.js";
 
 export const NODE_NAMES = ["a", "b", "c", "d", "e", "f", "g"];
 
@@ -10,19 +11,18 @@ export const WINDOWS = [
   [{ start: "12:02", end: "03:00", timeZone: "UTC" }],
 ];
 
-export function readiness(ready, now) {
-  return { conditions: [{ type: "Ready", status: ready ? "True" : "Unknown", lastTransitionTime: formatTime(now) }] };
-}
-
-export function randomNode(name, { dice, now }) {
+export function randomNode(name, { dice, now, maintenance }) {
   return {
     kind: "Node",
     metadata: {
       name,
       labels: { pool: dice.chance(0.9) ? "main" : "spare", ...dice.maybe(0.85, { zone: "x" }, { zone: "y" }) },
     },
-    spec: { taints: dice.maybe(0.05, [{ key: "reserved", effect: "NoSchedule" }]) },
-    status: readiness(dice.chance(0.93), now),
+    spec: {
+      taints: dice.maybe(0.05, [{ key: "reserved", effect: "NoSchedule" }]),
+      unschedulable: dice.maybe(maintenance ? 0.15 : 0, true),
+    },
+    status: nodeStatus(dice.chance(0.93), "first-boot", now),
   };
 }
 
@@ -39,9 +39,23 @@ function randomStrategy(dice) {
   };
 }
 
+function randomMaintenance(dice) {
+  const drain = { timeoutSeconds: dice.pick([10, 30]), force: dice.chance(0.5), deleteEmptyDirData: dice.chance(0.5) };
+  const steps = {
+    check: dice.maybe(0.5, { command: [CHECK_COMMAND] }),
+    drain: dice.maybe(0.75, drain),
+    awaitReboot: dice.maybe(0.5, { timeoutSeconds: 30 }, { timeoutSeconds: 300 }),
+  };
+  return { ...steps, cordon: dice.chance(0.5) || !Object.values(steps).some(Boolean) };
+}
+
+/** The API server refuses maintenance with no limit on how many nodes are out. */
+export const isValid = ({ maintenance, strategy }) =>
+  !maintenance || strategy.type === "batch" || strategy.maxParallel !== undefined;
+
 /** A run as the API server stores it, with its defaults filled in. */
-export function randomRun(name, lockName, dice) {
-  const failureStrategy = dice.pick(["keepgoing", "exit"]);
+export function randomRun(name, lockName, { dice, maintenance }) {
+  const failureStrategy = maintenance ? "exit" : dice.pick(["keepgoing", "exit"]);
   const spec = {
     jobTemplate: {
       spec: {
@@ -68,6 +82,8 @@ export function randomRun(name, lockName, dice) {
     attempt: 1,
     windows: dice.maybe(0.15, ...WINDOWS),
     lockName,
+    maintenance: maintenance ? randomMaintenance(dice) : undefined,
   };
+  if (!isValid(spec)) spec.strategy.maxParallel = dice.pick(MAX_PARALLELS);
   return { kind: "ClusterJob", metadata: { name, namespace: "default", generation: 1 }, spec };
 }

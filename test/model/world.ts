@@ -1,18 +1,27 @@
 import assert from "node:assert/strict";
 import { SECOND } from "../../src/time/instants.js";
-import { checkResults } from "./check-results.js";
-import { checkEnd, checkStandstill } from "./check-waits.js";
+import { checkResults } from "./checks/results.js";
+import { checkDecision, checkEnd, checkStandstill } from "./checks/waits.js";
+import { garbageCollector, jobController } from "./cluster/job-controller.js";
+import { kubelets } from "./cluster/kubelets.js";
+import { Machines } from "./cluster/machines.js";
+import { Store } from "./cluster/store.js";
+import { scheduleWorkload, workloads } from "./cluster/workloads.js";
+import { ControllerProcess } from "./controller/process.js";
 import { Dice } from "./dice.js";
-import { DISTURBANCES, edit } from "./disturbances.js";
+import { disturbancesOf, edit, randomInterruption } from "./disturbances.js";
 import { History } from "./history.js";
-import { garbageCollector, jobController } from "./job-controller.js";
-import { kubelets } from "./kubelets.js";
-import { Operator } from "./operator.js";
 import { NODE_NAMES, randomNode, randomRun } from "./specs.js";
-import { Store } from "./store.js";
 
 /** Each yields what it could do next, as `{ at, act }`. Without `at`, it could do so at once. */
-const ACTORS = [jobController, garbageCollector, kubelets, (world) => world.operator.moves()];
+const ACTORS = [
+  jobController,
+  garbageCollector,
+  kubelets,
+  workloads,
+  ({ machines }) => machines.moves(),
+  ({ controller }) => controller.moves(),
+];
 
 const NOON = Date.parse("2030-01-07T12:00:00Z");
 const LONG_WAIT = 7200 * SECOND;
@@ -20,21 +29,22 @@ const MAX_CALM_STEPS = 20_000;
 
 const mayRunMore = ({ status }) => status?.phase !== "Completed";
 
-/** A small cluster, in which the actors' moves interleave at random. All of it follows from the seed. */
+/** A small cluster with the real controller, in which the actors' moves interleave at random. All of it follows from the seed. */
 export class World {
   now = NOON;
   store = new Store(() => this.now);
+  machines = new Machines(this);
   quotaFull = false;
   /** "run/node", for each node whose stored result is Succeeded. */
   succeeded = new Set();
+  #busyFor = 0;
 
-  constructor(
-    seed: number,
-    private readonly coverage: Map<string, number>,
-    private readonly trace?: string[],
-  ) {
+  constructor({ seed, maintenance, coverage, trace }) {
+    Object.assign(this, { maintenance, coverage, trace });
+    this.disturbances = disturbancesOf(this);
     const dice = new Dice(seed);
     this.dice = dice;
+    this.actors = maintenance ? [...ACTORS, randomInterruption(dice)] : ACTORS;
     this.turbulence = dice.pick([0, 0.05, 0.1, 0.25]);
     this.failureRate = dice.pick([0, 0.2, 0.5]);
     this.store.watchers.push((change) => this.log(() => describe(change)));
@@ -44,9 +54,31 @@ export class World {
         checkResults(object, previous?.status, this);
     });
     for (const name of NODE_NAMES.slice(0, dice.between(2, 6))) this.store.create(randomNode(name, this));
-    this.operator = new Operator(this);
-    const lockName = dice.maybe(0.3, "lock");
-    for (const name of lockName ? ["one", "two"] : ["one"]) this.store.create(randomRun(name, lockName, dice));
+    for (let pods = maintenance ? dice.between(2, 10) : 0; pods > 0; pods--) scheduleWorkload(this);
+    const lockName = dice.maybe(maintenance ? 0.15 : 0.3, "lock");
+    // Without a lock, two runs with maintenance compete for the same nodes.
+    const names = lockName || (maintenance && dice.chance(0.3)) ? ["one", "two"] : ["one"];
+    for (const name of names) this.store.create(randomRun(name, lockName, this));
+    this.store.watchers.push((change) => this.controller.receive(change));
+  }
+
+  /** The requests that are under way never arrive. */
+  restartController(): void {
+    if (this.controller?.network.pending.size > 0) this.count("restart amid requests");
+    this.controller = new ControllerProcess(this);
+  }
+
+  observeDecision(snapshot, decision): void {
+    const { name } = snapshot.run.metadata;
+    this.log(() => `decide ${name}: first=${decision.storeFirst} wake=${(decision.wakeAt - this.now) / SECOND}`);
+    this.history.decisions.set(name, { snapshot, decision });
+    checkDecision(snapshot, decision);
+  }
+
+  /** For performance.now. Now and then the controller's own work seems slow, so that it paces itself. */
+  monotonicTime(): number {
+    if (this.dice.chance(this.turbulence)) this.#busyFor += this.dice.between(1, 30);
+    return this.now - NOON + this.#busyFor;
   }
 
   count(situation: string): void {
@@ -66,47 +98,48 @@ export class World {
   }
 
   /** A time of disturbances, and then a calm in which every run must end. */
-  live(): void {
+  async live(): Promise<void> {
     const { dice } = this;
-    const rate = dice.pick([0.03, 0.1, 0.25]);
-    for (let steps = dice.between(50, 400); steps > 0 && this.store.list("ClusterJob").some(mayRunMore); steps--) {
+    this.restartController();
+    const rate = dice.pick([0.015, 0.05, 0.12]);
+    for (let steps = dice.between(100, 800); steps > 0 && this.store.list("ClusterJob").some(mayRunMore); steps--) {
       const patience = dice.pick([1, 10, 60, 600]) * SECOND;
-      if (dice.chance(rate) || (!this.#step(patience) && dice.chance(0.5))) this.#disturb();
+      if (dice.chance(rate) || (!(await this.#step(patience)) && dice.chance(0.5))) this.#disturb();
     }
-    this.#settle(LONG_WAIT);
+    await this.#settle(LONG_WAIT);
     for (const run of this.store.list("ClusterJob")) {
       if (!run.status?.completionTime || run.status.attempt !== run.spec.attempt) {
         edit(run, { suspend: false, approvedGroupCount: 1000 }, this);
       }
     }
-    this.#settle(Infinity);
+    await this.#settle(Infinity);
     checkEnd(this);
   }
 
   #disturb(): void {
-    const { name, act } = this.dice.pick(DISTURBANCES);
+    const { name, act } = this.dice.pick(this.disturbances);
     this.count(name);
     this.log(() => `! ${name}`);
     act(this);
   }
 
-  #settle(patience: number): void {
-    for (let steps = 0; this.#step(patience); steps++)
+  async #settle(patience: number): Promise<void> {
+    for (let steps = 0; await this.#step(patience); steps++)
       assert.ok(steps < MAX_CALM_STEPS, "never stuck: work comes to an end");
   }
 
   /** Makes a move that is due, or waits for the next. Returns false if none came within `patience`. */
-  #step(patience: number): boolean {
+  async #step(patience: number): Promise<boolean> {
     const due = [];
     let next = Infinity;
-    for (const actor of ACTORS) {
+    for (const actor of this.actors) {
       for (const { at = 0, act } of actor(this)) {
         if (at <= this.now) due.push(act);
         else next = Math.min(next, at);
       }
     }
     if (due.length > 0) {
-      this.dice.pick(due)();
+      await this.dice.pick(due)();
       return true;
     }
     if (next === Infinity) checkStandstill(this);
@@ -119,6 +152,7 @@ export class World {
 function describe({ object: { kind, metadata, spec, status }, previous, gone }): string {
   const { name, deletionTimestamp, finalizers } = metadata;
   const { reason, results, progress, attempt } = status ?? {};
+  if (kind === "Node" && !gone) return `Node ${name} ${JSON.stringify([spec, metadata.annotations, status])}`;
   const shown = kind === "ClusterJob" ? [spec !== previous?.spec && spec, attempt, reason, progress, results] : status;
   return `${kind} ${name} ${gone ? "gone" : JSON.stringify([shown, deletionTimestamp, finalizers])}`;
 }

@@ -1,10 +1,10 @@
-// The promises "once" and "bounded", checked whenever a child is about to come into being.
+// The promises "once" and "bounded", checked whenever a child or a claim is about to come into being.
 import assert from "node:assert/strict";
-import { SECOND } from "../../src/time/instants.js";
-import { resultsByNode } from "../support/status-invariants.js";
-import { MAX_LAG } from "./cache.js";
-import { exitOf, failedTries, hasSucceeded, identityOf, isFinal, podsOf } from "./history.js";
-import { hasEnded, isAbandoned, isDeleting, isFinished } from "./store.js";
+import { SECOND } from "../../../src/time/instants.js";
+import { resultsByNode } from "../../support/status-invariants.js";
+import { claimOf, isCheck, isRunning } from "../cluster/store.js";
+import { exitOf, failedTries, hasSucceeded, identityOf, isClaimFor, isFinal, podsOf } from "../history.js";
+import { isBusy } from "./busy.js";
 
 const amountOf = (amount, whole, round) =>
   typeof amount === "string" ? round((Number.parseInt(amount, 10) * whole) / 100) : amount;
@@ -14,45 +14,27 @@ function isOpen({ start, end }, now) {
   return start < end ? start <= time && time < end : start <= time || time < end;
 }
 
-/** Whether a task is running or about to, and the controller has no licence to write it off. */
-function isBusy(start, { store, history, now }) {
-  const spec = history.specs.get(start.run);
-  const live = podsOf(start).filter(
-    (pod) => !hasEnded(pod) && !isAbandoned(pod) && store.get("Pod", pod.metadata.name),
-  );
-  const troubled = ["unready", "deleted"].some((what) => history.nodeWas(start.node, what, start.at - MAX_LAG));
-  const overdue = (pod) => now >= Date.parse(pod.metadata.deletionTimestamp) + spec.startTimeoutSeconds * SECOND;
-  const mayRun = (pod) => (isDeleting(pod) ? pod.status?.phase === "Running" && !overdue(pod) : true);
-  if (live.some(mayRun) && !troubled) return true;
-
-  const run = store.get("ClusterJob", start.run);
-  if (!run || isDeleting(run) || run.status?.attempt !== start.attempt) return false;
-  if (isFinal(history.storedResult(start))) return false;
-  if (live.length > 0) return true;
-  const job = [...start.children.values()].find(({ kind }) => kind === "Job");
-  if (hasSucceeded(start) || (job && (isFinished(job) || isDeleting(job)))) return false;
-  return failedTries(start) <= spec.jobTemplate.spec.backoffLimit;
-}
-
-function checkOnce(manifest, { run }, world) {
-  const { history } = world;
-  const identity = identityOf(manifest);
-  const [start] = history.startsOf(identity);
-  assert.ok(!start?.children.has(manifest.metadata.name), "once: a child is created once");
+function checkOnce(identity, world) {
+  const { history, store } = world;
   assert.ok(!isFinal(history.storedResult(identity)), "once: a node that has ended does not start in that attempt");
   assert.ok(!world.succeeded.has(`${identity.run}/${identity.node}`), "once: a node that Succeeded never starts again");
-  const earlier = history.startsOf({ run: identity.run, node: identity.node }).flatMap(podsOf);
-  const runs = (pod) => pod.status?.phase === "Running" && world.store.get("Pod", pod.metadata.name);
+  const earlier = history
+    .startsOf({ run: identity.run, node: identity.node })
+    .flatMap(({ task, check }) => [...podsOf(task), ...podsOf(check)]);
+  const runs = (pod) => isRunning(pod) && store.get("Pod", pod.metadata.name);
   assert.ok(!earlier.some(runs), "once: no pod starts beside an earlier one");
-  if (!start) return;
-  world.count("another try");
-  assert.equal(run.spec.executor, "Pod", "once: a node gets one Job");
-  assert.ok(!hasSucceeded(start), "once: no try follows a success");
-  assert.ok(failedTries(start) <= run.spec.jobTemplate.spec.backoffLimit, "once: tries stay within backoffLimit");
 }
 
-function checkGroup({ run, spec, groups, index, starts, results }, world) {
-  assert.ok(index >= 0, "bounded: the node is in the stored plan");
+function checkAnotherTry(manifest, part, spec, world) {
+  world.count("another try");
+  assert.ok(!part.children.has(manifest.metadata.name), "once: a child is created once");
+  assert.equal(spec.executor, "Pod", "once: a node gets one Job");
+  assert.ok(!isCheck(manifest) && !spec.maintenance?.awaitReboot, "once: a check or a reboot gets one try");
+  assert.ok(!hasSucceeded(part), "once: no try follows a success");
+  assert.ok(failedTries(part) <= spec.jobTemplate.spec.backoffLimit, "once: tries stay within backoffLimit");
+}
+
+function checkGroup({ run, groups, index, limit, starts, results }, world) {
   const busy = starts.filter((start) => isBusy(start, world));
   for (const node of groups.slice(0, index).flatMap(({ nodes }) => nodes)) {
     assert.ok(isFinal(results.get(node)), "bounded: earlier groups have had their turn");
@@ -61,16 +43,15 @@ function checkGroup({ run, spec, groups, index, starts, results }, world) {
     busy.every(({ node }) => groups[index].nodes.includes(node)),
     "bounded: one group runs at a time",
   );
-  const limit = amountOf(spec.strategy.maxParallel, groups[index].nodes.length, Math.ceil) ?? Infinity;
   assert.ok(busy.length < limit, `bounded: at most maxParallel nodes of ${run} run`);
   if (limit > 1 && busy.length === limit - 1) world.count("maxParallel reached");
 }
 
-function checkStops({ spec, stored, groups, index, starts, results }, world) {
+function checkStops({ spec, stored, groups, index, starts, results, now }, world) {
   assert.ok(!spec.cancel, "bounded: no start after cancel");
   assert.ok(!stored.progress.stop && !stored.completionTime, "bounded: no start after a stop");
   const deadline = Math.min(...starts.map(({ at }) => at)) + (spec.activeDeadlineSeconds ?? Infinity) * SECOND;
-  assert.ok(world.now < deadline + SECOND, "bounded: no start after the deadline");
+  assert.ok(now < deadline + SECOND, "bounded: no start after the deadline");
 
   const statesIn = (some) => some.flatMap(({ nodes }) => nodes).map((node) => results.get(node).state);
   const failedIn = (some) => statesIn(some).filter((state) => state === "Failed").length;
@@ -89,20 +70,19 @@ function checkStops({ spec, stored, groups, index, starts, results }, world) {
   }
 }
 
-function checkGates({ spec, groups, index, starts }, world) {
+function checkGates({ spec, groups, index, starts, now }, world) {
   const { approval, soakSeconds } = spec.strategy;
   assert.ok(!spec.suspend, "bounded: no start while suspended");
-  assert.ok(spec.windows?.some((window) => isOpen(window, world.now)) ?? true, "bounded: no start outside a window");
+  assert.ok(spec.windows?.some((window) => isOpen(window, now)) ?? true, "bounded: no start outside a window");
   if (approval === "EveryGroup" || (approval === "AfterCanary" && index === 1 && groups[0].name.endsWith("-canary"))) {
     assert.ok(spec.approvedGroupCount > index, "bounded: no start without approval");
     world.count("start after approval");
   }
   const before = starts.filter((start) => groups[index - 1]?.nodes.includes(start.node));
   for (const start of before.filter(({ run, node }) => world.succeeded.has(`${run}/${node}`))) {
-    const { finishedAt } = podsOf(start)
-      .map(exitOf)
-      .find((exit) => exit?.exitCode === 0);
-    assert.ok(world.now >= Date.parse(finishedAt) + soakSeconds * SECOND, "bounded: no start during a soak");
+    const exit = [...podsOf(start.check), ...podsOf(start.task)].map(exitOf).findLast(Boolean);
+    const endedAt = spec.maintenance?.awaitReboot && start.ranAt ? start.rebootedAt : Date.parse(exit.finishedAt);
+    assert.ok(now >= endedAt + soakSeconds * SECOND, "bounded: no start during a soak");
     if (soakSeconds > 0) world.count("start after a soak");
   }
 }
@@ -115,18 +95,46 @@ function checkLock({ run, spec }, world) {
 }
 
 /** Edits count from when the controller saw them. All else is judged by what is true. */
-export function checkCreate(manifest, snapshot, decision, world) {
-  checkOnce(manifest, snapshot, world);
-  const { run, node, attempt } = identityOf(manifest);
-  const starts = world.history.startsOf({ run, attempt });
-  if (starts.some((start) => start.node === node)) return;
-
-  const stored = decision.storeFirst ? decision.status : snapshot.run.status;
+function checkTurn(identity, world) {
+  const { run, node, attempt } = identity;
+  const { history, store } = world;
+  const { snapshot, decision } = history.decisions.get(run);
+  const { spec } = snapshot.run;
+  const stored = store.get("ClusterJob", run).status;
   assert.equal(stored?.attempt, attempt, "bounded: the attempt is stored before it starts a node");
   const groups = stored.nodeGroups ?? [];
   const index = groups.findIndex(({ nodes }) => nodes.includes(node));
-  const turn = { run, spec: snapshot.run.spec, stored, groups, index, starts, results: resultsByNode(decision.status) };
+  assert.ok(index >= 0, "bounded: the node is in the stored plan");
+  const size = groups[index].nodes.length;
+  const limit = amountOf(spec.strategy.maxParallel, size, Math.ceil) ?? Infinity;
+  const starts = history.startsOf({ run, attempt });
+  const results = resultsByNode(decision.status);
+  const turn = { run, spec, stored, groups, index, limit, starts, results, now: snapshot.now };
   for (const check of [checkGroup, checkStops, checkGates, checkLock]) check(turn, world);
-  world.count(`start by ${manifest.kind}`);
+  world.count(`start by ${spec.executor}`);
   if (attempt > 1) world.count("start in a retry");
+  history.begin(identity, { limit: Math.min(limit, size) });
+}
+
+/** With maintenance, a node starts by being claimed. */
+export function checkClaim(identity, world) {
+  assert.equal(world.history.startsOf(identity).length, 0, "once: a node is claimed once in an attempt");
+  checkOnce(identity, world);
+  checkTurn(identity, world);
+}
+
+export function checkCreate(manifest, world) {
+  const identity = identityOf(manifest);
+  const [start] = world.history.startsOf(identity);
+  const spec = world.history.specs.get(identity.run);
+  checkOnce(identity, world);
+  if (spec.maintenance) {
+    const node = world.store.get("Node", identity.node);
+    assert.ok(start && (!node || isClaimFor(start, claimOf(node))), "bounded: a child needs its run's claim");
+    const isNeeded = !spec.maintenance.check || hasSucceeded(start.check);
+    assert.ok(isCheck(manifest) ? !start.task.at : isNeeded, "once: a task follows a check that exited 0");
+  }
+  if (!start) return checkTurn(identity, world);
+  const part = isCheck(manifest) ? start.check : start.task;
+  if (part.children.size > 0) checkAnotherTry(manifest, part, spec, world);
 }

@@ -1,6 +1,9 @@
-import { formatTime, SECOND } from "../../src/time/instants.js";
+import { CLAIM_ANNOTATION, LEFT_CORDONED_ANNOTATION, RUN_LABEL } from "../../../src/api/names.js";
+import { formatTime, SECOND } from "../../../src/time/instants.js";
 
-export const KINDS = ["ClusterJob", "Job", "Pod", "Node"];
+export const KINDS = ["ClusterJob", "Job", "Pod", "Node", "Event"];
+
+export const CHECK_COMMAND = "is-needed";
 
 const GRACE_SECONDS = 30;
 
@@ -13,8 +16,25 @@ export const isDeleting = (object) => object.metadata.deletionTimestamp !== unde
 export const isAbandoned = (pod) => isDeleting(pod) && !pod.spec.nodeName;
 export const holds = (object, finalizer) => object.metadata.finalizers?.includes(finalizer) ?? false;
 export const ownerUid = (object) => object.metadata.ownerReferences?.[0]?.uid;
+export const isRunning = (pod) => pod.status?.phase === "Running";
+export const deletedAt = ({ metadata }) =>
+  Date.parse(metadata.deletionTimestamp) - metadata.deletionGracePeriodSeconds * SECOND;
+/** A Job or pod of a run, as opposed to a workload. */
+export const isChild = (object) => object.metadata.labels?.[RUN_LABEL] !== undefined;
+export const isCheck = ({ spec }) => (spec.template?.spec ?? spec).containers[0].command?.[0] === CHECK_COMMAND;
+export const bootIdOf = (node) => node?.status.nodeInfo.bootID;
+export const claimOf = (node) => JSON.parse(node?.metadata.annotations?.[CLAIM_ANNOTATION] ?? "null");
+export const isLeftCordoned = (node) => node.metadata.annotations?.[LEFT_CORDONED_ANNOTATION] !== undefined;
 
-/** The API server. Every write makes a new version of its object, and is told to the watchers. */
+/** Knows the selectors that the controller uses: a label that exists, and a field that equals a value. */
+export function matches(object, { namespace, labelSelector, fieldSelector }) {
+  if (namespace && object.metadata.namespace !== namespace) return false;
+  if (labelSelector && object.metadata.labels?.[labelSelector] === undefined) return false;
+  const [field, value] = fieldSelector?.split("=") ?? [];
+  return !field || field.split(".").reduce((part, key) => part?.[key], object) === value;
+}
+
+/** The cluster's objects. Every write makes a new version of its object, and is told to the watchers. */
 export class Store {
   watchers = [];
   #objects = new Map(KINDS.map((kind) => [kind, new Map()]));
@@ -28,6 +48,10 @@ export class Store {
 
   list(kind) {
     return [...this.#objects.get(kind).values()];
+  }
+
+  children(kind) {
+    return this.list(kind).filter(isChild);
   }
 
   create(object) {
@@ -55,7 +79,8 @@ export class Store {
     const graceful = current.kind === "Pod" && current.spec.nodeName && !hasEnded(current) && !force;
     const deletionGracePeriodSeconds = graceful ? GRACE_SECONDS : 0;
     const deletionTimestamp = formatTime(this.now() + deletionGracePeriodSeconds * SECOND);
-    this.update(current, { metadata: { deletionTimestamp, deletionGracePeriodSeconds } });
+    const generation = current.metadata.generation && current.metadata.generation + 1;
+    this.update(current, { metadata: { deletionTimestamp, deletionGracePeriodSeconds, generation } });
   }
 
   #current({ kind, metadata }) {

@@ -1,4 +1,4 @@
-import { formatTime, SECOND } from "../../src/time/instants.js";
+import { formatTime, SECOND } from "../../../src/time/instants.js";
 import { hasEnded, holds, isDeleting, isFinished, ownerUid } from "./store.js";
 
 const TRACKING = "batch.kubernetes.io/job-tracking";
@@ -18,6 +18,18 @@ function createPod(job, { store, dice }) {
     },
     spec,
     status: { phase: "Pending" },
+  });
+}
+
+function warnOfQuota({ metadata: { name, namespace, uid } }, { store, now }) {
+  store.create({
+    kind: "Event",
+    metadata: { name, namespace },
+    type: "Warning",
+    involvedObject: { kind: "Job", name, namespace, uid },
+    reason: "FailedCreate",
+    message: "exceeded quota",
+    lastTimestamp: formatTime(now),
   });
 }
 
@@ -41,15 +53,13 @@ function* syncJob(job, pods, world) {
   else if (succeeded > 0) yield { act: () => finish("Complete", "CompletionsReached") };
   else if (failed > (job.spec.backoffLimit ?? 6)) yield { act: () => finish("Failed", "BackoffLimitExceeded") };
   else if (!world.quotaFull) yield { act: () => createPod(job, world) };
-  else if (!world.operator.warnings.has(job.metadata.uid)) {
-    yield { act: () => world.operator.warn(job, { reason: "FailedCreate", message: "exceeded quota" }) };
-  }
+  else if (!store.get("Event", job.metadata.name)) yield { act: () => warnOfQuota(job, world) };
 }
 
 /** The cluster's Job controller, with its TTL. */
 export function* jobController(world) {
   const { store } = world;
-  const pods = store.list("Pod");
+  const pods = store.children("Pod");
   const synced = new Set();
   for (const job of store.list("Job")) {
     if (isDeleting(job)) continue;
@@ -70,7 +80,7 @@ export function* jobController(world) {
 }
 
 export function* garbageCollector({ store }) {
-  const children = [...store.list("Job"), ...store.list("Pod")];
+  const children = [...store.list("Job"), ...store.children("Pod")];
   for (const child of children) {
     const { kind, name, uid } = child.metadata.ownerReferences[0];
     const owner = store.get(kind, name);

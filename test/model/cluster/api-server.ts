@@ -1,0 +1,93 @@
+// The requests that the controller makes, carried out on the store. Each write is checked before it takes effect.
+import { isDeepStrictEqual } from "node:util";
+import { ApiError } from "../../../src/kit/index.js";
+import { checkEviction, checkNodeWrite } from "../checks/maintenance.js";
+import { checkCreate } from "../checks/start.js";
+import { hasEnded, isChild, isDeleting, KINDS, matches } from "./store.js";
+
+const PATH = /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/([^/]+))?(?:\/([^/]+))?$/;
+const VERBS = { GET: "get", POST: "create", PUT: "update", PATCH: "patch", DELETE: "delete" };
+const DELETE_FROM_LIST = "$deleteFromPrimitiveList/";
+
+export const refusal = (code, reason, details) => new ApiError({ code, reason, message: `${code} ${reason}`, details });
+
+export function parseRequest({ method, path, query = {}, body }) {
+  const [, namespace, plural, name, subresource] = path.match(PATH);
+  const kind = KINDS.find((kind) => `${kind.toLowerCase()}s` === plural);
+  const verb = subresource === "eviction" ? "evict" : method === "GET" && !name ? "list" : VERBS[method];
+  const label = `${verb} ${kind}${subresource === "status" ? " status" : ""}`;
+  return { verb, kind, namespace, name, query, label, body: body && JSON.parse(JSON.stringify(body)) };
+}
+
+/** A JSON merge patch, and the one strategic directive that the controller uses. */
+function merge(target, patch) {
+  if (typeof patch !== "object" || Array.isArray(patch)) return patch;
+  const merged = { ...target };
+  for (const [key, value] of Object.entries(patch)) {
+    const list = key.startsWith(DELETE_FROM_LIST) && key.slice(DELETE_FROM_LIST.length);
+    if (list) merged[list] = merged[list]?.filter((item) => !value.includes(item));
+    else if (value === null) delete merged[key];
+    else merged[key] = merge(merged[key], value);
+  }
+  return merged;
+}
+
+function find({ kind, name }, { store }, { uid, resourceVersion } = {}) {
+  const object = store.get(kind, name);
+  if (!object) throw refusal(404, "NotFound");
+  const differs = (wanted, actual) => wanted !== undefined && wanted !== actual;
+  if (differs(uid, object.metadata.uid) || differs(resourceVersion, object.metadata.resourceVersion)) {
+    throw refusal(409, "Conflict");
+  }
+  return object;
+}
+
+const HANDLERS = {
+  get: (request, world) => find(request, world),
+
+  list({ kind, namespace, query }, { store }) {
+    return { metadata: {}, items: store.list(kind).filter((object) => matches(object, { namespace, ...query })) };
+  },
+
+  create({ kind, body }, world) {
+    if (world.store.get(kind, body.metadata.name)) throw refusal(409, "AlreadyExists");
+    checkCreate(body, world);
+    return world.store.create(body);
+  },
+
+  update(request, world) {
+    const { metadata, status } = request.body;
+    return world.store.update(find(request, world, metadata), { status });
+  },
+
+  patch(request, world) {
+    const { uid, resourceVersion } = request.body.metadata ?? {};
+    const before = find(request, world, { resourceVersion });
+    if (uid && uid !== before.metadata.uid) throw refusal(422, "Invalid", { causes: [{ field: "metadata.uid" }] });
+    const after = merge(before, request.body);
+    if (isDeepStrictEqual(before, after)) return before;
+    if (request.kind === "Node") checkNodeWrite(before, after, world);
+    return world.store.update(before, after);
+  },
+
+  delete(request, world) {
+    const { preconditions, propagationPolicy } = request.body;
+    world.store.delete(find(request, world, preconditions), { foreground: propagationPolicy === "Foreground" });
+  },
+
+  evict(request, world) {
+    const pod = find(request, world, request.body.deleteOptions?.preconditions);
+    checkEviction(pod, world);
+    const { budgets = 0, protectedUntil } = hasEnded(pod) || isDeleting(pod) ? {} : (pod.fate ?? {});
+    if (budgets > 1) throw new ApiError({ code: 500, message: "This pod has more than one PodDisruptionBudget." });
+    if (budgets === 1 && world.now < protectedUntil) {
+      world.count("eviction refused by a budget");
+      throw refusal(429, "TooManyRequests");
+    }
+    if (budgets === 1) world.count("eviction allowed by a budget");
+    if (isChild(pod)) world.history.deletedByOthers(pod);
+    world.store.delete(pod);
+  },
+};
+
+export const serve = (request, world) => HANDLERS[request.verb](request, world);
