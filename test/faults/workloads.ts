@@ -1,22 +1,14 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
 import { CHILD_ANNOTATIONS, RUN_LABEL } from "../../src/api/names.js";
 import { Namespace } from "../../src/kit/core/builtins.js";
 import { EXECUTORS } from "../support/cluster.js";
+import { drainAndReboot } from "./maintenance.js";
+import { endsOf } from "./pace.js";
 
 const batchesOf = (size) => ({ type: "batch", batch: { size, order: "alphabetical" } });
 const namesOf = (count) => Array.from({ length: count }, (_, index) => `n${String(index).padStart(3, "0")}`);
 const fleetOf = (cluster, executor, nodes) =>
   cluster.fleetsUnder(executor)(Object.fromEntries(nodes.map((node) => [node, {}])));
-
-/** Spreads the ends of `count` tasks over the faults. Only the last must wait for them all. */
-function endsOf(count, { dice, pace }) {
-  return Array.from({ length: count }, (_, index) => {
-    const share = index === count - 1 ? 1 : (index + dice.between(0, 99) / 100) / count;
-    const delay = dice.between(0, 300);
-    return () => pace.reached(share).then(() => sleep(delay));
-  });
-}
 
 function expectInOrder(groups) {
   for (const [index, group] of groups.slice(1).entries()) {
@@ -167,7 +159,7 @@ async function deletedNamespace(cluster, executor, { dice, pace }) {
 export async function submitWorkloads(cluster, setting) {
   const workloads = [await namedNodes(cluster, "Pod", setting)];
   for (const executor of EXECUTORS) {
-    for (const submit of [batchesWithFailures, exitAndRetry, sharedLock, deletedNamespace]) {
+    for (const submit of [batchesWithFailures, exitAndRetry, sharedLock, deletedNamespace, drainAndReboot]) {
       workloads.push(await submit(cluster, executor, setting));
     }
   }
