@@ -1,3 +1,4 @@
+import { cyan, gray, green, red, yellow } from "yoctocolors";
 import type { Result } from "../../api/cluster-job-status.js";
 
 export type State = Result["state"];
@@ -9,9 +10,15 @@ export const MARKS: Record<State, string> = { Succeeded: "✓", Failed: "✗", R
 /** Colours text according to a node's state. */
 export type Paint = (state: State, text: string) => string;
 
-const COLOURS: Record<State, number> = { Succeeded: 32, Failed: 31, Running: 36, Waiting: 90, Skipped: 33 };
+const COLOURS: Record<State, (text: string) => string> = {
+  Succeeded: green,
+  Failed: red,
+  Running: cyan,
+  Waiting: gray,
+  Skipped: yellow,
+};
 
-export const coloured: Paint = (state, text) => text && `\x1b[${COLOURS[state]}m${text}\x1b[39m`;
+export const coloured: Paint = (state, text) => text && COLOURS[state](text);
 export const plain: Paint = (_, text) => text;
 
 export function worstOf(states: readonly State[]): State {
