@@ -1,6 +1,7 @@
 import { appendFileSync, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, UserError } from "../kit/core/errors.js";
+import { decodeText } from "../kit/core/text.js";
 import { pluralOf } from "../kit/schema/resource.js";
 import { createFiles, fill } from "./files.js";
 import { checkApi, checkDomain } from "./names.js";
@@ -53,7 +54,7 @@ function domainOf(folder: string): string {
   const file = join(folder, "package.json");
   let domain: unknown;
   try {
-    if (existsSync(file)) domain = JSON.parse(readFileSync(file, "utf8"))?.clusterjob?.domain;
+    if (existsSync(file)) domain = JSON.parse(decodeText(readFileSync(file)))?.clusterjob?.domain;
   } catch (error) {
     throw new UserError(`Cannot read package.json: ${messageOf(error)}\nMend it, and try again.`);
   }
@@ -85,7 +86,7 @@ function yamlString(word: string): string {
 }
 
 function appendLine(file: string, line: string): void {
-  const lines = readFileSync(file, "utf8").split("\n");
+  const lines = decodeText(readFileSync(file)).split("\n");
   // The line already exists if the user deleted the kind's folder and is now creating the kind again.
   if (!lines.includes(line)) appendFileSync(file, `${lines.at(-1) ? "\n" : ""}${line}\n`);
 }

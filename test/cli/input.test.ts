@@ -126,6 +126,7 @@ describe.concurrent("bad input", () => {
     ['line 12: "apiVersion" is set twice', ["-f", "-"], POD + POD],
     ['namespace is "a", but -n is "b"', ["-f", "-", "-n", "b"], POD.replace("probe", "probe, namespace: a")],
     ["sets nodeName", ["-f", "-"], `${POD}  nodeName: a`],
+    ["neither UTF-8 nor UTF-16", ["-f", "-"], Buffer.from(`# café\n${POD}`, "latin1")],
   ])("is refused: %s", async ([cause, args, input], { expect }) => {
     const result = await clusterjob([...DRY_RUN, ...args], { input });
     expect(result).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining(cause) });

@@ -1,11 +1,10 @@
 import { createReadStream } from "node:fs";
+import { decodeText } from "../../kit/core/text.js";
 import { messageOf, UserError } from "../../kit/index.js";
 import { listNames } from "../../run/status/messages.js";
 import { documentsOf, isRecord } from "./yaml-documents.js";
 
 const MAX_BYTES = 4 * 2 ** 20;
-
-const ENCODING_BY_MARK: Record<string, string> = { fffe: "utf-16le", feff: "utf-16be" };
 
 async function readText(path: string): Promise<string> {
   const chunks: Buffer[] = [];
@@ -20,12 +19,12 @@ async function readText(path: string): Promise<string> {
     throw new UserError(`${messageOf(error)}. Give -f a file that you can read.`);
   }
   if (size > MAX_BYTES) throw new UserError("it is over 4 MiB. Put large data in an image or a volume.");
-  const bytes = Buffer.concat(chunks);
-  try {
-    return new TextDecoder(ENCODING_BY_MARK[bytes.toString("hex", 0, 2)], { fatal: true }).decode(bytes);
-  } catch {
-    throw new UserError("it is neither UTF-8 nor UTF-16 with a byte order mark. Save it as UTF-8.");
+  const text = decodeText(Buffer.concat(chunks));
+  // A command with a replaced character in it must not run on every node.
+  if (text.includes("\ufffd")) {
+    throw new UserError("it is neither UTF-8 nor UTF-16 with a byte order mark, or it holds U+FFFD. Save it as UTF-8.");
   }
+  return text;
 }
 
 function describeObject({ kind, metadata }: Record<string, unknown>): string {
