@@ -21,7 +21,7 @@ export function kubectl(sandbox, args, { input = "" } = {}) {
   return start(sandbox.kubectl, args, input, env).ended;
 }
 
-function start(program, args, input, env) {
+export function start(program, args, input, env) {
   // Without the service host, a test that runs in a pod cannot fall back on that pod's cluster.
   const child = spawn(program, args, { env: { ...process.env, KUBERNETES_SERVICE_HOST: undefined, ...env } });
   const output = { stdout: "", stderr: "" };

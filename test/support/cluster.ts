@@ -60,7 +60,7 @@ let fleets = 0;
  * A namespace and simulated nodes that no other test uses. `nodes` is a count, for nodes a, b, c…, or a map from
  * name to options. On the cluster their names have a prefix, which everything here adds and strips.
  */
-async function createFleet(sandbox, nodes, namespaceLabels, defaults = {}) {
+export async function createFleet(sandbox, nodes, namespaceLabels, defaults = {}) {
   const { client, simulated } = sandbox;
   const namespace = `f${++fleets}`;
   const full = (name) => `${namespace}-${name}`;
