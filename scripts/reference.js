@@ -1,8 +1,10 @@
+import * as reasons from "../src/api/reasons.js";
+
 const INTRODUCTION = `<!-- Generated from the schemas in src/api by \`npm run generate\`. Do not edit. -->
 
-# Field reference
+# Reference
 
-Every field, and the rules by which the API server refuses a manifest or an edit. \`kubectl explain\` shows the same
+Every field and [reason](#reasons), and the rules by which the API server refuses a manifest or an edit. \`kubectl explain\` shows the same
 descriptions. A field marked required is so only where its parent is set.`;
 
 // The reference does not list the fields inside these types, because Kubernetes documents them.
@@ -10,7 +12,7 @@ const EMBEDDED_TYPES = { jobTemplate: "JobTemplateSpec", conditions: "list of Co
 
 /** The Markdown field reference of some CRDs. */
 export function referenceOf(crds) {
-  return `${[INTRODUCTION, ...crds.flatMap(sectionsOf)].join("\n\n")}\n`;
+  return `${[INTRODUCTION, ...crds.flatMap(sectionsOf), ...reasonSections()].join("\n\n")}\n`;
 }
 
 /** Every field of ours under `spec` and `status`, parents first. */
@@ -57,6 +59,43 @@ function sectionsOf(crd) {
     ),
     `### ${names.kind} rules`,
     table(["Field", "Checked on", "Message"], rules),
+  ];
+}
+
+function reasonSections() {
+  const section = (title, where, meanings) => [
+    `### ${title}`,
+    where,
+    table(
+      ["Reason", "Meaning"],
+      Object.entries(meanings).map(([reason, meaning]) => [code(reason), meaning]),
+    ),
+  ];
+  const waits = Object.entries(reasons.WAIT_REASONS);
+  return [
+    "## Reasons",
+    "### Why a run waits",
+    "In `status.reason`. The alert for stalled runs ignores a wait that is on purpose.",
+    table(
+      ["Reason", "On purpose", "Meaning"],
+      waits.map(([reason, { onPurpose, description }]) => [code(reason), onPurpose ? "yes" : "no", description]),
+    ),
+    ...section(
+      "Why a run stops",
+      "In `status.reason`. Running nodes end, and then the run fails.",
+      reasons.STOP_REASONS,
+    ),
+    ...section("How a run ends otherwise", "In `status.reason`.", reasons.END_REASONS),
+    ...section("Why a node failed", "In `status.results`.", reasons.FAILURE_REASONS),
+    ...section("Why a node was skipped", "In `status.results`.", reasons.SKIP_REASONS),
+    ...section("Why a node succeeded without its task", "In `status.results`.", reasons.SUCCESS_REASONS),
+    ...section(
+      "What a Waiting or Running node is doing",
+      "In `status.results`. Kubernetes' own reasons, such as `ImagePullBackOff`, appear there too.",
+      { ...reasons.STEP_REASONS, ...reasons.OBSTACLE_REASONS },
+    ),
+    ...section("Why a ClusterCronJob is stalled", "In its `Stalled` condition.", reasons.STALL_REASONS),
+    ...section("Events", "A run also records an Event for each new wait or stop.", reasons.EVENT_REASONS),
   ];
 }
 

@@ -11,6 +11,7 @@ import type { Kind } from "../../src/kit/core/kind.js";
 import { viewNode } from "../../src/nodes/view.js";
 import { jobExecutor } from "../../src/run/task/job-executor.js";
 import { podExecutor } from "../../src/run/task/pod-executor.js";
+import { taskOf } from "../../src/run/task/task.js";
 import { assertRanOnce, hasCompletionTime, secondsOf, watchEnds } from "../harness/cluster.js";
 import type { Measure } from "../harness/measure.js";
 import { RUN, runManifest, type Workload } from "../harness/workload.js";
@@ -26,7 +27,7 @@ const serverMetadata = () => ({ uid: randomUUID(), resourceVersion: "", creation
 function childFor(run: ClusterJob, name: string): Job | Pod {
   const executor = run.spec.executor === "Pod" ? podExecutor : jobExecutor;
   const node = viewNode({ metadata: { name, ...serverMetadata() } });
-  const child = executor.manifest({ run, node, attempt: 0, try: 0 });
+  const child = executor.manifest({ task: { ...taskOf(run), attempt: 0 }, node, try: 0 });
   delete child.metadata?.finalizers;
   delete child.metadata?.ownerReferences;
   if (child.kind === "Job") delete child.spec?.template.metadata?.finalizers;

@@ -5127,7 +5127,7 @@ spec:
                             format: date-time
                             description: When its start timeout began.
                       x-kubernetes-list-type: atomic
-                      description: Nodes that are held at their turn, and have no Job or pod yet.
+                      description: Nodes whose turn it is, but which cannot start yet.
                     holdsLock:
                       type: boolean
                       description: True while the run holds its lock.

@@ -1,6 +1,10 @@
 import * as z from "zod";
 import { condition } from "../kit/index.js";
 import { count, time } from "./fields/scalars.js";
+import type { NodeReason, ObstacleReason, RunReason, StopReason } from "./reasons.js";
+
+// The CRD takes any string, so that an older controller can still write a status that a newer one began.
+const reasonOf = <Reason extends string>() => z.string() as z.ZodType as z.ZodType<Reason, Reason>;
 
 const nodeNames = z.array(z.string());
 
@@ -11,7 +15,7 @@ const nodeGroup = z.object({
 
 const result = z.object({
   state: z.enum(["Waiting", "Running", "Succeeded", "Failed", "Skipped"]).describe("Where these nodes stand."),
-  reason: z.string().optional().describe("Why they failed, were skipped or are held up."),
+  reason: reasonOf<NodeReason>().optional().describe("Why they failed, were skipped or are held up."),
   exitCode: z.int32().optional().describe("The task's exit code."),
   message: z.string().optional().describe("The task's termination message, or the cause in words."),
 });
@@ -28,7 +32,7 @@ const nodeCounts = z.object({
 });
 
 const cause = z.object({
-  reason: z.string().describe("The cause in one word."),
+  reason: reasonOf<StopReason>().describe("The cause in one word."),
   message: z.string().describe("The cause in a sentence."),
 });
 
@@ -42,7 +46,7 @@ const progress = z.object({
   endedGroups: count.describe("How many of those have ended."),
   stop: cause.optional().describe("Why no further node starts in this attempt."),
   soakStartTime: time.optional().describe("When the current group began to soak."),
-  turns: z.array(turn).optional().describe("Nodes that are held at their turn, and have no Job or pod yet."),
+  turns: z.array(turn).optional().describe("Nodes whose turn it is, but which cannot start yet."),
   holdsLock: z.boolean().optional().describe("True while the run holds its lock."),
   everStarted: z.boolean().optional().describe("True once a node has started, in any attempt."),
 });
@@ -52,7 +56,7 @@ export const clusterJobStatus = z
     phase: z
       .enum(["Preparing", "Running", "Completed", "Failed"])
       .describe("Preparing until a node has started. Completed means that no node failed."),
-    reason: z.string().describe("Why the run waits, completed or failed."),
+    reason: reasonOf<RunReason>().describe("Why the run waits, completed or failed."),
     message: z.string().describe("The reason in words. It names the first failed nodes."),
     nodeGroups: z.array(nodeGroup).describe("The plan. It is made once, before any node starts."),
     currentGroup: z.string().describe("The group begun last, or the first group before any has begun."),
@@ -77,5 +81,12 @@ export type NodeGroup = z.output<typeof nodeGroup>;
 export type Result = z.output<typeof result>;
 export type ResultEntry = z.output<typeof resultEntry>;
 export type NodeCounts = z.output<typeof nodeCounts>;
-export type Cause = z.output<typeof cause>;
 export type Progress = z.output<typeof progress>;
+
+export interface Cause<Reason extends string> {
+  reason: Reason;
+  message: string;
+}
+
+/** What keeps a node's task from starting or going on. */
+export type Obstacle = Cause<ObstacleReason>;

@@ -15,6 +15,7 @@ import {
   watch,
 } from "../kit/index.js";
 import { type Sample, scrapedGauge } from "../metrics/scraped-gauge.js";
+import type { RunEvent } from "../run/status/events.js";
 import { parseTime, SECOND } from "../time/instants.js";
 import { type CronDecision, decideCron } from "./decide.js";
 import { type Occasion, type RunView, runManifest, viewRun } from "./run-view.js";
@@ -31,8 +32,12 @@ const runSource = defineSource(ClusterJob, {
   index: (run: RunView) => keyOf(cronJobOf(run)),
 });
 
-async function release(client: Client, run: RunView): Promise<void> {
-  // Not against the resourceVersion, which each write of the run's status would change.
+function report(context: CronContext, event: RunEvent): void {
+  context.record(event);
+}
+
+async function removeCronFinalizer(client: Client, run: RunView): Promise<void> {
+  // A JSON patch with tests, since a resourceVersion would conflict with every write of the run's status.
   const path = `/metadata/finalizers/${run.finalizerIndex}`;
   const patch = [
     { op: "test", path: "/metadata/uid", value: run.uid },
@@ -42,30 +47,31 @@ async function release(client: Client, run: RunView): Promise<void> {
   try {
     await client.patch(ClusterJob, run, patch, { type: "json" });
   } catch (error) {
-    // If the run has changed, the watch brings it back.
+    // If the run has changed, its watch event starts another try.
     const current = isNotFound(error) ? undefined : await client.find(ClusterJob, run);
     if (current?.metadata.resourceVersion === run.resourceVersion) throw error;
   }
 }
 
-async function releaseOrphans(ref: ObjectRef, ownerUid: string | undefined, context: Context): Promise<void> {
+async function freeOrphans(ref: ObjectRef, ownerUid: string | undefined, context: Context): Promise<void> {
   const withFinalizer = [...context.cache(runSource).indexed(keyOf(ref))].filter(
     ({ finalizerIndex }) => finalizerIndex >= 0,
   );
   const isOrphan = (run: RunView, uid?: string): boolean => run.ownerUid === undefined || run.ownerUid !== uid;
   if (!withFinalizer.some((run) => isOrphan(run, ownerUid))) return;
   const owner = ref.name ? await context.client.find(ClusterCronJob, ref) : undefined;
-  for (const run of withFinalizer) if (isOrphan(run, owner?.metadata.uid)) await release(context.client, run);
+  for (const run of withFinalizer)
+    if (isOrphan(run, owner?.metadata.uid)) await removeCronFinalizer(context.client, run);
 }
 
 async function start(cronJob: ClusterCronJob, occasion: Occasion, context: CronContext): Promise<RunView | undefined> {
   try {
     const run = await context.client.create(ClusterJob, runManifest(cronJob, occasion));
-    context.record({ type: "Normal", reason: "RunCreated", message: `Created ${run.metadata.name}.` });
+    report(context, { type: "Normal", reason: "RunCreated", message: `Created ${run.metadata.name}.` });
     return viewRun(run);
   } catch (error) {
-    context.record({ type: "Warning", reason: "FailedCreate", message: messageOf(error) });
-    // A run that may exist is found by the list of the next pass.
+    report(context, { type: "Warning", reason: "FailedCreate", message: messageOf(error) });
+    // If the create went through after all, the next pass finds the run.
     return undefined;
   }
 }
@@ -78,14 +84,14 @@ async function decideAndStart(cronJob: ClusterCronJob, context: CronContext): Pr
   const missesRun = cronJob.status?.active?.some((active) => !cached.some((run) => run.uid === active.uid));
   if (!guess.start && guess.replace.length === 0 && guess.events.length === 0 && !missesRun) return guess;
 
-  // The cache may lack a run that was just created, so nothing is started or dropped on its word.
+  // The cache may lack a run that was just created, so list the runs before starting or dropping anything.
   const listed = await context.client.list(ClusterJob, { namespace, labelSelector: `${CRON_LABEL}=${name}` });
   const runs = listed.map(viewRun).filter(isOurs);
   const now = Date.now();
   const decision = decideCron(cronJob, runs, now);
   if (!decision.start) return decision;
   const started = await start(cronJob, decision.start, context);
-  // The rest still has to be done: it may be an old run that uses up the quota.
+  // Do the rest anyway: deleting an old run may free the quota that refused this one.
   if (!started) return { ...decision, wakeAt: Math.min(decision.wakeAt ?? Infinity, now + RETRY_AFTER) };
   const next = decideCron(cronJob, [...runs, started], now);
   return { ...next, events: [...decision.events, ...next.events.filter(({ reason }) => reason === "TriggerDropped")] };
@@ -93,21 +99,21 @@ async function decideAndStart(cronJob: ClusterCronJob, context: CronContext): Pr
 
 async function reconcile(cronJob: ClusterCronJob, context: CronContext) {
   const { client } = context;
-  const { status, events, replace, expire, release: recorded, wakeAt } = await decideAndStart(cronJob, context);
-  if (await context.writeStatus(status)) for (const event of events) context.record(event);
+  const { status, events, replace, expire, recorded, wakeAt } = await decideAndStart(cronJob, context);
+  if (await context.writeStatus(status)) for (const event of events) report(context, event);
   for (const run of replace) {
     await client.delete(ClusterJob, run, { uid: run.uid });
-    context.record({
+    report(context, {
       type: "Normal",
       reason: "RunReplaced",
       message: `Deleted ${run.name} to make way for a new run.`,
     });
   }
-  // The version keeps a run that was retried a moment ago.
+  // With the resourceVersion, a run that was retried a moment ago is not deleted.
   for (const run of expire)
     await client.delete(ClusterJob, run, { uid: run.uid, resourceVersion: run.resourceVersion });
-  for (const run of recorded) await release(client, run);
-  await releaseOrphans(cronJob.metadata, cronJob.metadata.uid, context);
+  for (const run of recorded) await removeCronFinalizer(client, run);
+  await freeOrphans(cronJob.metadata, cronJob.metadata.uid, context);
   return { wakeAt };
 }
 
@@ -128,5 +134,5 @@ export const cronController = defineController({
   reconcilesDeleted: true,
   metrics,
   reconcile,
-  gone: (ref, context) => releaseOrphans(ref, undefined, context).then(() => undefined),
+  gone: (ref, context) => freeOrphans(ref, undefined, context).then(() => undefined),
 });

@@ -39,10 +39,10 @@ it("fires no tick or trigger twice, and only the latest tick, whatever is lost, 
           runs.push({ ...start, name, createdAt: now, active: true, finalizerIndex: 0 });
         }
         if (killedBeforeWrite) continue;
-        const { status, release, replace } = decideCron(cronJob, runs, now);
+        const { status, recorded, replace } = decideCron(cronJob, runs, now);
         cronJob.status = status;
         for (const run of replace) run.deleting = true;
-        runs = runs.filter((run) => run.active || !release.includes(run));
+        runs = runs.filter((run) => run.active || !recorded.includes(run));
       }
     }),
     { seed: 1, numRuns: 60 },

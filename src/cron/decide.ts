@@ -1,8 +1,8 @@
 import type { ClusterCronJob, ClusterCronJobStatus } from "../api/cluster-cron-job.js";
 import { ClusterJob } from "../api/cluster-job.js";
 import { TRIGGER_ANNOTATION } from "../api/names.js";
-import type { EventReport } from "../kit/index.js";
 import { apiVersionOf } from "../kit/index.js";
+import type { RunEvent } from "../run/status/events.js";
 import { parseSchedule, type Schedule } from "../time/cron/schedule.js";
 import { formatTime, parseTime, timeoutEnd } from "../time/instants.js";
 import type { Occasion, RunView } from "./run-view.js";
@@ -12,11 +12,11 @@ export interface CronDecision {
   start?: Occasion;
   status: ClusterCronJobStatus;
   /** To be recorded if the status is new. */
-  events: EventReport[];
-  /** Runs to delete, and runs to take our finalizer off. Only once the status is stored. */
+  events: RunEvent[];
+  /** Act on these three only once the status is stored. The first two are deleted, and the third loses our finalizer. */
   replace: RunView[];
   expire: RunView[];
-  release: RunView[];
+  recorded: RunView[];
   wakeAt?: number;
 }
 
@@ -25,8 +25,8 @@ function latestOf(stored: string | undefined, times: (number | undefined)[]): st
   return latest > 0 ? formatTime(latest) : undefined;
 }
 
-/** A run is the proof of its tick or trigger until the status has it. */
-function recordRuns({ metadata, status = {} }: ClusterCronJob, runs: readonly RunView[]): ClusterCronJobStatus {
+/** Copies what the runs show into status. Until that is stored, a run is the only proof that its tick or trigger fired. */
+function statusFromRuns({ metadata, status = {} }: ClusterCronJob, runs: readonly RunView[]): ClusterCronJobStatus {
   const stored = { value: status.lastHandledTrigger, number: status.handledTriggers };
   const trigger = runs.reduce(
     (last, { trigger }) => (trigger && trigger.number > (last.number ?? 0) ? trigger : last),
@@ -65,9 +65,9 @@ function beyondHistory({ spec }: ClusterCronJob, runs: readonly RunView[]): RunV
   ];
 }
 
-function stall({ metadata, status }: ClusterCronJob, message: string, now: number, decision: CronDecision): void {
+function markStalled({ metadata, status }: ClusterCronJob, message: string, now: number, decision: CronDecision): void {
   const before = status?.conditions?.find(({ type }) => type === "Stalled");
-  const cause = { reason: "InvalidSchedule", message };
+  const cause = { reason: "InvalidSchedule", message } as const;
   const lastTransitionTime = before?.lastTransitionTime ?? formatTime(now);
   decision.status.conditions = [
     { type: "Stalled", status: "True", ...cause, lastTransitionTime, observedGeneration: metadata.generation },
@@ -75,7 +75,7 @@ function stall({ metadata, status }: ClusterCronJob, message: string, now: numbe
   if (before?.message !== message) decision.events.push({ type: "Warning", ...cause });
 }
 
-function dueTrigger(cronJob: ClusterCronJob, decision: CronDecision): Occasion | undefined {
+function handleTrigger(cronJob: ClusterCronJob, decision: CronDecision): Occasion | undefined {
   const { status } = decision;
   const value = cronJob.metadata.annotations?.[TRIGGER_ANNOTATION];
   if (!value || value === status.lastHandledTrigger) return undefined;
@@ -90,7 +90,7 @@ function dueTrigger(cronJob: ClusterCronJob, decision: CronDecision): Occasion |
   return undefined;
 }
 
-function dueTick(
+function handleTick(
   cronJob: ClusterCronJob,
   schedule: Schedule,
   now: number,
@@ -103,7 +103,7 @@ function dueTick(
 
   const tick = now > since ? schedule.latest(since, now) : undefined;
   if (tick === undefined) return undefined;
-  // Having deleted the old run, a tick must start its own, however long the old tasks took to stop.
+  // Once a tick has deleted the old run, it must start its own, even past startingDeadlineSeconds.
   const isOwed = (parseTime(cronJob.status?.replacingFor) ?? 0) > since;
   if (isOwed) decision.status.replacingFor = cronJob.status?.replacingFor;
   if (isOwed || now < timeoutEnd(tick, spec.startingDeadlineSeconds ?? Infinity)) return { tick };
@@ -118,18 +118,18 @@ export function decideCron(cronJob: ClusterCronJob, owned: readonly RunView[], n
   const runs = owned.toSorted((a, b) => a.createdAt - b.createdAt || a.name.localeCompare(b.name));
   const isOver = ({ end, deleting }: RunView): boolean => end !== undefined || deleting;
   const decision: CronDecision = {
-    status: recordRuns(cronJob, runs),
+    status: statusFromRuns(cronJob, runs),
     events: [],
     replace: [],
     expire: beyondHistory(cronJob, runs),
-    release: runs.filter((run) => run.finalizerIndex >= 0 && isOver(run)),
+    recorded: runs.filter((run) => run.finalizerIndex >= 0 && isOver(run)),
   };
   if (metadata.deletionTimestamp) return decision;
 
   const schedule = parseSchedule(spec.schedule, spec.timeZone, parseTime(metadata.creationTimestamp));
-  if (typeof schedule === "string") stall(cronJob, schedule, now, decision);
-  const tick = typeof schedule === "string" || spec.suspend ? undefined : dueTick(cronJob, schedule, now, decision);
-  const trigger = dueTrigger(cronJob, decision);
+  if (typeof schedule === "string") markStalled(cronJob, schedule, now, decision);
+  const tick = typeof schedule === "string" || spec.suspend ? undefined : handleTick(cronJob, schedule, now, decision);
+  const trigger = handleTrigger(cronJob, decision);
   // Under Replace a second run would only delete the first, so one serves both.
   const due = trigger && spec.concurrencyPolicy === "Replace" ? { ...tick, ...trigger } : (trigger ?? tick);
   if (!due) return decision;

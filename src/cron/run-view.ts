@@ -65,7 +65,7 @@ export function viewRun(run: ClusterJob): RunView {
     cronJob: labels?.[CRON_LABEL] ?? "",
     ownerUid,
     createdAt: parseTime(run.metadata.creationTimestamp),
-    // Annotations can be edited, and a name cannot.
+    // Anyone can edit annotations, so trust them only if they match the name, which cannot change.
     ...(name.endsWith(suffixOf(ownerUid ?? "", occasion)) && occasion),
     active: finalizers.includes(RUN_FINALIZER) || !(ended || deleting),
     end: ended

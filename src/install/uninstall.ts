@@ -4,7 +4,7 @@ import { CRON_FINALIZER, RUN_FINALIZER, RUN_LABEL } from "../api/names.js";
 import type { Client } from "../kit/index.js";
 import { hasCode, isNotFound, Job, keyOf, Node, Pod, UserError } from "../kit/index.js";
 import { viewNode } from "../nodes/view.js";
-import { deleteChild, releaseChild } from "../run/controller/child-requests.js";
+import { deleteChild, removeResultFinalizer } from "../run/controller/child-requests.js";
 import { patchNode } from "../run/controller/node-writer.js";
 import { releaseOf } from "../run/maintenance/release.js";
 import { attemptHasEnded } from "../run/status/conditions.js";
@@ -30,7 +30,7 @@ export async function refuseWhileActive(client: Client, { force }: { force: bool
   );
 }
 
-/** Deletes every run, and does what the controller would do for them, once it is no longer there to do it. */
+/** Runs after the controller is gone. Deletes every run, and cleans up their Jobs, pods and claims in its place. */
 export async function removeRuns(client: Client): Promise<void> {
   for (let sweeps = 0; sweeps < MAX_SWEEPS; sweeps++) {
     if (!(await sweep(client))) return;
@@ -50,7 +50,7 @@ async function sweep(client: Client): Promise<boolean> {
   const jobs = await sweepChildren(client, Job);
   const pods = await sweepChildren(client, Pod);
   const withFinalizer = runs.filter(({ metadata }) => metadata.finalizers?.some(isOurs));
-  for (const run of withFinalizer) await releaseRun(client, run);
+  for (const run of withFinalizer) await removeRunFinalizers(client, run);
   return (await sweepClaims(client)) || jobs || pods || withFinalizer.length > 0;
 }
 
@@ -60,14 +60,14 @@ async function sweepClaims(client: Client): Promise<boolean> {
     for (const node of items.map(viewNode)) {
       if (!node.claim) continue;
       found = true;
-      await patchNode(client, node, releaseOf(node.claim)).catch(unlessOvertaken);
+      await patchNode(client, node, releaseOf(node.claim)).catch(ignoreConflict);
     }
   }
   return found;
 }
 
 /** The next sweep tries again. */
-function unlessOvertaken(error: unknown): void {
+function ignoreConflict(error: unknown): void {
   if (!hasCode(error, 404, 409)) throw error;
 }
 
@@ -80,14 +80,14 @@ async function sweepChildren(client: Client, kind: typeof Job | typeof Pod): Pro
   const live = children.filter(({ genuine, deleteBy }) => genuine && deleteBy === undefined);
   const withFinalizer = children.filter(({ hasResultFinalizer }) => hasResultFinalizer);
   await Promise.all(live.map((child) => deleteChild(client, child)));
-  await Promise.all(withFinalizer.map((child) => releaseChild(client, child)));
+  await Promise.all(withFinalizer.map((child) => removeResultFinalizer(client, child)));
   return live.length + withFinalizer.length > 0;
 }
 
-async function releaseRun(client: Client, run: ClusterJob): Promise<void> {
+async function removeRunFinalizers(client: Client, run: ClusterJob): Promise<void> {
   const current = await client.find(ClusterJob, run.metadata);
   if (!current) return;
   const { resourceVersion, finalizers } = current.metadata;
   const metadata = { resourceVersion, finalizers: finalizers?.filter((name) => !isOurs(name)) };
-  await client.patch(ClusterJob, run.metadata, { metadata }).catch(unlessOvertaken);
+  await client.patch(ClusterJob, run.metadata, { metadata }).catch(ignoreConflict);
 }

@@ -1,28 +1,27 @@
 import * as z from "zod";
-
-const STEPS = ["Checking", "Draining", "RunningTask"] as const;
+import { STEP_REASONS, type StepName } from "../api/reasons.js";
 
 const claim = z.object({
   namespace: z.string(),
   run: z.string(),
   runUid: z.string(),
   attempt: z.int(),
-  step: z.enum(STEPS),
+  step: z.enum(Object.keys(STEP_REASONS) as StepName[]),
   /** When the step began. */
   since: z.number(),
-  /** The cordon is this run's, and not an administrator's. */
+  /** This run set the cordon, not an administrator. */
   ownsCordon: z.boolean(),
-  /** An earlier attempt left the node cordoned, so only a success lifts that. */
+  /** An earlier attempt left the node cordoned, so only a success may uncordon it. */
   failedBefore: z.boolean(),
   /** The task was given up on before any of its containers had started. */
   nothingRan: z.boolean().optional(),
-  /** From just before the task. */
+  /** The node's boot ID just before the task. */
   bootId: z.string().optional(),
 });
 
 /**
- * A run's hold on a node. It is stored on the node, in the same write as the cordon, so the two cannot disagree and
- * two runs cannot both have one.
+ * Marks a node as being maintained by one run. It is an annotation, written together with the cordon and on condition
+ * that the node has not changed. So claim and cordon always agree, and two runs cannot both claim a node.
  */
 export type Claim = z.output<typeof claim>;
 

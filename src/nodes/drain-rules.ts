@@ -36,30 +36,30 @@ function stays({ mirror, controllerKind, finished }: NodePod): boolean {
   return mirror || (controllerKind === "DaemonSet" && !finished);
 }
 
-function objectionsTo(tenant: NodePod, { force, deleteEmptyDirData }: Permissions): string[] {
-  if (tenant.finished) return [];
+function objectionsTo(pod: NodePod, { force, deleteEmptyDirData }: Permissions): string[] {
+  if (pod.finished) return [];
   return [
-    ...(tenant.usesEmptyDir && !deleteEmptyDirData ? ["uses emptyDir: set deleteEmptyDirData"] : []),
-    ...(!tenant.controllerKind && !force ? ["has no controller: set force"] : []),
+    ...(pod.usesEmptyDir && !deleteEmptyDirData ? ["uses emptyDir: set deleteEmptyDirData"] : []),
+    ...(!pod.controllerKind && !force ? ["has no controller: set force"] : []),
   ];
 }
 
 /**
- * As `kubectl drain --ignore-daemonsets` sorts a node's pods. `blockers` reads like
- * "ns/name (uses emptyDir: set deleteEmptyDirData)". While there is one, nothing should be evicted.
+ * Divides a node's pods as `kubectl drain --ignore-daemonsets` does. A blocker reads like
+ * "ns/name (uses emptyDir: set deleteEmptyDirData)". Evict nothing while there is a blocker.
  * `evict` includes pods that are already being deleted, since a drain waits for them.
  */
 export function classifyForDrain(
-  tenants: readonly NodePod[],
+  pods: readonly NodePod[],
   options: Permissions,
 ): { evict: NodePod[]; blockers: string[] } {
   const evict: NodePod[] = [];
   const blockers: string[] = [];
-  for (const tenant of tenants) {
-    if (stays(tenant)) continue;
-    const objections = objectionsTo(tenant, options);
-    if (objections.length === 0) evict.push(tenant);
-    else blockers.push(`${tenant.namespace}/${tenant.name} (${objections.join("; ")})`);
+  for (const pod of pods) {
+    if (stays(pod)) continue;
+    const objections = objectionsTo(pod, options);
+    if (objections.length === 0) evict.push(pod);
+    else blockers.push(`${pod.namespace}/${pod.name} (${objections.join("; ")})`);
   }
   return { evict, blockers };
 }

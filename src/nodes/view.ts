@@ -27,6 +27,8 @@ export interface NodeView {
   leftCordoned?: string;
 }
 
+export type ClaimedNode = NodeView & { claim: Claim };
+
 export function viewNode({ metadata, spec, status }: Stored<Node>): NodeView {
   const ready = status?.conditions?.find(({ type }) => type === "Ready");
   const createdAt = parseTime(metadata.creationTimestamp);
@@ -48,4 +50,8 @@ export function viewNode({ metadata, spec, status }: Stored<Node>): NodeView {
 
 export function isReady(node: NodeView | undefined): node is NodeView & { notReadySince: undefined } {
   return node !== undefined && node.notReadySince === undefined;
+}
+
+export function isClaimedBy(node: NodeView | undefined, runUid: string): node is ClaimedNode {
+  return node?.claim?.runUid === runUid;
 }

@@ -15,3 +15,8 @@ export function parseTime(timestamp: string | undefined): number | undefined {
 export function timeoutEnd(time: number, seconds: number): number {
   return time + (seconds + 1) * SECOND;
 }
+
+/** The earliest of the times that are set, or Infinity if none is. */
+export function earliest(...times: (number | undefined)[]): number {
+  return times.reduce<number>((first, time) => Math.min(first, time ?? Infinity), Infinity);
+}

@@ -6,6 +6,7 @@ import { parse } from "yaml";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { Job, Pod } from "../../src/kit/core/builtins.js";
 import { jobExecutor } from "../../src/run/task/job-executor.js";
+import { taskOf } from "../../src/run/task/task.js";
 import { realNodesUnavailable } from "../../src/sandbox/sandbox.js";
 import { clusterjob, kubectl } from "../support/cli.js";
 import { handleOf, runManifest, useCluster } from "../support/cluster.js";
@@ -46,7 +47,7 @@ describe.concurrent("the API server", () => {
 
     const object = JSON.parse(stdout);
     const run = { ...object, spec: (object.spec.clusterJobTemplate ?? object).spec };
-    const job = jobExecutor.manifest({ run, node: { name: "a", uid: "a" }, attempt: 1, try: 0 });
+    const job = jobExecutor.manifest({ task: taskOf(run), node: { name: "a", uid: "a" }, try: 0 });
     const pod = { metadata: job.metadata, spec: job.spec.template.spec };
     await cluster.sandbox.client.create(Job, job, { dryRun: true });
     await cluster.sandbox.client.create(Pod, pod, { dryRun: true });

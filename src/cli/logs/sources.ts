@@ -3,8 +3,8 @@ import type { ClusterJob } from "../../api/cluster-job.js";
 import { RUN_LABEL } from "../../api/names.js";
 import { collectionPath } from "../../kit/client/client.js";
 import { type Client, Pod, type Stored } from "../../kit/index.js";
-import { runLabelValue } from "../../run/task/child-identity.js";
-import { viewPod } from "../../run/task/child-view.js";
+import { byAge, runLabelValue } from "../../run/task/child-identity.js";
+import { type PodView, viewPod } from "../../run/task/child-view.js";
 
 export const CONCURRENT_LOGS = 16;
 
@@ -21,7 +21,7 @@ export interface LogSource {
 
 /**
  * The logs of each node's latest pod, init containers first. A node without a pod has no entry.
- * A maintenance check is try -1, so it stands only until its attempt has a task.
+ * A maintenance check counts only until its attempt has a task.
  */
 export async function findSources(
   client: Client,
@@ -30,14 +30,15 @@ export async function findSources(
 ): Promise<Map<string, LogSource[]>> {
   const selection = { namespace: metadata.namespace, labelSelector: `${RUN_LABEL}=${runLabelValue(metadata.name)}` };
   const sources = new Map<string, LogSource[]>();
-  const latest = new Map<string, { attempt: number; try: number; createdAt: number }>();
+  const latest = new Map<string, PodView>();
   for await (const { items } of client.pages(Pod, selection, signal)) {
     for (const pod of items) {
-      const { genuine, runUid, node, attempt, try: tries, createdAt } = viewPod(pod, 0);
+      const view = viewPod(pod, 0);
+      const { genuine, runUid, node } = view;
       if (!genuine || runUid !== metadata.uid) continue;
-      const newest = latest.get(node);
-      if (newest && (attempt - newest.attempt || tries - newest.try || createdAt - newest.createdAt) < 0) continue;
-      latest.set(node, { attempt, try: tries, createdAt });
+      const known = latest.get(node);
+      if (known && byAge(view, known) < 0) continue;
+      latest.set(node, view);
       sources.set(node, sourcesOf(pod, node));
     }
   }

@@ -1,8 +1,6 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
+import { describeWait } from "../../api/reasons.js";
 import { countsOf, phaseOf } from "./wording.js";
-
-// These last as long as a person, a calendar or another run likes, and say nothing of how fast nodes are.
-const IDLE_REASONS = ["Suspended", "AwaitingApproval", "OutsideWindow", "WaitingForLock"];
 
 /** Estimates the time left from how fast nodes have ended so far. */
 export class Pace {
@@ -14,7 +12,7 @@ export class Pace {
   /** Returns the milliseconds left, or undefined if there is too little data. */
   observe(run: ClusterJob, now: number): number | undefined {
     const { waiting, running } = countsOf(run);
-    const { phase, reason = "" } = phaseOf(run);
+    const { phase, reason } = phaseOf(run);
     const left = waiting + running;
     if (this.#last?.working) {
       this.#workedMs += now - this.#last.at;
@@ -23,7 +21,7 @@ export class Pace {
         this.#workedAtLastEnd = this.#workedMs;
       }
     }
-    const working = phase === "Running" && !IDLE_REASONS.includes(reason) && !run.status?.progress?.stop;
+    const working = phase === "Running" && !describeWait(reason)?.openEnded && !run.status?.progress?.stop;
     this.#last = { at: now, left, working };
     if (!working || this.#ended === 0) return undefined;
     const estimate = (left * this.#workedAtLastEnd) / this.#ended - (this.#workedMs - this.#workedAtLastEnd);

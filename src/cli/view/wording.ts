@@ -1,6 +1,7 @@
 import prettyMs from "pretty-ms";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { NodeCounts, Result } from "../../api/cluster-job-status.js";
+import type { RunReason } from "../../api/reasons.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { attemptHasEnded, isFinalPhase } from "../../run/status/conditions.js";
 import { fit } from "./layout.js";
@@ -15,7 +16,7 @@ export function awaitsRetry(run: ClusterJob): boolean {
   return isFinalPhase(run.status) && !attemptHasEnded(run);
 }
 
-export function phaseOf(run: ClusterJob): { phase: string; reason?: string } {
+export function phaseOf(run: ClusterJob): { phase: string; reason?: RunReason } {
   if (!run.status?.phase || awaitsRetry(run)) return { phase: "Preparing" };
   return { phase: run.status.phase, reason: run.status.reason };
 }

@@ -2,23 +2,24 @@ import type { ClusterJob } from "../../api/cluster-job.js";
 import type { Context, ReconcileContext } from "../../kit/index.js";
 import { messageOf } from "../../kit/index.js";
 import { SECOND } from "../../time/instants.js";
-import type { Action } from "../rollout/decision.js";
+import type { RunEvent } from "../status/events.js";
 import type { Child } from "../task/child-view.js";
-import { deleteChild, releaseChild } from "./child-requests.js";
+import type { Action } from "../task/task.js";
+import { deleteChild, removeResultFinalizer } from "./child-requests.js";
 
-type Chore = Extract<Action, { child: Child }>;
+export type Chore = Extract<Action, { child: Child }>;
 
-// A pass that did every chore of a large run would keep its next nodes waiting.
+// Doing all chores of a large run in one pass would delay the start of its next nodes.
 const CHORES_PER_PASS = 64;
 const RETRY_AFTER = 5 * SECOND;
 
-/** Deletes and releases children. One that the API server refuses holds up neither the others nor the run. */
+/** Deletes children and removes their finalizers. A refusal holds up neither the other children nor the run. */
 export class ChildCleaner {
-  // A watch replaces a child's view when the child changes, so a view needs each chore done only once.
-  readonly #dueAt = { delete: new WeakMap<Child, number>(), release: new WeakMap<Child, number>() };
+  // Keyed by view. A changed child gets a new view, so each chore is done once until the watch shows its effect.
+  readonly #dueAt = { delete: new WeakMap<Child, number>(), removeFinalizer: new WeakMap<Child, number>() };
 
   /** Does some of the chores, and returns those children and the time at which to come back for the rest. */
-  async work(
+  async clean(
     chores: Chore[],
     { client, log, record }: Context & Partial<Pick<ReconcileContext<ClusterJob>, "record">>,
   ): Promise<{ touched: Child[]; wakeAt: number }> {
@@ -28,12 +29,12 @@ export class ChildCleaner {
     await Promise.all(
       batch.map(async ({ type, child }) => {
         try {
-          await (type === "delete" ? deleteChild : releaseChild)(client, child);
+          await (type === "delete" ? deleteChild : removeResultFinalizer)(client, child);
           this.#dueAt[type].set(child, Infinity);
         } catch (error) {
-          const message = `Cannot ${type} the ${child.kind} ${child.name}: ${messageOf(error)}`;
+          const message = `Cannot ${type === "delete" ? "delete" : "release"} the ${child.kind} ${child.name}: ${messageOf(error)}`;
           log.warn(message);
-          record?.({ type: "Warning", reason: "CleanupFailed", message });
+          record?.({ type: "Warning", reason: "CleanupFailed", message } satisfies RunEvent);
           this.#dueAt[type].set(child, Date.now() + RETRY_AFTER);
         }
       }),

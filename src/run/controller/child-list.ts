@@ -1,33 +1,49 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
-import type { Caches } from "../../kit/index.js";
-import { spentTest } from "../rollout/cleanup.js";
+import { type Caches, keyOf, type ObjectRef } from "../../kit/index.js";
+import { urgencyIn } from "../rollout/cleanup.js";
 import type { Child } from "../task/child-view.js";
-import { belongsTo, cachedChildren } from "./ownership.js";
+import { jobSource, podSource } from "./sources.js";
 
-/** The children that claim a run's name. While the run is busy, the spent ones are looked at once per version of it. */
+/** The Jobs and pods whose annotations name a run of this name. Some may be copies, or belong to an earlier such run. */
+export function cachedChildren(run: ObjectRef, caches: Caches): Child[] {
+  const key = keyOf(run);
+  return [...caches.cache(jobSource).indexed(key), ...caches.cache(podSource).indexed(key)];
+}
+
+export function belongsTo(child: Child, run: ClusterJob | undefined): boolean {
+  if (!child.genuine || child.runUid !== run?.metadata.uid) return false;
+  // Deleting a run ends its tasks, even with --cascade=orphan.
+  return !child.orphaned || run.metadata.deletionTimestamp !== undefined;
+}
+
+/** Finds the children that a decision needs, without going through all of a large run's children on every pass. */
 export class ChildList {
-  #kept?: { run: ClusterJob; byUid: Map<string, Child> };
+  /** The urgent children when this version of the run was first seen, and those that have changed since. */
+  #shortList?: { run: ClusterJob; byUid: Map<string, Child> };
 
   add(child: Child): void {
-    this.#kept?.byUid.set(child.uid, child);
+    this.#shortList?.byUid.set(child.uid, child);
   }
 
   remove(child: Child): void {
-    this.#kept?.byUid.delete(child.uid);
+    this.#shortList?.byUid.delete(child.uid);
   }
 
-  of(run: ClusterJob, isBusy: boolean, caches: Caches): Child[] {
-    if (!isBusy) {
-      this.#kept = undefined;
-      return cachedChildren(run.metadata, caches);
+  all(run: ClusterJob, caches: Caches): Child[] {
+    this.#shortList = undefined;
+    const urgencyOf = urgencyIn(run);
+    return cachedChildren(run.metadata, caches).filter(
+      (child) => belongsTo(child, run) && urgencyOf(child) !== "never",
+    );
+  }
+
+  urgent(run: ClusterJob, caches: Caches): Child[] {
+    const urgencyOf = urgencyIn(run);
+    const isUrgent = (child: Child): boolean => belongsTo(child, run) && urgencyOf(child) === "now";
+    if (this.#shortList?.run !== run) {
+      const urgent = cachedChildren(run.metadata, caches).filter(isUrgent);
+      this.#shortList = { run, byUid: new Map(urgent.map((child) => [child.uid, child])) };
     }
-    if (this.#kept?.run !== run) {
-      const isSpent = spentTest(run, isBusy);
-      const unspent = cachedChildren(run.metadata, caches).filter(
-        (child) => !(belongsTo(child, run) && isSpent(child)),
-      );
-      this.#kept = { run, byUid: new Map(unspent.map((child) => [child.uid, child])) };
-    }
-    return [...this.#kept.byUid.values()];
+    return [...this.#shortList.byUid.values()].filter(isUrgent);
   }
 }

@@ -2,13 +2,13 @@ import { RESULT_FINALIZER } from "../../api/names.js";
 import type { Client, ObjectRef, Stored } from "../../kit/index.js";
 import { ApiError, hasCode, isNotFound, Job, messageOf, Pod } from "../../kit/index.js";
 import { type Child, viewJob, viewPod } from "../task/child-view.js";
-import type { Manifest } from "../task/executor.js";
+import type { Manifest } from "../task/task.js";
 
 export type ChildRef = ObjectRef & Pick<Child, "kind">;
 
 const KINDS = { Job, Pod };
 
-/** Admission may forbid `nodeName`, or add a scheduling gate, which rules it out. The pod's affinity still pins it. */
+/** If admission refuses `nodeName`, or adds a scheduling gate that conflicts with it, the affinity alone pins the pod. */
 async function createPod(client: Client, pod: Pod): Promise<Stored<Pod>> {
   try {
     return await client.create(Pod, pod);
@@ -35,7 +35,7 @@ export function deleteChild(client: Client, child: Child): Promise<void> {
   return client.delete(KINDS[child.kind], child, { uid: child.uid, propagationPolicy });
 }
 
-export async function releaseChild(client: Client, child: Child): Promise<void> {
+export async function removeResultFinalizer(client: Client, child: Child): Promise<void> {
   const { kind, uid, ttlSeconds } = child;
   const patch = {
     metadata: { uid, "$deleteFromPrimitiveList/finalizers": [RESULT_FINALIZER] },

@@ -17,16 +17,16 @@ import type { Child } from "../task/child-view.js";
 import { ChildCleaner } from "./child-cleaner.js";
 import { RunDriver } from "./driver.js";
 import { registerMetrics } from "./metrics.js";
-import { releaseStrayClaims, releaseStrays } from "./ownership.js";
 import { claimantOf, jobSource, nodeSource, podSource, runOf, type Warning, warningSource } from "./sources.js";
+import { freeStrayChildren, releaseStrayClaims } from "./strays.js";
 
 function runsAffectedByNode(next: NodeView | undefined, previous: NodeView | undefined, caches: Caches): ObjectRef[] {
   if (isDeepStrictEqual({ ...next, version: "" }, { ...previous, version: "" })) return [];
-  // A run keeps its finalizer for exactly as long as it has business with nodes.
-  const busy = [...caches.cache(ClusterJob).values()]
+  // Only a run that has its finalizer can be waiting for a node.
+  const active = [...caches.cache(ClusterJob).values()]
     .map(({ metadata }) => metadata)
     .filter(({ finalizers }) => finalizers?.includes(RUN_FINALIZER));
-  return next?.claim ? [...busy, claimantOf(next.claim)] : busy;
+  return next?.claim ? [...active, claimantOf(next.claim)] : active;
 }
 
 function runWarnedOf(warning: Warning | undefined, _previous: unknown, caches: Caches): ObjectRef[] {
@@ -34,8 +34,8 @@ function runWarnedOf(warning: Warning | undefined, _previous: unknown, caches: C
   return child ? [runOf(child)] : [];
 }
 
-/** A pod that has its node and has not ended. No other node's start hangs on a change to it. */
-function isOnItsWay(child: Child | undefined): boolean {
+/** A change to such a pod cannot let another node start, so it is not urgent. */
+function isScheduledAndLive(child: Child | undefined): boolean {
   return child?.kind === "Pod" && !child.queued && !child.finished;
 }
 
@@ -51,21 +51,21 @@ function rivalsOf(run: ClusterJob | undefined, caches: Caches): ClusterJob[] {
 
 export function clusterJobController(): Controller {
   const drivers = new Map<string, RunDriver>();
-  const strayJanitor = new ChildCleaner();
+  const strayCleaner = new ChildCleaner();
 
   function runOfChild(next: Child | undefined, previous: Child | undefined): ObjectRef[] {
     const [driver, formerDriver] = [next, previous].map((child) => child && drivers.get(keyOf(runOf(child))));
     driver?.observe(next, previous);
     if (formerDriver !== driver) formerDriver?.observe(undefined, previous);
-    // A busy run is due back within a second anyway.
-    if (driver && Date.now() < driver.busyUntil && isOnItsWay(next) && (!previous || isOnItsWay(previous))) return [];
+    // A busy run has its next pass within a second anyway.
+    if (driver?.pace.isBusy && isScheduledAndLive(next) && (!previous || isScheduledAndLive(previous))) return [];
     return [next, previous].flatMap((child) => (child ? runOf(child) : []));
   }
 
-  function withClaim(rival: ClusterJob): ClusterJob {
-    if (!drivers.get(keyOf(rival.metadata))?.claimsLock) return rival;
+  function withLockBeingTaken(rival: ClusterJob): ClusterJob {
+    if (!drivers.get(keyOf(rival.metadata))?.isTakingLock) return rival;
     const progress = { begunGroups: 0, endedGroups: 0, holdsLock: true };
-    // Nothing else of a holder's status is read.
+    // Decisions read nothing else from the status of a rival that holds the lock.
     return { ...rival, status: { progress } };
   }
 
@@ -94,16 +94,16 @@ export function clusterJobController(): Controller {
         driver = new RunDriver(run.metadata.uid, context);
         drivers.set(key, driver);
       }
-      const wakeAt = await driver.reconcile(run, () => rivalsOf(run, context).map(withClaim), context);
+      const wakeAt = await driver.reconcile(run, () => rivalsOf(run, context).map(withLockBeingTaken), context);
       await releaseStrayClaims(run.metadata, context);
-      // Finding strays takes a look at every child.
-      if (Date.now() < driver.busyUntil) return { wakeAt: Math.min(wakeAt, driver.busyUntil) };
-      return { wakeAt: Math.min(wakeAt, await releaseStrays(run.metadata, strayJanitor, context)) };
+      // Looking for strays visits every child, so it waits until the run is not busy.
+      if (driver.pace.isBusy) return { wakeAt: Math.min(wakeAt, driver.pace.busyUntil) };
+      return { wakeAt: Math.min(wakeAt, await freeStrayChildren(run.metadata, strayCleaner, context)) };
     },
 
     async gone(ref, context) {
       drivers.delete(keyOf(ref));
-      const wakeAt = await releaseStrays(ref, strayJanitor, context);
+      const wakeAt = await freeStrayChildren(ref, strayCleaner, context);
       await releaseStrayClaims(ref, context);
       return { wakeAt };
     },

@@ -1,11 +1,12 @@
 import { Histogram } from "prom-client";
 import { ClusterJob } from "../../api/cluster-job.js";
+import { describeWait } from "../../api/reasons.js";
 import type { MetricsContext } from "../../kit/index.js";
 import { keyOf, type ObjectRef } from "../../kit/index.js";
 import { type Sample, scrapedGauge } from "../../metrics/scraped-gauge.js";
+import { attemptHasEnded } from "../status/conditions.js";
 import { childName } from "../task/child-identity.js";
 import type { Child } from "../task/child-view.js";
-import { ProgressClock } from "./progress-clock.js";
 import { jobSource, podSource } from "./sources.js";
 import { statusBytesWritten } from "./status-writer.js";
 
@@ -13,6 +14,28 @@ const PHASES = ["Preparing", "Running", "Completed", "Failed"];
 const NODE_STATES = ["Waiting", "Running", "Succeeded", "Failed", "Skipped"];
 
 const EXPIRED_FAILURE_MS = 10 * 60_000;
+
+/** Remembers when each run last moved on. A run that is new to this process counts as having just moved. */
+class ProgressClock {
+  readonly #runs = new Map<string, { position: string; at: number }>();
+
+  observe(next: ClusterJob | undefined, previous: ClusterJob | undefined): void {
+    if (previous && !(next && shouldProgress(next))) this.#runs.delete(keyOf(previous.metadata));
+    if (!next || !shouldProgress(next)) return;
+    const key = keyOf(next.metadata);
+    const position = JSON.stringify([next.spec.attempt, next.status?.nodeCounts]);
+    if (this.#runs.get(key)?.position !== position) this.#runs.set(key, { position, at: Date.now() });
+  }
+
+  /** Undefined for a run that has ended or waits on purpose. */
+  lastProgressOf(run: ClusterJob): number | undefined {
+    return this.#runs.get(keyOf(run.metadata))?.at;
+  }
+}
+
+function shouldProgress(run: ClusterJob): boolean {
+  return !attemptHasEnded(run) && !describeWait(run.status?.reason)?.onPurpose;
+}
 
 export function registerMetrics({ registry, cache, subscribe }: MetricsContext): void {
   registry.registerMetric(statusBytesWritten);

@@ -2,7 +2,7 @@ import pLimit from "p-limit";
 import type { Client } from "../../kit/index.js";
 import { hasCode, messageOf, Pod } from "../../kit/index.js";
 import { type NodePod, viewNodePod } from "../../nodes/drain-rules.js";
-import type { DrainProgress } from "../maintenance/drain.js";
+import type { DrainProgress } from "../maintenance/facts.js";
 import { explainRefusal } from "./node-writer.js";
 
 const CONCURRENT_EVICTIONS = 8;
@@ -21,7 +21,7 @@ export class NodeDrainer {
 
   constructor(private readonly client: Client) {}
 
-  /** Evicts these pods, then looks at the node again. */
+  /** Evicts these pods, then lists the node's pods again. */
   async drain(node: string, evict: readonly NodePod[]): Promise<void> {
     const refused = new Map<string, { message: string; permanent: boolean }>();
     const evictOne = (pod: NodePod): Promise<unknown> =>
@@ -31,18 +31,18 @@ export class NodeDrainer {
     await Promise.all(evict.map((pod) => this.#limit(evictOne, pod)));
 
     const listedAt = Date.now();
-    const before = this.drains.get(node)?.tenants;
-    const pods = await this.client.list(Pod, { fieldSelector: `spec.nodeName=${node}` }).catch(messageOf);
-    if (typeof pods === "string")
-      return void this.drains.set(node, { tenants: before, refused, listedAt, error: pods });
+    const before = this.drains.get(node)?.pods;
+    const listed = await this.client.list(Pod, { fieldSelector: `spec.nodeName=${node}` }).catch(messageOf);
+    if (typeof listed === "string")
+      return void this.drains.set(node, { pods: before, refused, listedAt, error: listed });
     // As with kubectl, a pod that arrives in spite of the cordon is left alone.
-    const tenants = pods.map(viewNodePod).filter(({ uid }) => before?.some((pod) => pod.uid === uid) ?? true);
-    for (const { uid, deleting } of tenants) {
+    const pods = listed.map(viewNodePod).filter(({ uid }) => before?.some((pod) => pod.uid === uid) ?? true);
+    for (const { uid, deleting } of pods) {
       // Without this, a pod that outlives an accepted eviction would be evicted in a tight loop.
       if (!deleting && !refused.has(uid) && evict.some((pod) => pod.uid === uid))
         refused.set(uid, { message: "not gone yet", permanent: false });
     }
-    this.drains.set(node, { tenants, refused, listedAt });
+    this.drains.set(node, { pods, refused, listedAt });
   }
 
   async #evict({ namespace, name, uid }: NodePod): Promise<void> {

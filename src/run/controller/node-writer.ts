@@ -4,7 +4,8 @@ import { hasCode, isForbidden, isOutcomeUnknown, isOvertaken, messageOf, Node, O
 import type { NodeChange } from "../../nodes/claim.js";
 import { type NodeView, viewNode } from "../../nodes/view.js";
 import { SECOND } from "../../time/instants.js";
-import type { Nodes, Refusal } from "../rollout/snapshot.js";
+import type { Nodes } from "../rollout/snapshot.js";
+import type { Refusal } from "../task/task.js";
 
 const RETRY_AFTER = 5 * SECOND;
 
@@ -47,8 +48,8 @@ export class NodeWriter implements Nodes {
     for (const node of this.cached.values()) yield this.#written.has(node.name) ? (this.get(node.name) ?? node) : node;
   }
 
-  /** False while the cache has yet to show a change that is known to have happened. Nothing may be decided then. */
-  async settle(): Promise<boolean> {
+  /** False while the cache does not show a change that we know of. Do not decide anything then. */
+  async confirmWrites(): Promise<boolean> {
     for (const name of this.#written) {
       if (!(await this.#ownWrites.settle({ name }))) return false;
       if (this.get(name) === this.cached.get({ name })) this.#written.delete(name);
@@ -71,7 +72,7 @@ export class NodeWriter implements Nodes {
     }
   }
 
-  /** A webhook that is down answers 500 for as long as it is. That is a refusal, and must not leave the run in doubt. */
+  /** A 500 may mean that the write was made. If the node has not changed it was not, as when a webhook is down. */
   async #patch(node: NodeView, change: NodeChange): Promise<NodeView> {
     try {
       return await patchNode(this.client, node, change);

@@ -1,5 +1,6 @@
-import type { Cause } from "../../api/cluster-job-status.js";
+import type { Obstacle } from "../../api/cluster-job-status.js";
 import { RUN_LABEL } from "../../api/names.js";
+import { kubernetesReason } from "../../api/reasons.js";
 import { defineSource, Event, Job, keyOf, Node, type ObjectRef, Pod, type Stored } from "../../kit/index.js";
 import type { Claim } from "../../nodes/claim.js";
 import { type NodeView, viewNode } from "../../nodes/view.js";
@@ -32,7 +33,7 @@ export const nodeSource = defineSource(Node, {
 
 export interface Warning {
   about: ObjectRef & { uid: string };
-  cause: Cause;
+  cause: Obstacle;
   /** RFC 3339, so that it sorts. */
   time: string;
 }
@@ -43,7 +44,7 @@ const EVENT_ONLY_CAUSES = new Set(["FailedCreate", "FailedMount", "FailedAttachV
 function viewWarning({ involvedObject, reason = "", message, lastTimestamp }: Stored<Event>): Warning | undefined {
   const { name = "", namespace, uid = "" } = involvedObject;
   if (!EVENT_ONLY_CAUSES.has(reason) || !resemblesChildName(name)) return undefined;
-  const cause = { reason, message: cutMessage(message) ?? "" };
+  const cause = { reason: kubernetesReason(reason), message: cutMessage(message) ?? "" };
   return { about: { name, namespace, uid }, cause, time: lastTimestamp ?? "" };
 }
 

@@ -1,62 +1,44 @@
 import type { Maintenance } from "../../api/fields/maintenance.js";
 import { classifyForDrain, type NodePod } from "../../nodes/drain-rules.js";
 import { SECOND } from "../../time/instants.js";
-import type { Rollout } from "../rollout/rollout.js";
 import { listNames } from "../status/messages.js";
 import { failed, RUNNING } from "../status/results.js";
-import type { Step } from "../task/follow.js";
-import type { ClaimedNode } from "./release.js";
+import type { NodeUpdate } from "../task/task.js";
+import type { StepFacts } from "./facts.js";
 
-/** What is left of the pods that were on a node when its drain began. */
-export interface DrainProgress {
-  /** Absent until a look has succeeded. */
-  tenants?: readonly NodePod[];
-  /** The answers to the last evictions, by the pod's UID. */
-  refused: ReadonlyMap<string, { message: string; permanent: boolean }>;
-  listedAt: number;
-  /** Why the last look failed. */
-  error?: string;
-}
+// The controller caches only its own pods, so a drain polls the API server for the others.
+const POLL_INTERVAL = SECOND;
 
-// Others' pods are not cached, so a drain has to ask.
-const LOOK_EVERY = SECOND;
-
-/** The step of a node that is being drained, or undefined once it is empty. */
-export function followDrain(
-  node: ClaimedNode,
-  options: NonNullable<Maintenance["drain"]>,
-  rollout: Rollout,
-): Step | undefined {
-  const { children, drains, now } = rollout.snapshot;
+/** Succeeds once every pod that has to leave the node is gone. */
+export function followDrain(options: NonNullable<Maintenance["drain"]>, facts: StepFacts): NodeUpdate {
+  const { node, drain, runChildren, now } = facts;
   if (!node.unschedulable) return { result: failed("DrainFailed", "Someone uncordoned the node during its drain.") };
-  const progress = drains.get(node.name);
-  if (!progress) return { result: RUNNING, actions: [{ type: "drain", node: node.name, evict: [] }] };
+  if (!drain) return { result: RUNNING, actions: [{ type: "drain", node: node.name, evict: [] }] };
 
-  const others = (progress.tenants ?? []).filter(({ uid }) => !children.some((child) => child.uid === uid));
+  const others = (drain.pods ?? []).filter(({ uid }) => !runChildren.some((child) => child.uid === uid));
   const { evict, blockers } = classifyForDrain(others, options);
   if (blockers.length > 0) return { result: failed("DrainFailed", `Cannot evict ${listNames(blockers)}.`) };
-  if (evict.length === 0 && !progress.error) return undefined;
+  if (evict.length === 0 && !drain.error) return { result: { state: "Succeeded" } };
 
-  const refusalOf = ({ uid }: NodePod) => progress.refused.get(uid);
-  const describe = (tenants: NodePod[]): string =>
+  const refusalOf = ({ uid }: NodePod) => drain.refused.get(uid);
+  const describe = (pods: NodePod[]): string =>
     listNames(
-      tenants.map((pod) => `${pod.namespace}/${pod.name}${refusalOf(pod) ? ` (${refusalOf(pod)?.message})` : ""}`),
+      pods.map((pod) => `${pod.namespace}/${pod.name}${refusalOf(pod) ? ` (${refusalOf(pod)?.message})` : ""}`),
     );
   const refusedForGood = evict.filter((pod) => refusalOf(pod)?.permanent);
   if (refusedForGood.length > 0) return { result: failed("DrainFailed", `Cannot evict ${describe(refusedForGood)}.`) };
 
-  const remaining = progress.error
-    ? `pods that cannot be listed (${progress.error})`
+  const remaining = drain.error
+    ? `pods that cannot be listed (${drain.error})`
     : describe(evict.toSorted((a, b) => Number(a.deleting) - Number(b.deleting)));
-  const timeoutAt = node.claim.since + options.timeoutSeconds * SECOND;
-  if (progress.listedAt >= timeoutAt) {
+  if (drain.listedAt >= node.claim.since + options.timeoutSeconds * SECOND) {
     const field = `drain.timeoutSeconds (${options.timeoutSeconds})`;
     return { result: failed("DrainFailed", `Still there after ${field}: ${remaining}.`) };
   }
-  const due = evict.filter(({ deleting }) => !deleting);
-  const lookAt = !progress.error && due.some((pod) => !refusalOf(pod)) ? now : progress.listedAt + LOOK_EVERY;
+  const toEvict = evict.filter(({ deleting }) => !deleting);
+  const hasUntriedEviction = !drain.error && toEvict.some((pod) => !refusalOf(pod));
+  const pollAt = hasUntriedEviction ? now : drain.listedAt + POLL_INTERVAL;
   const result = { state: "Running", message: `Waiting for ${remaining}.` } as const;
-  return now < lookAt
-    ? { result, wakeAt: lookAt }
-    : { result, actions: [{ type: "drain", node: node.name, evict: due }] };
+  if (now < pollAt) return { result, wakeAt: pollAt };
+  return { result, actions: [{ type: "drain", node: node.name, evict: toEvict }] };
 }

@@ -1,46 +1,115 @@
 import { isReady } from "../../nodes/view.js";
-import { timeoutEnd } from "../../time/instants.js";
-import type { Rollout } from "../rollout/rollout.js";
+import { earliest, timeoutEnd } from "../../time/instants.js";
 import { failed, RUNNING } from "../status/results.js";
-import { succeededWith, TASK_DEADLINE } from "../task/executor.js";
-import type { Step } from "../task/follow.js";
-import type { ClaimedNode } from "./release.js";
+import type { PodView } from "../task/child-view.js";
+import { succeededWith } from "../task/executor.js";
+import { ranPastOwnDeadline } from "../task/follow.js";
+import type { NodeUpdate } from "../task/task.js";
+import { factsOfRole, requestPatch, type StepFacts } from "./facts.js";
 
-/** The reboot that was seen came before the task ran, so the task's own is still to come. */
-export const REBOOTED_TOO_SOON = Symbol("rebooted too soon");
+/** What tells the states of a reboot apart. */
+interface Signs extends StepFacts {
+  /** How the task would be judged if it did not reboot the node. */
+  plain: NodeUpdate;
+  pod?: PodView;
+  hasChild: boolean;
+  /** The boot ID differs from the one in the claim. */
+  hasRebooted: boolean;
+  /** It has rebooted, and is Ready. */
+  isBack: boolean;
+  timeoutSeconds: number;
+}
 
-/** Judges a task that reboots its node. `task` is the step that it would take if it did not. */
-export function followReboot(
-  node: ClaimedNode,
-  task: Step,
-  timeoutSeconds: number,
-  rollout: Rollout,
-): Step | typeof REBOOTED_TOO_SOON {
-  const { claim, notReadySince = Infinity, readySince = 0 } = node;
-  const children = rollout.children.get(node.name) ?? [];
-  const pod = children.findLast((child) => child.kind === "Pod");
-  const end = pod?.end;
-  const hasRebooted = node.bootId !== claim.bootId;
-  // A pod that only seems to be starting may have run, and rebooted the node before the kubelet could say so.
-  const cannotHaveRun = children.length === 0 || (pod && !end && !pod.ran && (pod.queued || pod.obstacle));
-  if (hasRebooted && cannotHaveRun) return REBOOTED_TOO_SOON;
-  if (children.length === 0 || (end && !end.succeeded && (!end.killed || end.rejected))) return task;
+interface RebootState {
+  name: string;
+  applies(signs: Signs): boolean;
+  outcome(signs: Signs): NodeUpdate;
+}
 
-  if (isReady(node) && hasRebooted) {
-    if (!pod?.ran) return task.result.state === "Succeeded" ? { result: RUNNING } : task;
-    if (readySince > claim.since && (pod.startedAt ?? 0) >= readySince) return REBOOTED_TOO_SOON;
-    return { result: succeededWith(end?.succeeded ? end : undefined) };
-  }
-  const wasEndedByUsOrOthers = task.result === TASK_DEADLINE || task.result.reason === "Deleted" || end?.deleted;
-  if (isReady(node) && !end?.succeeded && task.result.state !== "Succeeded" && (!end || wasEndedByUsOrOthers))
-    return task;
+/** A pod that merely shows as starting does not count: it may have rebooted the node before the kubelet could report. */
+function cannotHaveRun({ hasChild, pod }: Signs): boolean {
+  return !hasChild || (pod !== undefined && !pod.end && !pod.ran && (pod.queued || pod.obstacle !== undefined));
+}
 
-  const timeoutAt = timeoutEnd(
-    Math.max(claim.since, Math.min(end?.at ?? Infinity, notReadySince, rollout.snapshot.now)),
-    timeoutSeconds,
-  );
-  if (rollout.snapshot.now < timeoutAt) return { result: { state: "Running", reason: "Rebooting" }, wakeAt: timeoutAt };
+function failedByItself({ pod }: Signs): boolean {
+  return pod?.end?.succeeded === false && (!pod.end.killed || pod.end.rejected === true);
+}
+
+function startedAfterReboot({ node: { readySince = 0, claim }, pod }: Signs): boolean {
+  return readySince > claim.since && (pod?.startedAt ?? 0) >= readySince;
+}
+
+function hasSucceeded({ pod, plain }: Signs): boolean {
+  return pod?.end?.succeeded === true || plain.result.state === "Succeeded";
+}
+
+function wasStoppedOnPurpose({ pod, plain }: Signs): boolean {
+  return ranPastOwnDeadline(plain) || plain.result.reason === "Deleted" || pod?.end?.deleted === true;
+}
+
+const judgeAsPlainTask = ({ plain }: Signs): NodeUpdate => plain;
+
+/** That reboot was not the task's. Store the new boot ID, and wait for the next one. */
+function ignoreReboot(signs: Signs): NodeUpdate {
+  const { node, now } = signs;
+  return {
+    result: RUNNING,
+    ...requestPatch(node, { claim: { ...node.claim, bootId: node.bootId, since: now } }, signs),
+  };
+}
+
+function waitForReboot({ node, pod, timeoutSeconds, now }: Signs): NodeUpdate {
+  const since = Math.max(node.claim.since, earliest(pod?.end?.at, node.notReadySince, now));
+  const timeoutAt = timeoutEnd(since, timeoutSeconds);
+  if (now < timeoutAt) return { result: { state: "Running", reason: "Rebooting" }, wakeAt: timeoutAt };
   const what = isReady(node) ? "did not reboot" : "did not come back";
   const result = failed("RebootTimeout", `The node ${what} within awaitReboot.timeoutSeconds (${timeoutSeconds}).`);
-  return { result: { ...result, exitCode: end?.exitCode } };
+  return { result: { ...result, exitCode: pod?.end?.exitCode } };
+}
+
+/** The first state that applies decides. If none does, the node is rebooting, or about to. */
+const STATES: RebootState[] = [
+  {
+    name: "rebooted before the task could run",
+    applies: (signs) => signs.hasRebooted && cannotHaveRun(signs),
+    outcome: ignoreReboot,
+  },
+  { name: "task not created yet", applies: ({ hasChild }) => !hasChild, outcome: judgeAsPlainTask },
+  { name: "task failed by itself", applies: failedByItself, outcome: judgeAsPlainTask },
+  {
+    name: "back, with no sign yet that the task ran",
+    applies: ({ isBack, pod }) => isBack && !pod?.ran,
+    outcome: ({ plain }) => (plain.result.state === "Succeeded" ? { result: RUNNING } : plain),
+  },
+  {
+    name: "back, but the task started only afterwards",
+    applies: (signs) => signs.isBack && startedAfterReboot(signs),
+    outcome: ignoreReboot,
+  },
+  {
+    name: "back from the task's reboot",
+    applies: ({ isBack }) => isBack,
+    outcome: ({ pod }) => ({ result: succeededWith(pod?.end?.succeeded ? pod.end : undefined) }),
+  },
+  {
+    name: "task still running",
+    applies: (signs) => isReady(signs.node) && !hasSucceeded(signs) && !signs.pod?.end,
+    outcome: judgeAsPlainTask,
+  },
+  {
+    name: "task ended by its deadline or a deletion",
+    applies: (signs) => isReady(signs.node) && !hasSucceeded(signs) && wasStoppedOnPurpose(signs),
+    outcome: judgeAsPlainTask,
+  },
+];
+
+/** Judges a task that reboots its node. `plain` is how the same task would be judged if it did not. */
+export function followReboot(plain: NodeUpdate, timeoutSeconds: number, facts: StepFacts): NodeUpdate {
+  const { node } = facts;
+  const { children } = factsOfRole("task", facts);
+  const pod = children.findLast((child) => child.kind === "Pod");
+  const hasRebooted = node.bootId !== node.claim.bootId;
+  const isBack = hasRebooted && isReady(node);
+  const signs: Signs = { ...facts, plain, pod, hasChild: children.length > 0, hasRebooted, isBack, timeoutSeconds };
+  return (STATES.find(({ applies }) => applies(signs))?.outcome ?? waitForReboot)(signs);
 }

@@ -1,85 +1,129 @@
-import { windowAt } from "../../time/windows.js";
+import type { NodeGroup } from "../../api/cluster-job-status.js";
+import { earliest } from "../../time/instants.js";
+import { followMaintenance } from "../maintenance/follow.js";
 import { ResultDraft } from "../status/result-draft.js";
-import { isFinal } from "../status/results.js";
-import { tasksStopping } from "./cleanup.js";
-import { type Decision, wakeBy } from "./decision.js";
-import { firstClosedGate } from "./gates.js";
+import { isFinal, WAITING } from "../status/results.js";
+import { followTask } from "../task/follow.js";
+import type { NodeUpdate } from "../task/task.js";
+import { findStoppingTasks } from "./cleanup.js";
+import { checkGates } from "./gates.js";
 import { updateLock } from "./lock.js";
 import { makePlan } from "./plan.js";
-import { beginCurrentGroup, currentGroup, hasNodeIn, nodesOf, type Rollout } from "./rollout.js";
-import { soak, soakEnd } from "./soak.js";
-import { abortOf, firstStop, isAboutToStop } from "./stops.js";
-import { followStartedNodes, keepUnreadyClocks, takeTurns } from "./turns.js";
+import {
+  beginCurrentGroup,
+  currentGroup,
+  maintenanceFactsOf,
+  nodesOf,
+  type Rollout,
+  recordUpdate,
+  taskFactsOf,
+} from "./rollout.js";
+import { finishSoak, isSoaking, startSoakIfNeeded } from "./soak.js";
+import { firstStop, isAboutToStop } from "./stops.js";
+import { giveTurns, recordBlockedTurns } from "./turns.js";
 
-function plan(rollout: Rollout): void {
+function followNode(node: string, rollout: Rollout): NodeUpdate {
+  const { spec, task, startedAt = 0 } = rollout;
+  return spec.maintenance
+    ? followMaintenance(startedAt, maintenanceFactsOf(node, spec.maintenance, rollout))
+    : followTask(task, taskFactsOf(node, rollout));
+}
+
+/** Brings every node that has started up to date, and with them the count of begun and ended groups. */
+function updateStartedNodes(rollout: Rollout): void {
+  const { groups, results, children, claimed, attempt, progress } = rollout;
+  const hasEnded = (node: string): boolean => isFinal(results.get(node));
+  const unvisited = new Set([...children.keys(), ...claimed.keys()].filter((node) => !hasEnded(node)));
+  // Status may lag, so a child or a claim can belong to a group that status does not show as begun.
+  for (
+    let index = progress.endedGroups;
+    index < groups.length && (index < progress.begunGroups || unvisited.size > 0);
+    index++
+  ) {
+    for (const node of groups[index]?.nodes ?? []) {
+      const stored = results.get(node);
+      if (isFinal(stored)) continue;
+      unvisited.delete(node);
+      if (children.has(node) || claimed.get(node)?.claim.attempt === attempt || stored?.state === "Running") {
+        recordUpdate(node, followNode(node, rollout), rollout);
+        progress.begunGroups = Math.max(progress.begunGroups, index + 1);
+      } else if (stored?.reason) {
+        // If the node is still blocked, its turn will say so again.
+        results.set(node, WAITING);
+      }
+    }
+  }
+  while (progress.endedGroups < progress.begunGroups - 1 && currentGroup(rollout)?.nodes.every(hasEnded)) {
+    progress.endedGroups++;
+  }
+}
+
+function applyPlan(rollout: Rollout): void {
   const { groups, results, failure } = makePlan(rollout.snapshot.run, rollout.snapshot.nodes.values());
   rollout.groups = groups;
   rollout.results = new ResultDraft(results);
   rollout.progress.stop = failure;
 }
 
-/** Plans, gives nodes their turn, or ends a group. Returns true if there may be more to do. */
-function moveOn(queued: number, rollout: Rollout, decision: Decision): boolean {
-  if (rollout.releasing.length > 0) return false;
-  const mayStart = (): boolean => !rollout.progress.stop && !firstClosedGate(rollout) && !isAboutToStop(rollout);
-  if (rollout.groups.length === 0) {
-    if (!mayStart()) return false;
-    plan(rollout);
-    decision.plans = true;
-    return true;
-  }
-  const group = currentGroup(rollout);
-  if (!group) return false;
-  if (nodesOf(group, "Waiting", rollout).length > 0) return mayStart() && takeTurns(group, queued, rollout, decision);
-  if (nodesOf(group, "Running", rollout).length > 0 || !soak(group, rollout)) return false;
+/** Returns false if the group must soak first. */
+function endGroup(group: NodeGroup, rollout: Rollout): boolean {
+  startSoakIfNeeded(group, rollout);
+  if (isSoaking(rollout)) return false;
+  finishSoak(group, rollout);
   beginCurrentGroup(rollout);
   rollout.progress.endedGroups++;
   return true;
 }
 
-function noteReleasing(rollout: Rollout): void {
-  const { claimed, attempt, results, stopping, snapshot } = rollout;
-  rollout.releasing = [...claimed.values()]
-    .filter(({ name, claim }) => (claim.attempt < attempt || isFinal(results.get(name))) && !stopping.includes(name))
-    .map(({ name }) => name);
-  for (const name of rollout.releasing) {
-    const refusal = snapshot.nodeRefusals.get(name);
-    if (refusal) rollout.wait = { reason: "WaitingForNode", message: `Cannot release ${name}: ${refusal.message}` };
+function mayStartNodes(rollout: Rollout): boolean {
+  return !rollout.progress.stop && !checkGates(rollout).cause && !isAboutToStop(rollout);
+}
+
+/** Makes the plan, gives nodes their turn, or ends a group. Returns true if there may be more to do. */
+function moveOn(queued: number, rollout: Rollout): boolean {
+  if (rollout.releasing.length > 0) return false;
+  if (rollout.groups.length === 0) {
+    if (!mayStartNodes(rollout)) return false;
+    applyPlan(rollout);
+    rollout.madePlan = true;
+    return true;
   }
+  const group = currentGroup(rollout);
+  if (!group) return false;
+  if (nodesOf(group, "Waiting", rollout).length > 0) return mayStartNodes(rollout) && giveTurns(group, queued, rollout);
+  return nodesOf(group, "Running", rollout).length === 0 && endGroup(group, rollout);
 }
 
-/** Whether the run itself has changed in a way that no child could tell a later controller of. */
-function hasUnrememberedChange({ snapshot, attempt, groups, progress }: Rollout): boolean {
-  const { status } = snapshot.run;
-  return (
-    attempt !== status?.attempt ||
-    groups.length !== (status.nodeGroups?.length ?? 0) ||
-    progress.stop?.reason !== status.progress?.stop?.reason ||
-    progress.soakStartTime !== status.progress?.soakStartTime ||
-    progress.holdsLock !== status.progress?.holdsLock
-  );
-}
+/** Moves the run as far as it can go now. Returns when to do so again if nothing changes. */
+export function advance(rollout: Rollout): number {
+  const { snapshot, attempt, progress, updates, claimed, task } = rollout;
+  updateStartedNodes(rollout);
+  let queued = 0;
+  const failing: string[] = [];
+  for (const [node, update] of updates) {
+    if (update.queued) queued++;
+    if (update.failing) failing.push(node);
+  }
 
-/** Moves the run as far as it can go now. */
-export function advance(rollout: Rollout, decision: Decision): void {
-  const { snapshot, spec, attempt, progress } = rollout;
-  const queued = followStartedNodes(rollout, decision);
-  const givenUp = snapshot.children.filter(
-    (child) => child.attempt < attempt || isFinal(rollout.results.get(child.node)),
-  );
-  rollout.stopping = tasksStopping(givenUp, snapshot, decision);
-  noteReleasing(rollout);
+  const isOver = (node: string, itsAttempt: number): boolean =>
+    itsAttempt < attempt || isFinal(rollout.results.get(node));
+  const givenUp = snapshot.children.filter((child) => isOver(child.node, child.attempt));
+  const stopping = findStoppingTasks(givenUp, snapshot);
+  rollout.failing = failing;
+  rollout.stopping = stopping.nodes;
+  rollout.releasing = [...claimed.values()]
+    .filter(({ name, claim }) => isOver(name, claim.attempt) && !stopping.nodes.includes(name))
+    .map(({ name }) => name);
 
   do {
     progress.stop ??= firstStop(rollout);
     updateLock(rollout);
-  } while (moveOn(queued, rollout, decision));
-  if (hasUnrememberedChange(rollout)) decision.storeFirst = true;
-  if (progress.stop) return;
-  keepUnreadyClocks(rollout);
+  } while (moveOn(queued, rollout));
+  recordBlockedTurns(rollout);
 
-  const isHeldBack = rollout.groups.length === 0 || progress.soakStartTime || hasNodeIn(rollout, "Waiting");
-  if (isHeldBack && rollout.releasing.length === 0) rollout.wait ??= firstClosedGate(rollout);
-  const times = [abortOf(rollout)?.at, soakEnd(rollout), windowAt(spec.windows, snapshot.now).changesAt];
-  for (const time of times) if (time !== undefined && time > snapshot.now) wakeBy(decision, time);
+  let { wakeAt } = stopping;
+  for (const update of updates.values()) wakeAt = Math.min(wakeAt, update.wakeAt ?? Infinity);
+  if (progress.stop) return wakeAt;
+  const abortAt = task.abort && task.abort.at > snapshot.now ? task.abort.at : undefined;
+  return earliest(wakeAt, abortAt, checkGates(rollout).wakeAt);
 }

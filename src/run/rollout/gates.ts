@@ -1,70 +1,82 @@
 import type { ClusterJobSpec } from "../../api/cluster-job-spec.js";
 import type { Cause } from "../../api/cluster-job-status.js";
-import { formatTime } from "../../time/instants.js";
+import type { WaitReason } from "../../api/reasons.js";
+import { earliest, formatTime } from "../../time/instants.js";
 import { windowAt } from "../../time/windows.js";
 import { listNames } from "../status/messages.js";
 import { runAhead } from "./lock.js";
 import { currentGroup, currentGroupHasBegun, type Rollout } from "./rollout.js";
 import { soakEnd } from "./soak.js";
 
-/** Gives the cause while it is closed. */
-type Gate = (rollout: Rollout) => Cause | undefined;
+interface GateState {
+  /** Why the gate is closed. Undefined while it is open. */
+  cause: Cause<WaitReason> | undefined;
+  /** When the gate opens or closes because time has passed. Infinity if only a change in the cluster moves it. */
+  wakeAt: number;
+}
+
+/** While a gate is closed, no plan is made and no node starts. Running nodes finish. */
+type Gate = (rollout: Rollout) => GateState;
+
+const open = (wakeAt = Infinity): GateState => ({ cause: undefined, wakeAt });
+const closed = (reason: WaitReason, message: string, wakeAt: number): GateState => ({
+  cause: { reason, message },
+  wakeAt,
+});
 
 export function needsApproval({ strategy }: ClusterJobSpec, groupIndex: number): boolean {
   if (strategy.approval === "AfterCanary") return strategy.canaryNodes > 0 && groupIndex === 1;
   return strategy.approval === "EveryGroup";
 }
 
-const suspended: Gate = ({ spec }) =>
-  spec.suspend ? { reason: "Suspended", message: "No node starts while spec.suspend is true." } : undefined;
+export function waitingForTasksToStop(nodes: readonly string[]): Cause<WaitReason> {
+  return { reason: "WaitingForNode", message: `Waiting for the task to stop on ${listNames(nodes)}.` };
+}
 
-const outsideWindow: Gate = ({ spec, snapshot }) => {
-  const { open, changesAt } = windowAt(spec.windows, snapshot.now);
-  if (open) return undefined;
+const suspension: Gate = ({ spec }) =>
+  spec.suspend ? closed("Suspended", "No node starts while spec.suspend is true.", Infinity) : open();
+
+const windows: Gate = ({ spec, snapshot }) => {
+  const { open: isOpen, changesAt } = windowAt(spec.windows, snapshot.now);
+  if (isOpen) return open(changesAt);
   const message = changesAt < Infinity ? `The next window opens at ${formatTime(changesAt)}.` : "No window opens.";
-  return { reason: "OutsideWindow", message };
+  return closed("OutsideWindow", message, changesAt);
 };
 
-const waitingForLock: Gate = ({ spec, progress, snapshot }) => {
-  if (!spec.lockName || progress.holdsLock) return undefined;
-  return {
-    reason: "WaitingForLock",
-    message: `${runAhead(snapshot)?.metadata.name} is ahead for the lock ${spec.lockName}.`,
-  };
+const lock: Gate = ({ spec, progress, snapshot }) => {
+  if (!spec.lockName || progress.holdsLock) return open();
+  const message = `${runAhead(snapshot)?.metadata.name} is ahead for the lock ${spec.lockName}.`;
+  return closed("WaitingForLock", message, Infinity);
 };
 
-const soaking: Gate = (rollout) => {
+const soak: Gate = (rollout) => {
   const end = soakEnd(rollout);
-  if (end === undefined) return undefined;
-  return { reason: "Soaking", message: `Group ${currentGroup(rollout)?.name} soaks until ${formatTime(end)}.` };
+  if (end === undefined) return open();
+  return closed("Soaking", `Group ${currentGroup(rollout)?.name} soaks until ${formatTime(end)}.`, end);
 };
 
-const awaitingApproval: Gate = (rollout) => {
+const approval: Gate = (rollout) => {
   const { spec, progress } = rollout;
   const index = progress.endedGroups;
   const group = currentGroup(rollout);
   const isApproved = !needsApproval(spec, index) || (spec.approvedGroupCount ?? 0) > index;
-  if (!group || isApproved || currentGroupHasBegun(rollout)) return undefined;
-  return { reason: "AwaitingApproval", message: `Group ${group.name} starts once approvedGroupCount is ${index + 1}.` };
+  if (!group || isApproved || currentGroupHasBegun(rollout)) return open();
+  return closed("AwaitingApproval", `Group ${group.name} starts once approvedGroupCount is ${index + 1}.`, Infinity);
 };
 
-const otherGroupsStopping: Gate = (rollout) => {
+/** A group does not begin while a task that we gave up on may still be running on a node of another group. */
+const earlierTasks: Gate = (rollout) => {
   const others = rollout.stopping.filter((node) => !currentGroup(rollout)?.nodes.includes(node));
-  if (others.length === 0 || currentGroupHasBegun(rollout)) return undefined;
-  return waitingForStop(others);
+  if (others.length === 0 || currentGroupHasBegun(rollout)) return open();
+  return { cause: waitingForTasksToStop(others), wakeAt: Infinity };
 };
 
-export function waitingForStop(nodes: readonly string[]): Cause {
-  return { reason: "WaitingForNode", message: `Waiting for the task to stop on ${listNames(nodes)}.` };
-}
+/** Status names the first of these that is closed. */
+const GATES: Gate[] = [suspension, windows, lock, soak, approval, earlierTasks];
 
-const GATES: Gate[] = [suspended, outsideWindow, waitingForLock, soaking, awaitingApproval, otherGroupsStopping];
-
-/** Why no plan may be made and no node may start just now. */
-export function firstClosedGate(rollout: Rollout): Cause | undefined {
-  for (const gate of GATES) {
-    const cause = gate(rollout);
-    if (cause) return cause;
-  }
-  return undefined;
+/** The cause of the first closed gate, and the next time at which any gate moves by itself. */
+export function checkGates(rollout: Rollout): GateState {
+  const states = GATES.map((gate) => gate(rollout));
+  const times = states.map(({ wakeAt }) => wakeAt).filter((time) => time > rollout.snapshot.now);
+  return { cause: states.find(({ cause }) => cause)?.cause, wakeAt: earliest(...times) };
 }

@@ -6,7 +6,7 @@ import { hasEnded, hasNodeIn, type Rollout } from "./rollout.js";
 import type { Snapshot } from "./snapshot.js";
 
 function holdsLock({ metadata, status }: ClusterJob): boolean {
-  // A deleted run writes no status. It lets go of its finalizer once its tasks have ended.
+  // A deleted run writes no status. It holds the lock until its tasks have ended and its finalizer is gone.
   const isFinished = metadata.deletionTimestamp !== undefined && !metadata.finalizers?.includes(RUN_FINALIZER);
   return status?.progress?.holdsLock === true && !isFinished;
 }
@@ -17,7 +17,7 @@ function wantsLock(run: ClusterJob, now: number): boolean {
   return !faultInWindows(windows) && windowAt(windows, now).open;
 }
 
-// Creation times are whole seconds, so the name settles ties.
+// Creation times are whole seconds, so the name breaks ties.
 const rank = ({ metadata }: ClusterJob): string => `${metadata.creationTimestamp} ${metadata.name}`;
 
 /** The run that holds the lock, or else an older one that is ready to take it. */

@@ -3,6 +3,7 @@ import type { Cause, NodeGroup, Result } from "../../api/cluster-job-status.js";
 import { resolveAmount } from "../../api/fields/amount.js";
 import { podSpecOf } from "../../api/fields/template-parts.js";
 import { hashOf } from "../../api/hash.js";
+import type { StopReason } from "../../api/reasons.js";
 import { labelOf } from "../../nodes/labels.js";
 import { selectorOf } from "../../nodes/selection.js";
 import { untoleratedTaints } from "../../nodes/taints.js";
@@ -15,12 +16,12 @@ interface Plan {
   /** Every selected node: Waiting if it is in a group, and Skipped if not. */
   results: Results;
   /** Why the plan cannot run. It then has no groups. */
-  failure?: Cause;
+  failure?: Cause<StopReason>;
 }
 
 type Strategy = ClusterJob["spec"]["strategy"];
 
-/** A group before it has its full name. `own` marks a suffix of ours, which a label value must give way to. */
+/** A group before it has its full name. `own` marks a suffix that we chose. A label value equal to it gets a number. */
 interface Draft {
   suffix: string;
   own: boolean;
@@ -67,7 +68,7 @@ function divide(nodes: NodeView[], planned: number, { metadata, spec: { strategy
 function pickCanaries(planned: NodeView[], run: ClusterJob): NodeView[] {
   const inOrder = divide(planned, planned.length, run).flatMap(({ nodes }) => nodes);
   const ready = inOrder.filter((node) => !node.terminating && isReady(node));
-  // With no node Ready there is still a canary: the others must not run untried.
+  // Pick a canary even if no node is Ready, or the other nodes would run an untested task.
   return (ready.length > 0 ? ready : inOrder).slice(0, run.spec.strategy.canaryNodes);
 }
 

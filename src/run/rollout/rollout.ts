@@ -1,23 +1,23 @@
 import type { ClusterJobSpec } from "../../api/cluster-job-spec.js";
-import type { Cause, NodeGroup, Progress, Result } from "../../api/cluster-job-status.js";
+import type { NodeGroup, Progress, Result } from "../../api/cluster-job-status.js";
+import type { Maintenance } from "../../api/fields/maintenance.js";
 import { selectorOf } from "../../nodes/selection.js";
-import type { NodeView } from "../../nodes/view.js";
-import { parseTime } from "../../time/instants.js";
-import { type ClaimedNode, nodesClaimedBy } from "../maintenance/release.js";
+import type { ClaimedNode, NodeView } from "../../nodes/view.js";
+import { parseTime, timeoutEnd } from "../../time/instants.js";
+import type { MaintenanceFacts } from "../maintenance/facts.js";
 import { ResultDraft } from "../status/result-draft.js";
 import { nodesIn, storedResults, WAITING } from "../status/results.js";
+import { byAge } from "../task/child-identity.js";
 import type { Child } from "../task/child-view.js";
-import type { Executor } from "../task/executor.js";
-import { jobExecutor } from "../task/job-executor.js";
-import { podExecutor } from "../task/pod-executor.js";
-import type { Snapshot } from "./snapshot.js";
+import { type Abort, type NodeUpdate, type TaskFacts, type TaskSpec, taskOf } from "../task/task.js";
+import { nodesClaimedBy, type Snapshot } from "./snapshot.js";
 
-/** The working state of one decision. It starts as a copy of the stored status, and ends as the next one. */
+/** The working state of one decision. It starts as a copy of the stored status, and ends as the next status. */
 export interface Rollout {
   readonly snapshot: Snapshot;
   readonly spec: ClusterJobSpec;
   readonly attempt: number;
-  readonly executor: Executor;
+  readonly task: TaskSpec;
   readonly isSelected: (node: NodeView) => boolean;
   /** The children of this attempt by node, oldest first. */
   readonly children: ReadonlyMap<string, readonly Child[]>;
@@ -25,41 +25,46 @@ export interface Rollout {
   readonly unfinishedEarlier: ReadonlySet<string>;
   /** The nodes that bear this run's claim, of any attempt. */
   readonly claimed: ReadonlyMap<string, ClaimedNode>;
-  /** From the stored turns. */
-  readonly heldSince: ReadonlyMap<string, number>;
+  /** From status: since when it has been each blocked node's turn. */
+  readonly blockedSince: ReadonlyMap<string, number>;
   /** When the attempt's first node started. */
   readonly startedAt?: number;
+  /** What this decision has found out about each node that it looked at. */
+  readonly updates: Map<string, NodeUpdate>;
   /** Empty until the plan is made. */
   groups: readonly NodeGroup[];
   results: ResultDraft;
   progress: Progress;
-  /** Nodes whose task was given up on and has yet to stop. They keep their place. */
+  /** True if this decision made the plan. */
+  madePlan?: boolean;
+  /** The Waiting nodes whose turn it is. Undefined if this decision gives out no turns, as at a closed gate. */
+  turns?: readonly string[];
+  /** Nodes whose task was given up on and has not stopped yet. They still count towards maxParallel. */
   stopping: readonly string[];
-  /** Nodes that have ended and have yet to be uncordoned and released. The run goes on only after that. */
+  /** Nodes that have ended and still bear this run's claim. No node starts until they are released. */
   releasing: readonly string[];
   /** Running nodes that are about to fail. */
-  failing: string[];
-  /** What the run waits for. */
-  wait?: Cause;
+  failing: readonly string[];
 }
-
-const EXECUTORS = { Job: jobExecutor, Pod: podExecutor };
 
 function childrenByNode(children: readonly Child[]): Map<string, Child[]> {
   const byNode = new Map<string, Child[]>();
   for (const child of children) {
     const siblings = byNode.get(child.node);
-    if (!siblings) byNode.set(child.node, [child]);
-    else
-      byNode.set(
-        child.node,
-        [...siblings, child].sort((a, b) => a.try - b.try || a.createdAt - b.createdAt),
-      );
+    byNode.set(child.node, siblings ? [...siblings, child].sort(byAge) : [child]);
   }
   return byNode;
 }
 
-export function resume(snapshot: Snapshot): Rollout {
+function abortOf(spec: ClusterJobSpec, startedAt: number): Abort | undefined {
+  if (spec.cancel) return { at: -Infinity, cause: { reason: "Cancelled", message: "The run was cancelled." } };
+  if (spec.activeDeadlineSeconds === undefined || startedAt === Infinity) return undefined;
+  const message = `The run's activeDeadlineSeconds (${spec.activeDeadlineSeconds}) passed.`;
+  return { at: timeoutEnd(startedAt, spec.activeDeadlineSeconds), cause: { reason: "DeadlineExceeded", message } };
+}
+
+/** Picks the run up where its stored status left it. In a new attempt, failed nodes are Waiting again. */
+export function restoreRollout(snapshot: Snapshot): Rollout {
   const { spec, status = {} } = snapshot.run;
   const { attempt } = spec;
   const results = new ResultDraft(storedResults(status));
@@ -73,7 +78,7 @@ export function resume(snapshot: Snapshot): Rollout {
   const claimed = nodesClaimedBy(snapshot);
   const claimTimes = claimed.flatMap(({ claim }) => (claim.attempt === attempt ? claim.since : []));
   const startedAt = own.reduce(
-    (earliest, { createdAt }) => Math.min(earliest, createdAt),
+    (first, { createdAt }) => Math.min(first, createdAt),
     Math.min(storedStart, ...claimTimes),
   );
   const earlier = snapshot.children.filter((child) => child.attempt < attempt && !child.finished);
@@ -81,13 +86,14 @@ export function resume(snapshot: Snapshot): Rollout {
     snapshot,
     spec,
     attempt,
-    executor: EXECUTORS[spec.executor],
+    task: taskOf(snapshot.run, abortOf(spec, startedAt)),
     isSelected: selectorOf(spec),
     children: childrenByNode(own),
     unfinishedEarlier: new Set(earlier.map(({ node }) => node)),
     claimed: new Map(claimed.map((node) => [node.name, node])),
-    heldSince: new Map(turns.map(({ node, since }) => [node, parseTime(since)])),
+    blockedSince: new Map(turns.map(({ node, since }) => [node, parseTime(since)])),
     startedAt: startedAt < Infinity ? startedAt : undefined,
+    updates: new Map(),
     groups: status.nodeGroups ?? [],
     results,
     progress: { ...progress, holdsLock, everStarted: everStarted || startedAt < Infinity || undefined },
@@ -95,6 +101,29 @@ export function resume(snapshot: Snapshot): Rollout {
     releasing: [],
     failing: [],
   };
+}
+
+export function taskFactsOf(name: string, { snapshot, children }: Rollout): TaskFacts {
+  const { nodes, createRefusals, warningAbout, now } = snapshot;
+  const createRefusal = createRefusals.get(name);
+  return { node: nodes.get(name), children: children.get(name) ?? [], createRefusal, warningAbout, now };
+}
+
+export function maintenanceFactsOf(name: string, maintenance: Maintenance, rollout: Rollout): MaintenanceFacts {
+  const { patchRefusals, drains, children } = rollout.snapshot;
+  return {
+    ...taskFactsOf(name, rollout),
+    task: rollout.task,
+    maintenance,
+    patchRefusal: patchRefusals.get(name),
+    drain: drains.get(name),
+    runChildren: children,
+  };
+}
+
+export function recordUpdate(node: string, update: NodeUpdate, { results, updates }: Rollout): void {
+  results.set(node, update.result);
+  updates.set(node, update);
 }
 
 /** The first group that has not ended. */

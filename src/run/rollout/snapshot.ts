@@ -1,41 +1,36 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
-import type { Cause } from "../../api/cluster-job-status.js";
-import type { NodeView } from "../../nodes/view.js";
-import type { DrainProgress } from "../maintenance/drain.js";
+import { type ClaimedNode, isClaimedBy, type NodeView } from "../../nodes/view.js";
+import type { DrainProgress } from "../maintenance/facts.js";
 import type { Child } from "../task/child-view.js";
+import type { Refusal, TaskFacts } from "../task/task.js";
 
 export interface Nodes {
   get(name: string): NodeView | undefined;
   values(): Iterable<NodeView>;
 }
 
-/** The API server's answer to a write that it did not carry out. */
-export interface Refusal {
-  message: string;
-  /** Asking again cannot help. */
-  permanent: boolean;
-  retryAt: number;
-}
-
 /** All that a decision may depend on. Times are in milliseconds since the epoch. */
-export interface Snapshot {
+export interface Snapshot extends Pick<TaskFacts, "warningAbout" | "now"> {
   /** Never older than the controller's last write to it. */
   run: ClusterJob;
   /** Never older than this run's last write to one of them. */
   nodes: Nodes;
-  /** The run's Jobs and pods of every attempt, with those just created that no watch has shown yet. */
+  /**
+   * The run's Jobs and pods of every attempt, including new ones that no watch has shown yet.
+   * Those that `urgencyIn` does not rate "now" may be missing.
+   */
   children: readonly Child[];
-  /** Of creates, by node name, for the current attempt. */
-  refusals: ReadonlyMap<string, Refusal>;
-  /** The answers to the last writes to nodes that were refused, by node name. */
-  nodeRefusals: ReadonlyMap<string, Refusal>;
-  /** By node name, once its drain has been looked at in the current attempt. */
+  /** By node name, where the last create in this attempt was refused. */
+  createRefusals: ReadonlyMap<string, Refusal>;
+  /** By node name, where the last write to the node was refused. */
+  patchRefusals: ReadonlyMap<string, Refusal>;
+  /** By node name, once the node's pods have been listed in this attempt. */
   drains: ReadonlyMap<string, DrainProgress>;
-  /** The other runs in the namespace that name the same lock, each as fresh as `run`. */
+  /** The other runs in the namespace that name the same lock. Each is as fresh as `run`. */
   rivals: readonly ClusterJob[];
-  /** The latest warning Event about a child: the only record of some causes. */
-  warningAbout(child: Child): Cause | undefined;
-  /** Until then tasks count as starting or ending in quick succession, and work that can wait does. */
-  busyUntil: number;
-  now: number;
+}
+
+export function nodesClaimedBy({ run, nodes }: Snapshot): ClaimedNode[] {
+  if (!run.spec.maintenance) return [];
+  return [...nodes.values()].filter((node) => isClaimedBy(node, run.metadata.uid));
 }

@@ -1,33 +1,47 @@
-import type { NodeGroup } from "../../api/cluster-job-status.js";
+import type { NodeGroup, Result } from "../../api/cluster-job-status.js";
+import { isReady } from "../../nodes/view.js";
 import { parseTime, SECOND } from "../../time/instants.js";
-import { judgeAfterSoak } from "../task/follow.js";
+import { failed } from "../status/results.js";
+import { deletedNodeResult } from "../task/follow.js";
 import { nodesOf, type Rollout } from "./rollout.js";
 
-/** When the soak under way ends. */
+/** When the current soak ends. Undefined if no group is soaking. */
 export function soakEnd({ progress, spec }: Rollout): number | undefined {
   const start = parseTime(progress.soakStartTime);
   return start === undefined ? undefined : start + spec.strategy.soakSeconds * SECOND;
 }
 
-function needsSoak(group: NodeGroup, rollout: Rollout): boolean {
-  const { spec, groups, progress } = rollout;
-  // A group that this attempt did not begin had nothing to run.
-  const ranLast = progress.begunGroups === progress.endedGroups + 1;
-  if (spec.strategy.soakSeconds === 0 || !ranLast || group === groups.at(-1) || progress.stop) return false;
-  return nodesOf(group, "Skipped", rollout).length < group.nodes.length;
+/** A soak never ends in a run that has stopped. */
+export function isSoaking(rollout: Rollout): boolean {
+  const end = soakEnd(rollout);
+  return end !== undefined && (rollout.progress.stop !== undefined || rollout.snapshot.now < end);
 }
 
-/** Soaks a group whose nodes have all ended. Returns true once the group may end. */
-export function soak(group: NodeGroup, rollout: Rollout): boolean {
-  const { progress, results, snapshot } = rollout;
-  if (needsSoak(group, rollout)) progress.soakStartTime ??= new Date(snapshot.now).toISOString();
-  if (!progress.soakStartTime) return true;
-  if (progress.stop || snapshot.now < (soakEnd(rollout) ?? 0)) return false;
+/** Call it for a group whose nodes have all ended. */
+export function startSoakIfNeeded(group: NodeGroup, rollout: Rollout): void {
+  const { spec, groups, progress, snapshot } = rollout;
+  // In a retry, a group that had nothing left to run never begins, and needs no soak.
+  const isLastBegun = progress.begunGroups === progress.endedGroups + 1;
+  if (spec.strategy.soakSeconds === 0 || !isLastBegun || group === groups.at(-1) || progress.stop) return;
+  if (nodesOf(group, "Skipped", rollout).length === group.nodes.length) return;
+  progress.soakStartTime ??= new Date(snapshot.now).toISOString();
+}
 
+function resultIfUnhealthy(name: string, soakStart: number, { snapshot, children, task }: Rollout): Result | undefined {
+  const node = snapshot.nodes.get(name);
+  const ranOn = children.get(name)?.[0]?.nodeUid;
+  const isSameNode = node && (ranOn ? ranOn === node.uid : node.createdAt <= soakStart);
+  if (!isSameNode) return deletedNodeResult("after its task", "UnhealthyAfterRun", task);
+  return isReady(node) ? undefined : failed("UnhealthyAfterRun", "The node was not Ready at the end of soakSeconds.");
+}
+
+/** Ends the soak, if there is one, and fails the group's Succeeded nodes that are no longer healthy. */
+export function finishSoak(group: NodeGroup, rollout: Rollout): void {
+  const { progress, results } = rollout;
+  if (!progress.soakStartTime) return;
   for (const node of nodesOf(group, "Succeeded", rollout)) {
-    const unhealthy = judgeAfterSoak(node, parseTime(progress.soakStartTime), rollout);
-    if (unhealthy) results.set(node, unhealthy);
+    const result = resultIfUnhealthy(node, parseTime(progress.soakStartTime), rollout);
+    if (result) results.set(node, result);
   }
   progress.soakStartTime = undefined;
-  return true;
 }

@@ -1,10 +1,12 @@
 import type { Cause, ClusterJobStatus, NodeCounts } from "../../api/cluster-job-status.js";
+import type { StopReason, WaitReason } from "../../api/reasons.js";
 import { formatTime } from "../../time/instants.js";
 import { conditionsFor } from "../status/conditions.js";
-import { listNames } from "../status/messages.js";
+import { cutMessage, listNames } from "../status/messages.js";
 import { countNodes, isFinal, nodesIn, writeResults } from "../status/results.js";
 import { roomForMessages } from "../status/size.js";
-import { currentGroupHasBegun, hasEnded, type Rollout } from "./rollout.js";
+import { checkGates, waitingForTasksToStop } from "./gates.js";
+import { currentGroupHasBegun, hasEnded, hasNodeIn, type Rollout } from "./rollout.js";
 
 type Headline = Pick<ClusterJobStatus, "phase" | "reason" | "message">;
 
@@ -16,18 +18,18 @@ function describeFailures({ results }: Rollout, { failed, total }: NodeCounts): 
 }
 
 function describeObstacles({ spec, results }: Rollout): string | undefined {
-  const held = nodesIn(results.all(), "Running").flatMap((node) => {
+  const obstructed = nodesIn(results.all(), "Running").flatMap((node) => {
     const { reason, message } = results.get(node) ?? {};
-    // A step of maintenance has a message only while something holds it up.
+    // Under maintenance every Running node has a reason, its step. Only a message shows that it is held up.
     return reason && (message || !spec.maintenance) ? `${node} (${reason})` : [];
   });
-  return held.length > 0 ? `Held up: ${listNames(held)}.` : undefined;
+  return obstructed.length > 0 ? `Held up: ${listNames(obstructed)}.` : undefined;
 }
 
 function finalHeadline(rollout: Rollout, counts: NodeCounts): Headline {
   const { total, succeeded, skipped } = counts;
   const failures = describeFailures(rollout, counts);
-  const allSkipped: Cause = { reason: "NoMatchingNodes", message: "Every selected node was skipped." };
+  const allSkipped: Cause<StopReason> = { reason: "NoMatchingNodes", message: "Every selected node was skipped." };
   const stop = total > 0 && skipped === total ? allSkipped : rollout.progress.stop;
   if (stop) return { phase: "Failed", reason: stop.reason, message: sentences(stop.message, failures) };
   if (failures) return { phase: "Failed", reason: "NodesFailed", message: failures };
@@ -37,8 +39,35 @@ function finalHeadline(rollout: Rollout, counts: NodeCounts): Headline {
   return { phase: "Completed", reason: "CompletedWithSkips", message: sentences(message, skips) };
 }
 
+function waitingForRelease({ releasing, snapshot }: Rollout): Cause<WaitReason> | undefined {
+  const node = releasing.findLast((name) => snapshot.patchRefusals.has(name));
+  if (node === undefined) return undefined;
+  return { reason: "WaitingForNode", message: `Cannot release ${node}: ${snapshot.patchRefusals.get(node)?.message}` };
+}
+
+function waitingForTurns({ turns, results, stopping }: Rollout): Cause<WaitReason> | undefined {
+  if (!turns) return undefined;
+  if (turns.length === 0) return stopping.length > 0 ? waitingForTasksToStop(stopping) : undefined;
+  const blocked = turns.map((node) => ({ node, ...results.get(node) })).filter(({ reason }) => reason);
+  if (blocked.length === 0) return undefined;
+  const names = listNames(blocked.map(({ node, reason }) => `${node} (${reason})`));
+  const firstCause = cutMessage(blocked.find(({ message }) => message)?.message);
+  return { reason: "WaitingForNode", message: `Waiting for ${names}. ${firstCause}` };
+}
+
+/** What an active run waits for, other than its running nodes. */
+function waitOf(rollout: Rollout): Cause<WaitReason> | undefined {
+  const { releasing, progress, groups } = rollout;
+  if (releasing.length > 0) return waitingForRelease(rollout);
+  if (progress.stop) return undefined;
+  // A closed gate is not worth reporting once every node has started.
+  const gatesMatter = groups.length === 0 || progress.soakStartTime || hasNodeIn(rollout, "Waiting");
+  return waitingForTurns(rollout) ?? (gatesMatter ? checkGates(rollout).cause : undefined);
+}
+
 function activeHeadline(rollout: Rollout, counts: NodeCounts): Headline {
-  const { progress, wait } = rollout;
+  const { progress } = rollout;
+  const wait = waitOf(rollout);
   const cause = progress.stop ?? wait;
   return {
     phase: progress.everStarted ? "Running" : "Preparing",

@@ -1,22 +1,15 @@
 import type { Cause } from "../../api/cluster-job-status.js";
 import { resolveAmount } from "../../api/fields/amount.js";
+import type { StopReason } from "../../api/reasons.js";
 import { faultInAffinity } from "../../nodes/selection.js";
-import { timeoutEnd } from "../../time/instants.js";
 import { faultInWindows } from "../../time/windows.js";
 import { ResultDraft } from "../status/result-draft.js";
 import { hasNodeIn, nodesOf, type Rollout } from "./rollout.js";
 
-type Stop = (rollout: Rollout) => Cause | undefined;
+/** Once a stop gives a cause, no more nodes start until a retry. */
+type Stop = (rollout: Rollout) => Cause<StopReason> | undefined;
 
-/** The moment, past or to come, from which running tasks are ended rather than left to finish. */
-export function abortOf({ spec, startedAt }: Rollout): { at: number; cause: Cause } | undefined {
-  if (spec.cancel) return { at: -Infinity, cause: { reason: "Cancelled", message: "The run was cancelled." } };
-  if (spec.activeDeadlineSeconds === undefined || startedAt === undefined) return undefined;
-  const message = `The run's activeDeadlineSeconds (${spec.activeDeadlineSeconds}) passed.`;
-  return { at: timeoutEnd(startedAt, spec.activeDeadlineSeconds), cause: { reason: "DeadlineExceeded", message } };
-}
-
-/** Nothing is left to stop. The controller may learn that only after a deadline or a cancel. */
+/** A run whose nodes have all succeeded completes, even if we learn that only after a deadline or a cancel. */
 function hasSucceeded(rollout: Rollout): boolean {
   const { groups, progress } = rollout;
   return groups.length > 0 && !progress.soakStartTime && !hasNodeIn(rollout, "Waiting", "Running", "Failed");
@@ -31,7 +24,7 @@ function isCommittedToGroup(rollout: Rollout): boolean {
 }
 
 const aborted: Stop = (rollout) => {
-  const abort = abortOf(rollout);
+  const { abort } = rollout.task;
   return abort && rollout.snapshot.now >= abort.at && !hasSucceeded(rollout) ? abort.cause : undefined;
 };
 
@@ -75,7 +68,7 @@ export function isAboutToStop(rollout: Rollout): boolean {
 }
 
 /** Why no further node may start in this attempt. */
-export function firstStop(rollout: Rollout): Cause | undefined {
+export function firstStop(rollout: Rollout): Cause<StopReason> | undefined {
   for (const stop of STOPS) {
     const cause = stop(rollout);
     if (cause) return cause;

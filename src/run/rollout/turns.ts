@@ -1,117 +1,118 @@
-import type { NodeGroup } from "../../api/cluster-job-status.js";
+// A Waiting node's turn comes when its group is the current one, every gate is open and maxParallel has room.
+//
+//   Waiting ─▶ its turn ─▶ blocked ─▶ child created, or node claimed ─▶ Running
+//                 │           │
+//                 ▼           ▼
+//              Skipped      Failed
+
+import type { NodeGroup, Obstacle } from "../../api/cluster-job-status.js";
 import { resolveAmount } from "../../api/fields/amount.js";
-import type { NodeView } from "../../nodes/view.js";
-import { claimNode, followMaintenance } from "../maintenance/steps.js";
-import { cutMessage, listNames } from "../status/messages.js";
-import { isFinal, WAITING } from "../status/results.js";
+import { podSpecOf } from "../../api/fields/template-parts.js";
+import { untoleratedTaints } from "../../nodes/taints.js";
+import { isReady, type NodeView } from "../../nodes/view.js";
+import { earliest, timeoutEnd } from "../../time/instants.js";
+import { requestClaim } from "../maintenance/follow.js";
+import { isFinal, skipped, WAITING } from "../status/results.js";
 import { MOST_TURNS } from "../status/size.js";
-import { createFirstChild, followTask, type Step, takeTurn } from "../task/follow.js";
-import { type Decision, wakeBy } from "./decision.js";
-import { waitingForStop } from "./gates.js";
-import { beginCurrentGroup, currentGroup, nodesOf, type Rollout } from "./rollout.js";
+import { EXECUTORS, NOT_READY, requestChild, startTimeoutResult } from "../task/follow.js";
+import type { NodeUpdate, StartRequest } from "../task/task.js";
+import { beginCurrentGroup, maintenanceFactsOf, nodesOf, type Rollout, recordUpdate, taskFactsOf } from "./rollout.js";
 
-function noteTurn(node: string, since: number, { progress }: Rollout): void {
-  progress.turns ??= [];
-  progress.turns.push({ node, since: new Date(since).toISOString() });
+const STILL_STOPPING: Obstacle = { reason: "EarlierPodRunning", message: "A pod of an earlier attempt has not ended." };
+
+/** The node keeps its turn, and fails if it is still blocked at the start timeout. */
+function blockedBy(obstacle: Obstacle, name: string, { snapshot, blockedSince, task }: Rollout): NodeUpdate {
+  const since = blockedSince.get(name) ?? snapshot.now;
+  const timeoutAt = timeoutEnd(since, task.startTimeoutSeconds);
+  if (snapshot.now >= timeoutAt) return { result: startTimeoutResult(obstacle, task) };
+  return { result: { state: "Waiting", ...obstacle }, blockedSince: since, wakeAt: timeoutAt };
 }
 
-/** A closed gate does not reset the clock of a node that stays not Ready, or short windows would never see its end. */
-export function keepUnreadyClocks(rollout: Rollout): void {
-  if (rollout.progress.turns) return;
-  for (const [node, since] of rollout.heldSince) {
-    const { notReadySince = Infinity } = rollout.snapshot.nodes.get(node) ?? {};
-    if (notReadySince <= since && rollout.results.get(node)?.state === "Waiting") noteTurn(node, since, rollout);
-  }
-}
-
-function take(node: string, step: Step, rollout: Rollout, decision: Decision): void {
-  rollout.results.set(node, step.result);
-  if (isFinal(step.result) && !step.shownByChildren) decision.storeFirst = true;
-  if (step.heldSince !== undefined) {
-    noteTurn(node, step.heldSince, rollout);
-    if (!rollout.heldSince.has(node)) decision.storeFirst = true;
-  }
-  if (step.create) decision.actions.push({ type: "create", node, manifest: step.create });
-  decision.actions.push(...(step.actions ?? []));
-  for (const child of step.stop ?? []) {
-    if (child.deleteBy === undefined) decision.actions.push({ type: "delete", child });
-  }
-  wakeBy(decision, step.wakeAt);
-}
-
-/** Brings every started node up to date, and returns how many of them are queued. */
-export function followStartedNodes(rollout: Rollout, decision: Decision): number {
-  const { groups, results, children, claimed, attempt, progress } = rollout;
+function requestStart(node: NodeView, rollout: Rollout): StartRequest {
   const { maintenance } = rollout.spec;
-  let queued = 0;
-  const unvisited = new Set([...children.keys(), ...claimed.keys()].filter((node) => !isFinal(results.get(node))));
-  // Past the groups that status knows to have begun, only a child or a claim can show that a node has started.
-  for (
-    let index = progress.endedGroups;
-    index < groups.length && (index < progress.begunGroups || unvisited.size > 0);
-    index++
-  ) {
-    for (const node of groups[index]?.nodes ?? []) {
-      const stored = results.get(node);
-      if (isFinal(stored)) continue;
-      unvisited.delete(node);
-      if (!children.has(node) && claimed.get(node)?.claim.attempt !== attempt && stored?.state !== "Running") {
-        // What held it up is found anew if it is still its turn.
-        if (stored?.reason) results.set(node, WAITING);
-        continue;
-      }
-      const step = maintenance ? followMaintenance(node, maintenance, rollout) : followTask(node, rollout);
-      take(node, step, rollout, decision);
-      if (step.queued) queued++;
-      if (step.failing) rollout.failing.push(node);
-      progress.begunGroups = Math.max(progress.begunGroups, index + 1);
-    }
-  }
-  // Status may be behind the children by several groups.
-  const isOver = (node: string): boolean => isFinal(results.get(node));
-  while (progress.endedGroups < progress.begunGroups - 1 && currentGroup(rollout)?.nodes.every(isOver)) {
-    progress.endedGroups++;
-  }
-  return queued;
+  return maintenance
+    ? requestClaim(node, maintenanceFactsOf(node.name, maintenance, rollout))
+    : requestChild(rollout.task, node, 0, taskFactsOf(node.name, rollout));
 }
 
-/** Gives Waiting nodes their turn. Returns true if one ended at it, since that may stop the run or end the group. */
-export function takeTurns(group: NodeGroup, queued: number, rollout: Rollout, decision: Decision): boolean {
-  const places = resolveAmount(rollout.spec.strategy.maxParallel ?? Infinity, group.nodes.length);
+function judgeTurn(name: string, rollout: Rollout): NodeUpdate {
+  const { spec, snapshot } = rollout;
+  const node = snapshot.nodes.get(name);
+  if (!node || node.terminating) return { result: skipped("NodeDeleted", "The node was deleted before its turn.") };
+  if (!rollout.isSelected(node)) return { result: skipped("NoLongerSelected", "The node no longer matches.") };
+  // This comes before taints and readiness, because the other run may be rebooting the node.
+  if (spec.maintenance && node.claim) {
+    const message = `The node is being maintained by ${node.claim.namespace}/${node.claim.run}.`;
+    return { result: { state: "Waiting", reason: "Claimed", message } };
+  }
+  const taints = untoleratedTaints(node, podSpecOf(spec));
+  if (taints) return { result: skipped("UntoleratedTaint", taints) };
+  if (!isReady(node)) {
+    if (spec.unreadyNodePolicy === "Skip") return { result: skipped("NodeNotReady", NOT_READY.message) };
+    return blockedBy(NOT_READY, name, rollout);
+  }
+  if (rollout.unfinishedEarlier.has(name)) return blockedBy(STILL_STOPPING, name, rollout);
+
+  const { failure, obstacle, actions, wakeAt } = requestStart(node, rollout);
+  const update: NodeUpdate = obstacle ? blockedBy(obstacle, name, rollout) : { result: failure ?? WAITING };
+  if (isFinal(update.result)) return update;
+  return { ...update, actions, queued: !spec.maintenance, wakeAt: earliest(update.wakeAt, wakeAt) };
+}
+
+/**
+ * Gives the group's Waiting nodes their turn, as far as there is room. Returns true if a node was skipped or failed at
+ * its turn. Nothing is started then, since that may stop the run or end the group: check the stops, and call it again.
+ */
+export function giveTurns(group: NodeGroup, queued: number, rollout: Rollout): boolean {
+  const { spec, blockedSince } = rollout;
+  const places = resolveAmount(spec.strategy.maxParallel ?? Infinity, group.nodes.length);
   const placed = new Set([...nodesOf(group, "Running", rollout), ...rollout.stopping]);
-  const { maintenance } = rollout.spec;
-  const start = (node: NodeView): Step =>
-    maintenance ? claimNode(node, maintenance, rollout) : createFirstChild(node, rollout);
-  const turns = new Map<string, Step>();
-  let queueRoom = rollout.executor.queueLimit - queued;
+  const turns = new Map<string, NodeUpdate>();
+  let queueRoom = EXECUTORS[spec.executor].queueLimit - queued;
   let anyEnded = false;
 
   for (const node of nodesOf(group, "Waiting", rollout)) {
     const hasPlace = placed.size < places || placed.has(node);
-    if (queueRoom <= 0 && rollout.heldSince.size === 0) break;
-    // A node that is held keeps its clock running while the queue is full.
-    if (!hasPlace || (queueRoom <= 0 && !rollout.heldSince.has(node))) continue;
+    if (queueRoom <= 0 && blockedSince.size === 0) break;
+    // The start timeout of a blocked node keeps running while the queue is full.
+    if (!hasPlace || (queueRoom <= 0 && !blockedSince.has(node))) continue;
     beginCurrentGroup(rollout);
-    const step = takeTurn(node, start, rollout);
-    // A failure keeps its place for now, so that the budget is checked before the next node.
-    if (step.result.state !== "Skipped") placed.add(node);
-    if (isFinal(step.result)) {
-      take(node, step, rollout, decision);
+    const update = judgeTurn(node, rollout);
+    // A node that failed keeps its place for now, so that maxFailures is checked before the next node starts.
+    if (update.result.state !== "Skipped") placed.add(node);
+    if (isFinal(update.result)) {
+      recordUpdate(node, update, rollout);
       anyEnded = true;
-    } else if (!step.queued || queueRoom-- > 0) {
-      turns.set(node, step);
-    } else if (step.heldSince !== undefined) {
-      turns.set(node, { ...step, create: undefined });
+    } else if (!update.queued || queueRoom-- > 0) {
+      turns.set(node, update);
+    } else if (update.blockedSince !== undefined) {
+      turns.set(node, { ...update, actions: undefined });
     }
     if (turns.size >= MOST_TURNS) break;
   }
   if (anyEnded) return true;
 
-  for (const [node, step] of turns) take(node, step, rollout, decision);
-  const held = [...turns].flatMap(([node, { result }]) => (result.reason ? `${node} (${result.reason})` : []));
-  const firstCause = [...turns.values()].find(({ result }) => result.message)?.result.message;
-  if (held.length > 0)
-    rollout.wait = { reason: "WaitingForNode", message: `Waiting for ${listNames(held)}. ${cutMessage(firstCause)}` };
-  else if (turns.size === 0 && rollout.stopping.length > 0) rollout.wait = waitingForStop(rollout.stopping);
+  for (const [node, update] of turns) recordUpdate(node, update, rollout);
+  rollout.turns = [...turns.keys()];
   return false;
+}
+
+/** A closed gate does not reset the timeout of a node that stays not Ready, or it would never end between short windows. */
+function stillUnready({ blockedSince, snapshot, results }: Rollout): [string, number][] {
+  return [...blockedSince].filter(([node, since]) => {
+    const { notReadySince = Infinity } = snapshot.nodes.get(node) ?? {};
+    return notReadySince <= since && results.get(node)?.state === "Waiting";
+  });
+}
+
+/** Notes since when each node has been blocked, so that its start timeout survives a restart. */
+export function recordBlockedTurns(rollout: Rollout): void {
+  const { turns = [], updates, progress } = rollout;
+  if (progress.stop) return;
+  const blockedNow = turns.flatMap((node): [string, number][] => {
+    const since = updates.get(node)?.blockedSince;
+    return since === undefined ? [] : [[node, since]];
+  });
+  const blocked = blockedNow.length > 0 ? blockedNow : stillUnready(rollout);
+  if (blocked.length > 0) progress.turns = blocked.map(([node, at]) => ({ node, since: new Date(at).toISOString() }));
 }

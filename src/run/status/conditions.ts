@@ -13,7 +13,7 @@ export function isFinalPhase(status: ClusterJobStatus | undefined): boolean {
   return FINAL_CONDITIONS.has(status?.phase ?? "");
 }
 
-/** False again from the moment that a retry is asked for. */
+/** Turns false as soon as `spec.attempt` is raised, before status shows the retry. */
 export function attemptHasEnded({ spec, status }: ClusterJob): boolean {
   return isFinalPhase(status) && (status?.attempt ?? 1) >= spec.attempt;
 }

@@ -1,12 +1,17 @@
 import type { ClusterJobStatus } from "../../api/cluster-job-status.js";
+import type { EventReason } from "../../api/reasons.js";
 import type { EventReport } from "../../kit/index.js";
 import { isFinalPhase } from "./conditions.js";
 import { listNames } from "./messages.js";
 
-// Past this many groups in one status write, one Event speaks for them all.
+export interface RunEvent extends EventReport {
+  reason: EventReason;
+}
+
+// If more groups than this start or end in one status write, they share one Event.
 const MOST_GROUP_EVENTS = 10;
 
-function groupEvents(before: ClusterJobStatus, after: ClusterJobStatus, verb: "Started" | "Ended"): EventReport[] {
+function groupEvents(before: ClusterJobStatus, after: ClusterJobStatus, verb: "Started" | "Ended"): RunEvent[] {
   const cursor = verb === "Started" ? "begunGroups" : "endedGroups";
   const names = (after.nodeGroups ?? [])
     .slice(before.progress?.[cursor] ?? 0, after.progress?.[cursor] ?? 0)
@@ -26,16 +31,16 @@ function failedNodes({ results = [] }: ClusterJobStatus): string[] {
   );
 }
 
-function failureEvents(before: ClusterJobStatus, after: ClusterJobStatus): EventReport[] {
+function failureEvents(before: ClusterJobStatus, after: ClusterJobStatus): RunEvent[] {
   if ((after.nodeCounts?.failed ?? 0) === (before.nodeCounts?.failed ?? 0)) return [];
   const known = new Set(failedNodes(before));
   const fresh = failedNodes(after).filter((node) => !known.has(node));
   return [{ type: "Warning", reason: "NodeFailed", message: `Failed: ${listNames(fresh)}.` }];
 }
 
-function headlineEvents(before: ClusterJobStatus, after: ClusterJobStatus): EventReport[] {
-  const { phase = "", reason, message = "" } = after;
-  if (isFinalPhase(after)) {
+function headlineEvents(before: ClusterJobStatus, after: ClusterJobStatus): RunEvent[] {
+  const { phase, reason, message = "" } = after;
+  if (phase === "Completed" || phase === "Failed") {
     return isFinalPhase(before) ? [] : [{ type: phase === "Failed" ? "Warning" : "Normal", reason: phase, message }];
   }
   return reason && reason !== before.reason
@@ -43,8 +48,8 @@ function headlineEvents(before: ClusterJobStatus, after: ClusterJobStatus): Even
     : [];
 }
 
-/** The Events that tell of a change of status. They are recorded once that change is stored. */
-export function eventsBetween(stored: ClusterJobStatus | undefined, after: ClusterJobStatus): EventReport[] {
+/** The Events for a change of status. Record them once that change is stored. */
+export function eventsBetween(stored: ClusterJobStatus | undefined, after: ClusterJobStatus): RunEvent[] {
   const before = stored && stored.attempt === after.attempt ? stored : {};
   return [
     ...groupEvents(before, after, "Started"),

@@ -3,7 +3,7 @@ import { countStates, type Results, type StateCounts } from "./results.js";
 
 const countsOf = new WeakMap<Results, StateCounts>();
 
-/** Results with one decision's changes laid over them. A copy would cost every decision a visit to every node. */
+/** The stored results plus one decision's changes. It avoids copying every node's result for each decision. */
 export class ResultDraft {
   readonly #changes = new Map<string, Result>();
   readonly #counts: StateCounts;
@@ -29,7 +29,7 @@ export class ResultDraft {
     return this.#counts[state];
   }
 
-  /** A copy, which later changes leave alone. */
+  /** A copy. Later changes do not affect it. */
   all(): Results {
     const results = new Map(this.base);
     for (const [node, result] of this.#changes) results.set(node, result);

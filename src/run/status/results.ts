@@ -1,4 +1,5 @@
 import type { ClusterJobStatus, NodeCounts, Result, ResultEntry } from "../../api/cluster-job-status.js";
+import type { FailureReason, SkipReason } from "../../api/reasons.js";
 import { cutMessage } from "./messages.js";
 import { storedBytes } from "./size.js";
 
@@ -10,11 +11,11 @@ export type StateCounts = Record<Result["state"], number>;
 export const WAITING: Result = { state: "Waiting" };
 export const RUNNING: Result = { state: "Running" };
 
-// The order of entries in status, and of their claim on the budget for messages.
+// The order of entries in status. When messages do not all fit, those of earlier states are kept.
 const STATE_ORDER: Result["state"][] = ["Failed", "Running", "Waiting", "Skipped", "Succeeded"];
 
-export const failed = (reason: string, message: string): Result => ({ state: "Failed", reason, message });
-export const skipped = (reason: string, message: string): Result => ({ state: "Skipped", reason, message });
+export const failed = (reason: FailureReason, message: string): Result => ({ state: "Failed", reason, message });
+export const skipped = (reason: SkipReason, message: string): Result => ({ state: "Skipped", reason, message });
 
 export function isFinal(result: Result | undefined): boolean {
   return result !== undefined && result.state !== "Waiting" && result.state !== "Running";
@@ -28,7 +29,7 @@ export function readResults(entries: readonly ResultEntry[] = []): Results {
 
 const parsed = new WeakMap<readonly ResultEntry[], Results>();
 
-/** As `readResults`, but shared: a run is decided on many times for each version of its status. */
+/** A cached `readResults`, since many decisions are made for each version of a status. */
 export function storedResults(status: ClusterJobStatus | undefined): Results {
   if (!status?.results) return new Map();
   const results = parsed.get(status.results) ?? readResults(status.results);

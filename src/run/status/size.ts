@@ -16,10 +16,10 @@ const MAX_BARE_ENTRIES = 1024;
 // An entry of `progress.turns` without its name.
 const TURN_BYTES = 48;
 
-/** How many nodes may be held at their turn at once. */
+/** How many nodes may have their turn at once. It bounds `progress.turns`. */
 export const MOST_TURNS = 1000;
 
-/** The size of a value as the API server stores it. Its JSON encoder spends six bytes on each of these characters. */
+/** The size of a value as the API server stores it. Its JSON encoder escapes <, >, & and two line separators as six bytes. */
 export function storedBytes(value: unknown): number {
   const json = JSON.stringify(value);
   return Buffer.byteLength(json) + 5 * (json.match(/[<>&\u2028\u2029]/g)?.length ?? 0);

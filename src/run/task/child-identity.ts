@@ -1,28 +1,74 @@
 import { HASH_LENGTH, hashOf } from "../../api/hash.js";
+import { CHILD_ANNOTATIONS } from "../../api/names.js";
 
 const MAX_LENGTH = 63;
 
-/** Which start of which node a Job or pod is. */
+// The Job controller appends an index and a random suffix to name a Job's pods.
+const POD_SUFFIX_LENGTH = 11;
+
+/** What a Job or pod is for, in the order in which a node runs them. */
+const ROLES = ["check", "task"] as const;
+export type Role = (typeof ROLES)[number];
+
+// Names and annotations have no field for the role. They mark a check, which has only one try, with this try number.
+const STORED_TRY_OF_CHECK = -1;
+
+/** Says which Job or pod this is. Equal identities get equal names. */
 export interface ChildIdentity {
   run: string;
   runUid: string;
   node: string;
   attempt: number;
+  role: Role;
+  /** Counts from 0. Only the Pod executor goes higher: a Job makes its own further pods. */
   try: number;
+}
+
+const storedTry = (identity: ChildIdentity): number => (identity.role === "check" ? STORED_TRY_OF_CHECK : identity.try);
+
+export function identityAnnotations(identity: ChildIdentity): Record<string, string> {
+  return {
+    [CHILD_ANNOTATIONS.run]: identity.run,
+    [CHILD_ANNOTATIONS.runUid]: identity.runUid,
+    [CHILD_ANNOTATIONS.node]: identity.node,
+    [CHILD_ANNOTATIONS.attempt]: String(identity.attempt),
+    [CHILD_ANNOTATIONS.try]: String(storedTry(identity)),
+  };
+}
+
+export function readIdentity(annotations: Record<string, string> = {}): ChildIdentity {
+  const read = (key: keyof typeof CHILD_ANNOTATIONS): string => annotations[CHILD_ANNOTATIONS[key]] ?? "";
+  const isCheck = Number(read("try")) === STORED_TRY_OF_CHECK;
+  return {
+    run: read("run"),
+    runUid: read("runUid"),
+    node: read("node"),
+    attempt: Number(read("attempt")),
+    role: isCheck ? "check" : "task",
+    try: isCheck ? 0 : Number(read("try")),
+  };
+}
+
+type Ordered = Pick<ChildIdentity, "attempt" | "role" | "try"> & { createdAt: number };
+
+/** Sorts the children of one node, oldest first. Creation times alone would not do, since they are whole seconds. */
+export function byAge(a: Ordered, b: Ordered): number {
+  const byRole = ROLES.indexOf(a.role) - ROLES.indexOf(b.role);
+  return a.attempt - b.attempt || byRole || a.try - b.try || a.createdAt - b.createdAt;
 }
 
 function withHash(prefix: string, hash: string, maxLength: number): string {
   return `${prefix.slice(0, maxLength - HASH_LENGTH - 1).replace(/[-.]+$/, "")}-${hash}`;
 }
 
-/** The same start always gets the same name, so the API server refuses to create it twice. */
-export function childName({ run, runUid, node, attempt, try: tryIndex }: ChildIdentity): string {
+/** The name follows from the identity alone, so the API server refuses to create the same child twice. */
+export function childName(identity: ChildIdentity): string {
+  const { run, runUid, node, attempt } = identity;
   const prefix = `${run.slice(0, 24)}-${node}`.replaceAll(".", "-");
-  // The Job controller needs room to add an index and a suffix to the names of its pods.
-  return withHash(prefix, hashOf(runUid, node, attempt, tryIndex), MAX_LENGTH - 11);
+  return withHash(prefix, hashOf(runUid, node, attempt, storedTry(identity)), MAX_LENGTH - POD_SUFFIX_LENGTH);
 }
 
-/** True of every child's name, and of every name of a child's pod. It is rarely true of others. */
+/** A cheap filter. It is true for the names of all our Jobs and pods, and for few other names. */
 export function resemblesChildName(name: string): boolean {
   return /-[0-9a-f]{12}(-|$)/.test(name);
 }

@@ -1,8 +1,7 @@
-import type { Cause } from "../../api/cluster-job-status.js";
 import { CHILD_ANNOTATIONS, RESULT_FINALIZER } from "../../api/names.js";
 import type { Job, Pod, Stored } from "../../kit/index.js";
 import { parseTime } from "../../time/instants.js";
-import { type ChildIdentity, childName } from "./child-identity.js";
+import { type ChildIdentity, childName, readIdentity } from "./child-identity.js";
 import { type PodProgress, readPodProgress } from "./pod-progress.js";
 
 interface ChildView extends ChildIdentity {
@@ -10,11 +9,10 @@ interface ChildView extends ChildIdentity {
   name: string;
   uid: string;
   nodeUid: string;
-  /** False for a copy: it has our marks, and not the name or the owner that they call for. */
+  /** False for a copy that someone made: it has our annotations, but the wrong name or owner. */
   genuine: boolean;
-  /** The run should own it, and nothing does. */
+  /** It has lost its owner reference to the run. */
   orphaned: boolean;
-  /** Our finalizer is on it. */
   hasResultFinalizer: boolean;
   /** It will run nothing more. */
   finished: boolean;
@@ -29,7 +27,7 @@ interface ChildView extends ChildIdentity {
 export interface JobView extends ChildView {
   kind: "Job";
   /** From its Complete or Failed condition: nothing else about a Job is final. */
-  outcome?: Cause & { succeeded: boolean };
+  outcome?: { succeeded: boolean; ranPastDeadline: boolean; message: string };
   /** How many pods the Job controller knows of, and how many of them have ended. */
   knownPods: number;
   endedPods: number;
@@ -43,30 +41,23 @@ export interface PodView extends ChildView, PodProgress {
 export type Child = JobView | PodView;
 
 function viewChild({ metadata }: Stored<Job | Pod>, seenAt: number): Omit<ChildView, "finished"> {
-  const recorded = (key: keyof typeof CHILD_ANNOTATIONS): string =>
-    metadata.annotations?.[CHILD_ANNOTATIONS[key]] ?? "";
-  const identity = {
-    run: recorded("run"),
-    runUid: recorded("runUid"),
-    node: recorded("node"),
-    attempt: Number(recorded("attempt")),
-    try: Number(recorded("try")),
-  };
+  const identity = readIdentity(metadata.annotations);
+  const ttlSeconds = metadata.annotations?.[CHILD_ANNOTATIONS.ttlSeconds];
   const name = childName(identity);
   const owner = metadata.ownerReferences?.find(({ controller }) => controller);
-  // The label outlasts the owner reference when a Job is deleted without its pods.
+  // When a Job is deleted without its pods, they lose the owner reference but keep this label.
   const job = owner?.kind === "Job" ? owner.name : metadata.labels?.["batch.kubernetes.io/job-name"];
   return {
     ...identity,
     namespace: metadata.namespace ?? "",
     name: metadata.name,
     uid: metadata.uid,
-    nodeUid: recorded("nodeUid"),
+    nodeUid: metadata.annotations?.[CHILD_ANNOTATIONS.nodeUid] ?? "",
     genuine:
       metadata.name === name ? !owner || owner.uid === identity.runUid : job === name && metadata.name.startsWith(name),
     orphaned: metadata.name === name && !owner,
     hasResultFinalizer: metadata.finalizers?.includes(RESULT_FINALIZER) ?? false,
-    ttlSeconds: recorded("ttlSeconds") ? Number(recorded("ttlSeconds")) : undefined,
+    ttlSeconds: ttlSeconds ? Number(ttlSeconds) : undefined,
     createdAt: parseTime(metadata.creationTimestamp),
     seenAt,
     deleteBy: parseTime(metadata.deletionTimestamp),
@@ -84,7 +75,7 @@ export function viewJob(job: Stored<Job>, seenAt: number): JobView {
     finished: final !== undefined,
     outcome: final && {
       succeeded: final.type === "Complete",
-      reason: final.reason ?? "",
+      ranPastDeadline: final.reason === "DeadlineExceeded",
       message: final.message ?? "",
     },
     knownPods: active + terminating + endedPods,
@@ -94,7 +85,7 @@ export function viewJob(job: Stored<Job>, seenAt: number): JobView {
 
 export function viewPod(pod: Stored<Pod>, seenAt: number, previous?: Child): PodView {
   const progress = readPodProgress(pod);
-  // A kubelet that restarts and rejects a running pod wipes every sign that it ran.
+  // A restarted kubelet may reject a running pod, and then erases the signs that it ran. Keep the ones we saw.
   if (progress.end?.rejected && previous?.kind === "Pod" && (previous.ran || previous.startedAt !== undefined)) {
     Object.assign(progress, { ran: previous.ran, startedAt: previous.startedAt });
     progress.end.rejected = false;

@@ -1,11 +1,12 @@
 import { type PodSpec, podSpecOf } from "../../api/fields/template-parts.js";
 import { untoleratedTaints } from "../../nodes/taints.js";
-import type { Snapshot } from "../rollout/snapshot.js";
-import type { Launch } from "./child-manifest.js";
+import type { NodeView } from "../../nodes/view.js";
+import type { NewChild } from "./child-manifest.js";
 import type { PodView } from "./child-view.js";
+import type { TaskSpec } from "./task.js";
 
 /**
- * Whether a pod can be given its node outright, which spares it the scheduler's request limit.
+ * Whether a pod can be created with `nodeName` set, which avoids the scheduler's request limit.
  * The kubelet checks selectors, resources and ports, and rejects the pod if they do not fit.
  */
 export function needsNoScheduler(spec: PodSpec): boolean {
@@ -23,15 +24,16 @@ export function needsNoScheduler(spec: PodSpec): boolean {
   );
 }
 
-export function bindsOutright({ run, node, try: tryIndex }: Launch): boolean {
-  const spec = podSpecOf(run.spec);
-  // A check or a drain may lie between the node's turn and now, and a kubelet ignores NoSchedule taints.
-  return tryIndex === 0 && needsNoScheduler(spec) && !untoleratedTaints(node, spec);
+export function bindsDirectly({ task, node, try: tryIndex }: NewChild): boolean {
+  const spec = podSpecOf(task);
+  // A kubelet ignores NoSchedule taints, and the node may have got one since its turn, during a check or a drain.
+  return task.role === "task" && tryIndex === 0 && needsNoScheduler(spec) && !untoleratedTaints(node, spec);
 }
 
-/** Whether the kubelet rejected a pod on arrival. One that has restarted since may have rejected it after it ran. */
-export function wasTurnedAway(pod: PodView, { run, nodes }: Snapshot): boolean {
-  const { readySince = Infinity, claim, bootId } = nodes.get(pod.node) ?? {};
+/** Whether the kubelet rejected a directly bound pod before it ran. If the node has restarted since, we cannot tell. */
+export function wasRejectedOnArrival(pod: PodView, task: TaskSpec, node: NodeView | undefined): boolean {
+  const { readySince = Infinity, claim, bootId } = node ?? {};
   const stayedUp = readySince <= pod.createdAt && (!claim || claim.bootId === bootId);
-  return pod.try === 0 && pod.end?.rejected === true && stayedUp && needsNoScheduler(podSpecOf(run.spec));
+  const wasBoundDirectly = pod.role === "task" && pod.try === 0 && needsNoScheduler(podSpecOf(task));
+  return wasBoundDirectly && pod.end?.rejected === true && stayedUp;
 }

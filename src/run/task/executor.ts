@@ -1,32 +1,28 @@
-import type { Cause, Result } from "../../api/cluster-job-status.js";
-import type { Job, Pod } from "../../kit/index.js";
+import type { Obstacle, Result } from "../../api/cluster-job-status.js";
 import { SECOND } from "../../time/instants.js";
-import type { Snapshot } from "../rollout/snapshot.js";
 import { failed } from "../status/results.js";
-import type { Launch } from "./child-manifest.js";
+import type { NewChild } from "./child-manifest.js";
 import type { Child, PodView } from "./child-view.js";
 import type { PodEnd } from "./pod-progress.js";
-
-export type Manifest = ({ kind: "Job" } & Job) | ({ kind: "Pod" } & Pod);
+import type { Manifest, TaskFacts, TaskSpec } from "./task.js";
 
 /** What a node's children say about its task. */
-export interface Task {
+export interface Observation {
   /** The task has ended with this result. */
   result?: Result;
-  /** Its children will go on showing that result, also to another controller. */
+  /** The children will keep showing that result, so a restarted controller would find it too. */
   lasting?: boolean;
-  /** The result that is all but certain. It wins over giving up on the node. */
+  /** The pods show this result, but their Job has not confirmed it. It is used if the node is given up on meanwhile. */
   likely?: Result;
-  /** What holds the task up. */
-  obstacle?: Cause;
-  /** It waits for the cluster's Job controller or scheduler to get to it. */
+  obstacle?: Obstacle;
+  /** The child waits for the cluster's Job controller or scheduler. */
   queued?: boolean;
-  /** Since when nothing has run although something should. The start timeout counts from here. */
+  /** Since when a container should be running, and none is. The start timeout counts from here. */
   idleSince?: number;
   /** The try to start at `idleSince`. */
   nextTry?: number;
   /** Pods to delete, so that the task ends. */
-  stop?: PodView[];
+  podsToDelete?: PodView[];
   wakeAt?: number;
 }
 
@@ -34,14 +30,14 @@ export interface Task {
 export interface Executor {
   /** How many nodes of a run may be queued at once. More would make the cluster's other work wait behind them. */
   queueLimit: number;
-  manifest(launch: Launch): Manifest;
-  /** `children` are those of one node in one attempt, oldest first. There is at least one. */
-  observe(children: readonly Child[], snapshot: Snapshot): Task;
+  manifest(child: NewChild): Manifest;
+  /** Called only for a node that has at least one child. */
+  observe(task: TaskSpec, facts: TaskFacts): Observation;
 }
 
 export const TASK_DEADLINE = failed("DeadlineExceeded", "The task ran past the template's activeDeadlineSeconds.");
 
-/** The latest end of this kind, preferring one in which a container ran. */
+/** The latest success, or the latest failure. An end with an exit code is preferred to one without. */
 export function lastEnd(pods: readonly PodView[], succeeded: boolean): PodEnd | undefined {
   const ends = pods.flatMap(({ end }) => (end?.succeeded === succeeded ? end : []));
   return ends.findLast(({ exitCode }) => exitCode !== undefined) ?? ends.at(-1);
@@ -51,38 +47,38 @@ export function succeededWith(end: PodEnd | undefined): Result {
   return { state: "Succeeded", exitCode: end?.exitCode, message: end?.message };
 }
 
-export function failedWith(end: PodEnd | undefined, reason: string, fallback?: string): Result {
-  return { state: "Failed", reason, exitCode: end?.exitCode, message: end?.message ?? fallback };
+export function failedWith(end: PodEnd | undefined, fallbackMessage?: string): Result {
+  return { state: "Failed", reason: "TaskFailed", exitCode: end?.exitCode, message: end?.message ?? fallbackMessage };
 }
 
-// This much time in a queue is not held against a node. Past it, the cause may be a mistyped schedulerName.
-const QUEUE_PATIENCE = 20 * SECOND;
+// The start timeout begins only after this much queueing. A longer wait suggests a fault, such as a mistyped schedulerName.
+const NORMAL_QUEUE_TIME = 20 * SECOND;
 
-export function observeQueued(child: Child, behind: string, { now }: Snapshot): Task {
-  const idleSince = child.createdAt + QUEUE_PATIENCE;
+export function observeQueued(child: Child, queue: string, now: number): Observation {
+  const idleSince = child.createdAt + NORMAL_QUEUE_TIME;
   if (now < idleSince) return { queued: true, idleSince, wakeAt: idleSince };
-  const obstacle = { reason: "Queued", message: `The ${child.kind} has not been taken up by ${behind}.` };
+  const obstacle: Obstacle = { reason: "Queued", message: `The ${child.kind} has not been taken up by ${queue}.` };
   return { queued: true, idleSince, obstacle };
 }
 
-/** How pods that have not ended are getting on. */
-export function observeLivePods(pods: readonly PodView[], snapshot: Snapshot): Task {
+/** For pods that have not ended. */
+export function observeLivePods(pods: readonly PodView[], facts: TaskFacts): Observation {
   const [first] = pods;
-  if (first && pods.every(({ queued }) => queued)) return observeQueued(first, "the scheduler", snapshot);
-  const obstacles = pods.map((pod) => {
+  if (first && pods.every(({ queued }) => queued)) return observeQueued(first, "the scheduler", facts.now);
+  const obstacles = pods.map((pod): Obstacle | undefined => {
     if (pod.deleteBy !== undefined) return { reason: "Terminating", message: "The pod is being deleted." };
-    return pod.obstacle ?? (pod.idleSince === undefined ? undefined : snapshot.warningAbout(pod));
+    return pod.obstacle ?? (pod.idleSince === undefined ? undefined : facts.warningAbout(pod));
   });
   const idleSince = Math.max(...pods.map((pod) => pod.deleteBy ?? pod.idleSince ?? Infinity));
   return { obstacle: obstacles.find(Boolean), idleSince: idleSince < Infinity ? idleSince : undefined };
 }
 
-// As the Job controller spaces its tries.
+// The same back-off as the Job controller's.
 const FIRST_BACKOFF = 10 * SECOND;
 const LONGEST_BACKOFF = 600 * SECOND;
 
-/** The pause before the next try, when every pod so far has ended. */
-export function observeBackoff(pods: readonly PodView[], failures: number): Task {
+/** For the pause before the next try, when every pod so far has ended. */
+export function observeBackoff(pods: readonly PodView[], failures: number): Observation {
   const endedAt = Math.max(...pods.map(({ end }) => end?.at ?? 0));
   if (failures === 0) return { idleSince: endedAt };
   const idleSince = endedAt + Math.min(FIRST_BACKOFF * 2 ** (failures - 1), LONGEST_BACKOFF);

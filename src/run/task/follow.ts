@@ -1,203 +1,146 @@
-// The life of one node in one attempt. `takeTurn` covers the left half, and `followTask` the right.
-//
-//   Waiting ─▶ its turn ─▶ held ─▶ child created ─▶ Running ─▶ Succeeded ─▶ soak
-//                 │          │                         │                      │
-//                 ▼          ▼                         ▼                      ▼
-//              Skipped     Failed                    Failed                 Failed
-//
-// With maintenance a node starts by being claimed, and Running has the inner states of maintenance/steps.ts.
+// One task on one node, from the creation of its first child to its result.
 
-import type { Cause, Result } from "../../api/cluster-job-status.js";
-import { jobSpecOf, podSpecOf } from "../../api/fields/template-parts.js";
-import { untoleratedTaints } from "../../nodes/taints.js";
+import type { Obstacle, Result } from "../../api/cluster-job-status.js";
+import { jobSpecOf } from "../../api/fields/template-parts.js";
+import type { FailureReason } from "../../api/reasons.js";
 import { isReady, type NodeView } from "../../nodes/view.js";
-import { timeoutEnd } from "../../time/instants.js";
-import type { Action } from "../rollout/decision.js";
-import type { Rollout } from "../rollout/rollout.js";
-import { abortOf } from "../rollout/stops.js";
-import { failed, RUNNING, skipped, WAITING } from "../status/results.js";
-import type { Child, PodView } from "./child-view.js";
-import { type Manifest, TASK_DEADLINE, type Task } from "./executor.js";
+import { earliest, timeoutEnd } from "../../time/instants.js";
+import { failed, RUNNING, skipped } from "../status/results.js";
+import type { Child } from "./child-view.js";
+import { type Executor, type Observation, TASK_DEADLINE } from "./executor.js";
+import { jobExecutor } from "./job-executor.js";
+import { podExecutor } from "./pod-executor.js";
+import type { Abort, Action, NodeUpdate, StartRequest, TaskFacts, TaskSpec } from "./task.js";
 
-/** Where a node stands now, and what must be done about it. */
-export interface Step {
-  result: Result;
-  /** The node's children show this result, so it can be acted on before it is stored. */
-  shownByChildren?: boolean;
-  /** The node takes a place in the executor's queue. */
-  queued?: boolean;
-  /** Its task has failed, and its Job has yet to say so. */
-  failing?: boolean;
-  /** Since when the node has been held at its turn. */
-  heldSince?: number;
-  create?: Manifest;
-  stop?: PodView[];
-  /** On the node itself. */
-  actions?: Action[];
-  wakeAt?: number;
-}
+export const EXECUTORS: Record<TaskSpec["executor"], Executor> = { Job: jobExecutor, Pod: podExecutor };
 
-/** A moment at which a running node is given up on. */
-interface Deadline {
+export const NOT_READY: Obstacle = { reason: "NodeNotReady", message: "The node is not Ready." };
+
+/** At this time the node is given up on, with this result. */
+interface Deadline extends Pick<NodeUpdate, "result" | "aborted"> {
   at: number;
-  result: Result;
 }
 
-const NOT_READY: Cause = { reason: "NodeNotReady", message: "The node is not Ready." };
-const STILL_STOPPING: Cause = { reason: "EarlierPodRunning", message: "A pod of an earlier attempt has not ended." };
-
-function startTimeout(obstacle: Cause | undefined, { spec }: Rollout): Result {
-  const field = `startTimeoutSeconds (${spec.startTimeoutSeconds})`;
-  if (obstacle === NOT_READY) return failed("NodeNotReady", `The node did not become Ready within ${field}.`);
-  return failed(
-    "StartTimeout",
-    `Nothing ran within ${field}.${obstacle ? ` ${obstacle.reason}: ${obstacle.message}` : ""}`,
-  );
-}
-
-export function nodeDeleted(when: string, reasonToFail: string, { spec }: Rollout): Result {
-  const message = `The node was deleted ${when}.`;
-  return spec.deletedNodePolicy === "Skip" ? skipped("NodeDeleted", message) : failed(reasonToFail, message);
-}
-
-/** Asks for a child, unless the API server has just refused it. */
-function launch(node: NodeView, tryIndex: number, rollout: Rollout): Partial<Step> & { obstacle?: Cause } {
-  const { run, refusals, now } = rollout.snapshot;
-  const refusal = refusals.get(node.name);
-  if (refusal?.permanent) return { result: failed("Rejected", refusal.message) };
-  const obstacle = refusal && { reason: "FailedCreate", message: refusal.message };
-  if (refusal && now < refusal.retryAt) return { obstacle, wakeAt: refusal.retryAt };
-  return { obstacle, create: rollout.executor.manifest({ run, node, attempt: rollout.attempt, try: tryIndex }) };
-}
-
-export function hold(name: string, obstacle: Cause, rollout: Rollout, more: Partial<Step> = {}): Step {
-  const { now } = rollout.snapshot;
-  const heldSince = rollout.heldSince.get(name) ?? now;
-  const timeoutAt = timeoutEnd(heldSince, rollout.spec.startTimeoutSeconds);
-  if (now >= timeoutAt) return { result: startTimeout(obstacle, rollout) };
-  const wakeAt = Math.min(timeoutAt, more.wakeAt ?? Infinity);
-  return { ...more, result: { state: "Waiting", ...obstacle }, heldSince, wakeAt };
-}
-
-/** How a node starts without maintenance. */
-export function createFirstChild(node: NodeView, rollout: Rollout): Step {
-  const { result, obstacle, ...launched } = launch(node, 0, rollout);
-  if (result) return { result };
-  const step = { ...launched, queued: true };
-  return obstacle ? hold(node.name, obstacle, rollout, step) : { ...step, result: WAITING };
-}
-
-/** Creates the first child of a node that has started in another way. Its start timeout counts from `since`. */
-export function startTask(node: NodeView, tryIndex: number, since: number, rollout: Rollout): Step {
-  const attempt: ReturnType<typeof launch> = isReady(node) ? launch(node, tryIndex, rollout) : { obstacle: NOT_READY };
-  const { result, obstacle, ...launched } = attempt;
-  if (result) return { result };
-  if (!obstacle) return { ...launched, result: RUNNING };
-  const timeoutAt = timeoutEnd(since, rollout.spec.startTimeoutSeconds);
-  if (rollout.snapshot.now >= timeoutAt) return { result: startTimeout(obstacle, rollout) };
-  return {
-    ...launched,
-    result: { state: "Running", ...obstacle },
-    wakeAt: Math.min(timeoutAt, launched.wakeAt ?? Infinity),
-  };
-}
-
-/** The step of a Waiting node whose turn it is. `start` gives it for a node that is fit to start. */
-export function takeTurn(name: string, start: (node: NodeView) => Step, rollout: Rollout): Step {
-  const node = rollout.snapshot.nodes.get(name);
-  if (!node || node.terminating) return { result: skipped("NodeDeleted", "The node was deleted before its turn.") };
-  if (!rollout.isSelected(node)) return { result: skipped("NoLongerSelected", "The node no longer matches.") };
-  // Another run may have it tainted or rebooting, so it is judged once that run is done.
-  if (rollout.spec.maintenance && node.claim) return start(node);
-  const tainted = untoleratedTaints(node, podSpecOf(rollout.spec));
-  if (tainted) return { result: skipped("UntoleratedTaint", tainted) };
-  if (!isReady(node)) {
-    if (rollout.spec.unreadyNodePolicy === "Skip") return { result: { state: "Skipped", ...NOT_READY } };
-    return hold(name, NOT_READY, rollout);
+export function startTimeoutResult(obstacle: Obstacle | undefined, task: TaskSpec): Result {
+  const field = `startTimeoutSeconds (${task.startTimeoutSeconds})`;
+  if (obstacle?.reason === "NodeNotReady") {
+    return failed("NodeNotReady", `The node did not become Ready within ${field}.`);
   }
-  if (rollout.unfinishedEarlier.has(name)) return hold(name, STILL_STOPPING, rollout);
-  return start(node);
+  const cause = obstacle ? ` ${obstacle.reason}: ${obstacle.message}` : "";
+  return failed("StartTimeout", `Nothing ran within ${field}.${cause}`);
 }
 
-/** Whether the task ran to its end on the node that it was meant for, although that node is now gone. */
-function endedBeforeNodeWent({ result, likely }: Task, children: readonly Child[], recreatedAt = Infinity): boolean {
+export function deletedNodeResult(when: string, reasonIfFailed: FailureReason, task: TaskSpec): Result {
+  const message = `The node was deleted ${when}.`;
+  return task.deletedNodePolicy === "Skip" ? skipped("NodeDeleted", message) : failed(reasonIfFailed, message);
+}
+
+export function abortResult({ cause }: Abort): Result {
+  return failed(cause.reason, cause.message);
+}
+
+export function couldNotStart(result: Result | undefined): boolean {
+  return result?.reason === "StartTimeout" || result?.reason === "Rejected";
+}
+
+/** True for the template's deadline. The run's deadline has the same reason, but is not the task's fault. */
+export function ranPastOwnDeadline({ result, aborted }: NodeUpdate): boolean {
+  return result.reason === "DeadlineExceeded" && !aborted;
+}
+
+/** Asks for a child, unless the API server has just refused one. */
+export function requestChild(task: TaskSpec, node: NodeView, tryIndex: number, facts: TaskFacts): StartRequest {
+  const { createRefusal: refusal, now } = facts;
+  if (refusal?.permanent) return { failure: failed("Rejected", refusal.message) };
+  const obstacle: Obstacle | undefined = refusal && { reason: "FailedCreate", message: refusal.message };
+  if (refusal && now < refusal.retryAt) return { obstacle, wakeAt: refusal.retryAt };
+  const manifest = EXECUTORS[task.executor].manifest({ task, node, try: tryIndex });
+  return { obstacle, actions: [{ type: "create", node: node.name, manifest }] };
+}
+
+/** For a node that is already Running, as under maintenance. If it has no child yet, its start timeout counts from `since`. */
+export function startOrFollowTask(task: TaskSpec, since: number, facts: TaskFacts): NodeUpdate {
+  const { node, children, now } = facts;
+  if (children.length > 0) return followTask(task, facts);
+  const request: StartRequest = isReady(node) ? requestChild(task, node, 0, facts) : { obstacle: NOT_READY };
+  const { failure, obstacle, actions } = request;
+  if (failure) return { result: failure };
+  if (!obstacle) return { result: RUNNING, actions };
+  const timeoutAt = timeoutEnd(since, task.startTimeoutSeconds);
+  if (now >= timeoutAt) return { result: startTimeoutResult(obstacle, task) };
+  return { result: { state: "Running", ...obstacle }, actions, wakeAt: earliest(timeoutAt, request.wakeAt) };
+}
+
+/** Whether the task ran to its end before its node was deleted, and not on a new node of the same name. */
+function endedBeforeNodeWasDeleted({ result, likely }: Observation, { children, node }: TaskFacts): boolean {
+  const recreatedAt = node?.createdAt ?? Infinity;
   const ranLater = children.some((child) => child.kind === "Pod" && (child.end?.at ?? Infinity) > recreatedAt);
   return (result ?? likely)?.exitCode !== undefined && !ranLater;
 }
 
-function deadlinesOf(first: Child, task: Task, node: NodeView | undefined, rollout: Rollout): Deadline[] {
-  const { spec } = rollout;
+function deadlinesOf(task: TaskSpec, first: Child, seen: Observation, { node, children }: TaskFacts): Deadline[] {
   const deadlines: Deadline[] = [];
-  const abort = abortOf(rollout);
-  if (abort) deadlines.push({ at: abort.at, result: { state: "Failed", ...abort.cause } });
+  if (task.abort) deadlines.push({ at: task.abort.at, result: abortResult(task.abort), aborted: true });
 
-  // The Job controller cannot enforce this one on a node that is unreachable.
-  const { activeDeadlineSeconds } = jobSpecOf(spec);
-  if (activeDeadlineSeconds)
+  // The Job controller cannot enforce this deadline on a node that is unreachable.
+  const { activeDeadlineSeconds } = jobSpecOf(task);
+  if (activeDeadlineSeconds) {
     deadlines.push({ at: timeoutEnd(first.createdAt, activeDeadlineSeconds), result: TASK_DEADLINE });
+  }
 
-  const hasRun = rollout.children
-    .get(first.node)
-    ?.some((child) => child.kind === "Pod" && child.idleSince === undefined);
+  const hasRun = children.some((child) => child.kind === "Pod" && child.idleSince === undefined);
   const isUnreachable = hasRun && !isReady(node);
-  if (task.idleSince !== undefined && !isUnreachable) {
-    // A task that reboots its node is given its next try afresh.
-    const since = Math.max(task.idleSince, (hasRun && node?.readySince) || 0);
-    deadlines.push({ at: timeoutEnd(since, spec.startTimeoutSeconds), result: startTimeout(task.obstacle, rollout) });
+  if (seen.idleSince !== undefined && !isUnreachable) {
+    // After a reboot, the next try gets a full start timeout.
+    const since = Math.max(seen.idleSince, (hasRun && node?.readySince) || 0);
+    deadlines.push({
+      at: timeoutEnd(since, task.startTimeoutSeconds),
+      result: startTimeoutResult(seen.obstacle, task),
+    });
   }
   if (node?.notReadySince !== undefined && hasRun) {
-    const seconds = spec.unreachableTimeoutSeconds;
-    const result = failed(
-      "NodeNotReady",
-      `The node was not Ready for unreachableTimeoutSeconds (${seconds}) in mid-task.`,
-    );
-    deadlines.push({ at: timeoutEnd(Math.max(node.notReadySince, first.createdAt), seconds), result });
+    const seconds = task.unreachableTimeoutSeconds;
+    const message = `The node was not Ready for unreachableTimeoutSeconds (${seconds}) in mid-task.`;
+    const at = timeoutEnd(Math.max(node.notReadySince, first.createdAt), seconds);
+    deadlines.push({ at, result: failed("NodeNotReady", message) });
   }
   return deadlines;
 }
 
-/** The step of a node that has started. */
-export function followTask(name: string, rollout: Rollout): Step {
-  const { nodes, now } = rollout.snapshot;
-  const children = rollout.children.get(name) ?? [];
+/** Judges a task that has started, by its children, its node and the time. */
+export function followTask(task: TaskSpec, facts: TaskFacts): NodeUpdate {
+  const { node, children, now } = facts;
   const [first] = children;
   if (!first) return { result: failed("Deleted", "The node's Job or pod was removed before its result was stored.") };
 
-  const task = rollout.executor.observe(children, rollout.snapshot);
-  const node = nodes.get(name);
-  const isGone = node?.uid !== first.nodeUid;
-  if (isGone && !endedBeforeNodeWent(task, children, node?.createdAt)) {
-    return { result: nodeDeleted("while its task ran", "NodeDeleted", rollout) };
+  const seen = EXECUTORS[task.executor].observe(task, facts);
+  const isNodeGone = node?.uid !== first.nodeUid;
+  if (isNodeGone && !endedBeforeNodeWasDeleted(seen, facts)) {
+    return { result: deletedNodeResult("while its task ran", "NodeDeleted", task) };
   }
-  if (task.result) return { result: task.result, shownByChildren: task.lasting && !isGone };
-  // Its Job could still start a pod on the next node of that name.
-  if (isGone && task.likely) return { result: task.likely };
+  if (seen.result) return { result: seen.result, shownByChildren: seen.lasting && !isNodeGone };
+  // Do not wait for the Job, which could start a pod on the next node of that name.
+  if (isNodeGone && seen.likely) return { result: seen.likely };
 
-  const retryAt = task.nextTry === undefined ? Infinity : (task.idleSince ?? now);
-  const retry = isReady(node) && now >= retryAt ? launch(node, task.nextTry ?? 0, rollout) : {};
-  if (retry.result) return { result: retry.result };
-  const obstacle = isReady(node) ? (retry.obstacle ?? task.obstacle) : NOT_READY;
-  // However late the controller is for the next try, the node gets it.
-  const idleSince = retry.create && !retry.obstacle ? undefined : task.idleSince;
+  const retryAt = seen.nextTry === undefined ? Infinity : (seen.idleSince ?? now);
+  const retry = isReady(node) && now >= retryAt ? requestChild(task, node, seen.nextTry ?? 0, facts) : {};
+  if (retry.failure) return { result: retry.failure };
+  const obstacle = isReady(node) ? (retry.obstacle ?? seen.obstacle) : NOT_READY;
+  // If the controller is late with the next try, that does not count against the start timeout.
+  const idleSince = retry.actions && !retry.obstacle ? undefined : seen.idleSince;
 
-  const [deadline] = deadlinesOf(first, { obstacle, idleSince }, node, rollout).sort((a, b) => a.at - b.at);
-  if (deadline && now >= deadline.at) return { result: task.likely ?? deadline.result };
-  const times = [deadline?.at, task.wakeAt, retry.wakeAt, now < retryAt ? retryAt : undefined];
+  const [deadline] = deadlinesOf(task, first, { obstacle, idleSince }, facts).sort((a, b) => a.at - b.at);
+  if (deadline && now >= deadline.at) {
+    return seen.likely ? { result: seen.likely } : { result: deadline.result, aborted: deadline.aborted };
+  }
+  const deletions = (seen.podsToDelete ?? [])
+    .filter(({ deleteBy }) => deleteBy === undefined)
+    .map((child): Action => ({ type: "delete", child }));
   return {
     result: obstacle ? { state: "Running", ...obstacle } : RUNNING,
-    queued: task.queued,
-    failing: task.likely?.state === "Failed",
-    stop: task.stop,
-    create: retry.create,
-    wakeAt: Math.min(...times.map((time) => time ?? Infinity)),
+    queued: seen.queued,
+    failing: seen.likely?.state === "Failed",
+    actions: retry.actions ?? deletions,
+    wakeAt: earliest(deadline?.at, seen.wakeAt, retry.wakeAt, now < retryAt ? retryAt : undefined),
   };
-}
-
-/** The new result of a Succeeded node that is not healthy when its group's soak ends. */
-export function judgeAfterSoak(name: string, soakStart: number, rollout: Rollout): Result | undefined {
-  const node = rollout.snapshot.nodes.get(name);
-  const ranOn = rollout.children.get(name)?.[0]?.nodeUid;
-  const isSameNode = node && (ranOn ? ranOn === node.uid : node.createdAt <= soakStart);
-  if (!isSameNode) return nodeDeleted("after its task", "UnhealthyAfterRun", rollout);
-  return isReady(node) ? undefined : failed("UnhealthyAfterRun", "The node was not Ready at the end of soakSeconds.");
 }

@@ -1,4 +1,5 @@
-import type { Cause } from "../../api/cluster-job-status.js";
+import type { Obstacle } from "../../api/cluster-job-status.js";
+import { kubernetesReason } from "../../api/reasons.js";
 import type { Pod, Stored } from "../../kit/index.js";
 import { parseTime, SECOND } from "../../time/instants.js";
 import { cutMessage } from "../status/messages.js";
@@ -28,7 +29,7 @@ export interface PodProgress {
   /** The scheduler has not looked at it yet. */
   queued: boolean;
   /** What keeps it from running, if the pod says. */
-  obstacle?: Cause;
+  obstacle?: Obstacle;
   /** With restartPolicy OnFailure: how often its containers were restarted, and the exit that caused the last. */
   restarts: number;
   lastCrash?: PodEnd;
@@ -56,7 +57,7 @@ function hasStarted({ state, lastState, containerID }: ContainerStatus): boolean
   return Boolean(containerID || state?.running || exited || lastState?.terminated);
 }
 
-/** A kubelet that restarts also rejects pods that are running, so the words alone are not enough. */
+/** A restarted kubelet also rejects pods that were running, so we check that no container has started. */
 function isRejected({ reason = "", message = "", ...status }: NonNullable<Pod["status"]> = {}): boolean {
   const containers = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
   return (reason.startsWith("OutOf") || message.startsWith("Pod was rejected")) && !containers.some(hasStarted);
@@ -90,18 +91,18 @@ function readEnd({ metadata, spec, status }: Stored<Pod>, exits: Exit[], lastCha
   return { succeeded: false, at, exitCode: exit?.exitCode, message, killed, deleted, rejected };
 }
 
-function readObstacle({ status }: Pod): Cause | undefined {
+function readObstacle({ status }: Pod): Obstacle | undefined {
   const unscheduled = status?.conditions?.find(({ type, status }) => type === "PodScheduled" && status === "False");
   const waiting = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])]
     .map(({ state }) => state?.waiting)
     .find((waiting) => waiting?.reason && !ORDINARY_WAITS.has(waiting.reason));
   const { reason, message } = waiting ?? unscheduled ?? {};
-  return reason ? { reason, message: cutMessage(message) ?? "" } : undefined;
+  return reason ? { reason: kubernetesReason(reason), message: cutMessage(message) ?? "" } : undefined;
 }
 
 export function readPodProgress(pod: Stored<Pod>): PodProgress {
   const containers = taskContainers(pod);
-  // A Job deletes a pod that restarts too often. The crash before that says why, and the kill does not.
+  // A Job deletes a pod that restarts too often. Report the last crash, which is the cause, and not the kill.
   const isDeleted = pod.metadata.deletionTimestamp !== undefined && pod.status?.phase !== "Succeeded";
   const exits = containers.flatMap(
     ({ state, lastState }) =>
@@ -126,7 +127,7 @@ export function readPodProgress(pod: Stored<Pod>): PodProgress {
     startedAt,
     obstacle,
     queued: !pod.spec?.nodeName && !obstacle,
-    // An init container that waits out a back-off has run, however long that takes.
+    // An init container in CrashLoopBackOff has already run, so the start timeout does not apply.
     idleSince: running || obstacle?.reason === "CrashLoopBackOff" ? undefined : lastChange,
     restarts: containers.reduce((sum, { restartCount }) => sum + restartCount, 0),
     lastCrash: crash && {

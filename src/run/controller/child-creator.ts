@@ -1,17 +1,16 @@
 import type { Client } from "../../kit/index.js";
 import { delayAfter, hasCode, isAlreadyExists, isOutcomeUnknown, messageOf } from "../../kit/index.js";
 import { SECOND } from "../../time/instants.js";
-import type { Refusal } from "../rollout/snapshot.js";
 import type { Child } from "../task/child-view.js";
-import type { Manifest } from "../task/executor.js";
+import type { Manifest, Refusal } from "../task/task.js";
 import { type ChildRef, createChild, findChild } from "./child-requests.js";
 
 const REFUSAL_BACKOFF = { firstMs: 500, longestMs: 15 * SECOND };
 
-// A relist can skip a child that came and went, so one that no watch has shown for this long is looked up.
-const WATCH_PATIENCE = 30 * SECOND;
+// A relist misses a child that was created and deleted in between. So we look up one that no watch has shown by then.
+const LONGEST_WATCH_DELAY = 30 * SECOND;
 
-/** A create that may have made a child, with what to tell the user if it turns out not to have. */
+/** A create that may or may not have been carried out. If it was not, `error` is shown to the user. */
 interface UnconfirmedCreate {
   ref: ChildRef;
   node: string;
@@ -19,38 +18,39 @@ interface UnconfirmedCreate {
 }
 
 /** Creates the children of one run, and remembers what the watches cannot show yet. */
-export class Launcher {
+export class ChildCreator {
   readonly refusals = new Map<string, Refusal & { count: number }>();
-  lastCreatedAt = 0;
+  /** Children that exist, but that no watch shows, by UID. */
   readonly #unseen = new Map<string, Child>();
-  readonly #doubts = new Set<UnconfirmedCreate>();
+  readonly #unconfirmed = new Set<UnconfirmedCreate>();
 
   constructor(
     private readonly client: Client,
     private readonly runUid: string,
+    private readonly onCreated: () => void,
   ) {}
 
-  /** Never rejects: the outcome shows in `withUnseen` or `refusals` once `settle` has passed. */
-  async launch(node: string, manifest: Manifest): Promise<void> {
+  /** Never rejects: the outcome shows in `withUnseen` or `refusals` after `confirmCreates`. */
+  async create(node: string, manifest: Manifest): Promise<void> {
     const ref = { kind: manifest.kind, name: manifest.metadata?.name ?? "", namespace: manifest.metadata?.namespace };
     try {
       this.#note(await createChild(this.client, manifest));
-      this.lastCreatedAt = Date.now();
+      this.onCreated();
     } catch (error) {
-      if (isAlreadyExists(error) || isOutcomeUnknown(error)) this.#doubts.add({ ref, node, error });
+      if (isAlreadyExists(error) || isOutcomeUnknown(error)) this.#unconfirmed.add({ ref, node, error });
       else this.#refuse(node, messageOf(error), hasCode(error, 400, 413, 422));
     }
   }
 
-  /** Finds out what became of every create. Nothing may be decided about the run while this rejects. */
-  async settle(): Promise<void> {
-    const overdue = [...this.#unseen.values()].filter(({ seenAt }) => Date.now() >= seenAt + WATCH_PATIENCE);
+  /** Finds out what became of every create. If this rejects, do not decide anything about the run. */
+  async confirmCreates(): Promise<void> {
+    const overdue = [...this.#unseen.values()].filter(({ seenAt }) => Date.now() >= seenAt + LONGEST_WATCH_DELAY);
     for (const child of overdue) await this.refresh(child);
-    for (const doubt of this.#doubts) {
-      const child = await findChild(this.client, doubt.ref);
+    for (const create of this.#unconfirmed) {
+      const child = await findChild(this.client, create.ref);
       if (child?.genuine && !child.orphaned && child.runUid === this.runUid) this.#note(child);
-      else this.#refuse(doubt.node, messageOf(doubt.error), child !== undefined);
-      this.#doubts.delete(doubt);
+      else this.#refuse(create.node, messageOf(create.error), child !== undefined);
+      this.#unconfirmed.delete(create);
     }
   }
 
@@ -69,7 +69,7 @@ export class Launcher {
     return [...cached, ...this.#unseen.values()];
   }
 
-  /** A child that leaves a watch while it is held may only have lost its label, so it is looked up from then on. */
+  /** A child with our finalizer cannot be gone. If it leaves the watch it has lost its label, so we poll it instead. */
   observe(next: Child | undefined, previous: Child | undefined): void {
     if (next) this.#unseen.delete(next.uid);
     else if (previous?.hasResultFinalizer && previous.deleteBy === undefined && previous.runUid === this.runUid) {
@@ -77,9 +77,9 @@ export class Launcher {
     }
   }
 
-  /** When `settle` next has something to look up. */
+  /** When `confirmCreates` next has something to look up. */
   wakeAt(): number {
-    return [...this.#unseen.values()].reduce((at, { seenAt }) => Math.min(at, seenAt + WATCH_PATIENCE), Infinity);
+    return [...this.#unseen.values()].reduce((at, { seenAt }) => Math.min(at, seenAt + LONGEST_WATCH_DELAY), Infinity);
   }
 
   #note(child: Child): void {

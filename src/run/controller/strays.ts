@@ -1,36 +1,24 @@
 import { ClusterJob } from "../../api/cluster-job.js";
-import type { Caches, Context } from "../../kit/index.js";
+import type { Context } from "../../kit/index.js";
 import { keyOf, type ObjectRef } from "../../kit/index.js";
 import { releaseOf } from "../maintenance/release.js";
-import type { Child } from "../task/child-view.js";
 import type { ChildCleaner } from "./child-cleaner.js";
+import { belongsTo, cachedChildren } from "./child-list.js";
 import { patchNode } from "./node-writer.js";
-import { jobSource, nodeSource, podSource } from "./sources.js";
+import { nodeSource } from "./sources.js";
 
-/** The Jobs and pods that say they are of a run with this name. */
-export function cachedChildren(run: ObjectRef, caches: Caches): Child[] {
-  const key = keyOf(run);
-  return [...caches.cache(jobSource).indexed(key), ...caches.cache(podSource).indexed(key)];
-}
-
-export function belongsTo(child: Child, run: ClusterJob | undefined): boolean {
-  if (!child.genuine || child.runUid !== run?.metadata.uid) return false;
-  // Deleting a run ends its tasks, even with --cascade=orphan.
-  return !child.orphaned || run.metadata.deletionTimestamp !== undefined;
-}
-
-/** Lets go of the children that no run will claim. Resolves with the time to come back at. */
-export async function releaseStrays(ref: ObjectRef, janitor: ChildCleaner, context: Context): Promise<number> {
+/** Removes our finalizer from children that belong to no run. Resolves with the time to call it again. */
+export async function freeStrayChildren(ref: ObjectRef, cleaner: ChildCleaner, context: Context): Promise<number> {
   const cached = context.cache(ClusterJob).get(ref);
   const suspects = cachedChildren(ref, context).filter(
     (child) => child.hasResultFinalizer && !belongsTo(child, cached),
   );
   if (suspects.length === 0) return Infinity;
-  // The cache may be yet to show their run, and a finalizer cannot be put back in time.
+  // Ask the API server first. The cache may not show their run yet, and removing a finalizer cannot be undone.
   const run = ref.name ? await context.client.find(ClusterJob, ref) : undefined;
   const strays = suspects.filter((child) => !belongsTo(child, run));
-  const { wakeAt } = await janitor.work(
-    strays.map((child) => ({ type: "release", child })),
+  const { wakeAt } = await cleaner.clean(
+    strays.map((child) => ({ type: "removeFinalizer", child })),
     context,
   );
   return wakeAt;

@@ -1,0 +1,146 @@
+// Every reason that ClusterJob writes to status or to an Event. `npm run generate` copies these tables into
+// docs/reference.md. Other programs match on the names, so never rename or remove one.
+
+interface Wait {
+  /** The user asked for this wait, so the alert for stalled runs ignores it. */
+  onPurpose: boolean;
+  /** Its length has nothing to do with how fast the nodes are, so estimates of the time left ignore it. */
+  openEnded: boolean;
+  description: string;
+}
+
+/** Why an active run starts no node for now. */
+export const WAIT_REASONS = {
+  Suspended: { onPurpose: true, openEnded: true, description: "`suspend` is true." },
+  OutsideWindow: { onPurpose: true, openEnded: true, description: "None of `windows` is open." },
+  WaitingForLock: {
+    onPurpose: true,
+    openEnded: true,
+    description: "Another run holds `lockName`, or an older run is about to take it.",
+  },
+  Soaking: { onPurpose: true, openEnded: false, description: "A group has ended less than `soakSeconds` ago." },
+  AwaitingApproval: {
+    onPurpose: true,
+    openEnded: true,
+    description: "The next group needs a higher `approvedGroupCount`.",
+  },
+  WaitingForNode: {
+    onPurpose: false,
+    openEnded: false,
+    description:
+      "A node cannot start, its earlier task has not stopped, or it cannot be uncordoned. The message says which.",
+  },
+} satisfies Record<string, Wait>;
+
+/** Why a run starts no more nodes in this attempt. It fails once its running nodes have ended. */
+export const STOP_REASONS = {
+  Cancelled: "`cancel` was set.",
+  DeadlineExceeded: "The run's `activeDeadlineSeconds` passed.",
+  InvalidSpec: "A window has an unknown time zone, or the template's node affinity is invalid.",
+  CanaryFailed: "A canary node failed, or all of them were skipped.",
+  FailureLimitReached: "With `failureStrategy: exit`, more than `maxFailures` nodes failed.",
+  PlanTooLarge: "The plan and its results would not fit in the ClusterJob.",
+  NoMatchingNodes: "No node was selected, or every selected node was skipped.",
+};
+
+/** How a run ended that was not stopped. */
+export const END_REASONS = {
+  AllNodesSucceeded: "Completed. Every node succeeded.",
+  CompletedWithSkips: "Completed. No node failed, and some were skipped.",
+  NodesFailed: "Failed. Every group ran, and some nodes failed.",
+};
+
+export const FAILURE_REASONS = {
+  TaskFailed: "The task failed more often than `backoffLimit` allows. A deleted or evicted pod counts as a failed try.",
+  DeadlineExceeded: "The `activeDeadlineSeconds` of the template, or of the run, passed.",
+  StartTimeout:
+    "No container started within `startTimeoutSeconds`. The message gives the cause, such as the image, the scheduler, a quota or Pod Security. Time spent waiting for other nodes does not count.",
+  Rejected: "The API server refused the Job or pod as invalid.",
+  NodeNotReady:
+    "The node stayed not Ready for `startTimeoutSeconds` at its turn, or for `unreachableTimeoutSeconds` while its task ran.",
+  NodeDeleted: "The node was deleted or recreated while its task ran.",
+  Deleted: "Someone deleted the Job, or the run's claim on the node, before the task ended.",
+  UnhealthyAfterRun: "The node was not Ready, or was gone, when its group's soak ended.",
+  Cancelled: "`cancel` was set while the node was Running.",
+  CheckFailed: "The maintenance check ended with neither exit code 0 nor 1.",
+  DrainFailed: "The node could not be drained. The message names the pods.",
+  RebootTimeout: "The node was not Ready with a new boot ID within `awaitReboot.timeoutSeconds`.",
+};
+
+export const SKIP_REASONS = {
+  NodeNotFound: "No node has this name from `nodeNames`.",
+  UntoleratedTaint: "The node has a taint that the template does not tolerate.",
+  NoLongerSelected: "The node no longer matched the selection at its turn.",
+  NodeNotReady: "The node was not Ready at its turn, and `unreadyNodePolicy` is `Skip`.",
+  NodeDeleted: "The node was deleted before its turn. With `deletedNodePolicy: Skip`, also later.",
+};
+
+export const SUCCESS_REASONS = {
+  NotNeeded: "The maintenance check exited with 1, so the task did not run.",
+};
+
+/** The steps of maintenance. A node's claim stores the current one under this name. */
+export const STEP_REASONS = {
+  Checking: "The maintenance check is running.",
+  Draining: "The node is cordoned, and its pods are being evicted.",
+  RunningTask: "The task of a maintenance run is running.",
+};
+
+/** What a Waiting or Running node waits for. */
+export const OBSTACLE_REASONS = {
+  NodeNotReady: "The node is not Ready.",
+  EarlierPodRunning: "A pod of an earlier attempt is still running on the node.",
+  Claimed: "Another run is maintaining the node.",
+  CannotPatchNode: "The API server refused the write that claims the node.",
+  FailedCreate: "The API server refused the Job or pod. The create is tried again.",
+  Queued: "The cluster's Job controller or scheduler has not handled the Job or pod yet.",
+  BackOff: "The task failed, and waits for its next try.",
+  Terminating: "The Job or pod is being deleted.",
+  Rebooting: "The task has ended, and the node has not come back from its reboot yet.",
+};
+
+/** The reason of a ClusterCronJob's Stalled condition. */
+export const STALL_REASONS = {
+  InvalidSchedule: "The schedule or its time zone cannot be used.",
+};
+
+/** Events with a reason of their own. A run also records an Event for each new wait or stop, under that reason. */
+export const EVENT_REASONS = {
+  GroupStarted: "A group began.",
+  GroupEnded: "A group ended.",
+  NodeFailed: "Nodes failed. The message names them.",
+  Completed: "The run completed.",
+  Failed: "The run failed.",
+  CleanupFailed: "A Job or pod could not be deleted, or could not be freed of our finalizer. It is tried again.",
+  RunCreated: "A ClusterCronJob created a run.",
+  FailedCreate: "A ClusterCronJob could not create its run. It tries again.",
+  RunReplaced: "A ClusterCronJob deleted an active run, under `concurrencyPolicy: Replace`.",
+  InvalidSchedule: "A ClusterCronJob became stalled.",
+  TickMissed: "A tick could not start within `startingDeadlineSeconds`.",
+  TriggerDropped: "A trigger came while a run was active, under `concurrencyPolicy: Forbid`.",
+};
+
+export type WaitReason = keyof typeof WAIT_REASONS;
+export type StopReason = keyof typeof STOP_REASONS;
+export type RunReason = WaitReason | StopReason | keyof typeof END_REASONS;
+
+export type FailureReason = keyof typeof FAILURE_REASONS;
+export type SkipReason = keyof typeof SKIP_REASONS;
+export type StepName = keyof typeof STEP_REASONS;
+
+/** Kubernetes' own reasons, which status passes on as they are. These are examples: any word may arrive. */
+type KubernetesReason = "ImagePullBackOff" | "CrashLoopBackOff" | "Unschedulable" | "FailedMount";
+export type ObstacleReason = keyof typeof OBSTACLE_REASONS | KubernetesReason;
+
+export type NodeReason = FailureReason | SkipReason | keyof typeof SUCCESS_REASONS | StepName | ObstacleReason;
+export type EventReason = keyof typeof EVENT_REASONS | RunReason;
+
+/** Marks a reason that was read from a pod or from one of Kubernetes' Events. */
+export function kubernetesReason(reason: string): ObstacleReason {
+  return reason as KubernetesReason;
+}
+
+/** What is known about a reason, if it is a wait. */
+export function describeWait(reason: string | undefined): Wait | undefined {
+  return reason && Object.hasOwn(WAIT_REASONS, reason) ? WAIT_REASONS[reason as WaitReason] : undefined;
+}

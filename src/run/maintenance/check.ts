@@ -1,0 +1,18 @@
+import type { Maintenance } from "../../api/fields/maintenance.js";
+import { ranPastOwnDeadline, startOrFollowTask } from "../task/follow.js";
+import type { NodeUpdate } from "../task/task.js";
+import { commandTask } from "../task/variants.js";
+import { factsOfRole, type StepFacts } from "./facts.js";
+
+const EXIT_NOT_NEEDED = 1;
+
+export function followCheck({ command }: NonNullable<Maintenance["check"]>, facts: StepFacts): NodeUpdate {
+  const ofCheck = factsOfRole("check", facts);
+  const update = startOrFollowTask(commandTask(facts.task, "check", command), facts.node.claim.since, ofCheck);
+  const { result } = update;
+  // A failing pod may only mean "not needed", so it must not keep other nodes from starting.
+  if (result.reason !== "TaskFailed" && !ranPastOwnDeadline(update)) return { ...update, failing: false };
+  const wasKilled = ofCheck.children.some((child) => child.kind === "Pod" && child.end?.killed);
+  if (result.exitCode === EXIT_NOT_NEEDED && !wasKilled) return { result: { state: "Succeeded", reason: "NotNeeded" } };
+  return { result: { ...result, reason: "CheckFailed" } };
+}

@@ -1,0 +1,85 @@
+// A node under maintenance starts by being claimed, and is Running through every step:
+//
+//   claim ─▶ the steps of steps.ts ─▶ result stored in status ─▶ uncordon and release
+
+import type { Result } from "../../api/cluster-job-status.js";
+import type { StepName } from "../../api/reasons.js";
+import type { NodeChange } from "../../nodes/claim.js";
+import { isClaimedBy, type NodeView } from "../../nodes/view.js";
+import { earliest } from "../../time/instants.js";
+import { failed, isFinal } from "../status/results.js";
+import { abortResult, deletedNodeResult, followTask } from "../task/follow.js";
+import type { NodeUpdate, StartRequest } from "../task/task.js";
+import { factsOfRole, type MaintenanceFacts, requestPatch, type StepFacts } from "./facts.js";
+import { maintenanceTask } from "./run-task.js";
+import { nextStep, STEPS } from "./steps.js";
+
+/** The write that begins a step. It stores the claim, and cordons the node if the step needs that. */
+function changeFor(step: StepName, node: NodeView, { task, maintenance, now }: MaintenanceFacts): NodeChange {
+  const { namespace = "", name: run, uid: runUid } = task.owner;
+  const { cordoned, taskHasBegun } = STEPS[step];
+  const cordons = cordoned && (maintenance.cordon || maintenance.drain !== undefined) && !node.unschedulable;
+  const failedBefore = node.claim?.failedBefore ?? (node.unschedulable && node.leftCordoned?.includes(runUid) === true);
+  const ownsCordon = cordons || (node.claim?.ownsCordon ?? failedBefore);
+  const bootId = taskHasBegun ? node.bootId : undefined;
+  return {
+    claim: { namespace, run, runUid, attempt: task.attempt, step, since: now, ownsCordon, failedBefore, bootId },
+    unschedulable: cordons || undefined,
+    leftCordoned: node.unschedulable ? undefined : null,
+  };
+}
+
+/** Starts a node that no run has claimed. */
+export function requestClaim(node: NodeView, facts: MaintenanceFacts): StartRequest {
+  const { maintenance, patchRefusal } = facts;
+  const change = changeFor(nextStep(maintenance) ?? "RunningTask", node, facts);
+  const obstacle = patchRefusal && ({ reason: "CannotPatchNode", message: patchRefusal.message } as const);
+  return { ...requestPatch(node, change, facts), obstacle };
+}
+
+function followCurrentStep(facts: StepFacts): NodeUpdate {
+  const { node, maintenance, patchRefusal } = facts;
+  const follow = STEPS[node.claim.step].followerFor(maintenance);
+  const update: NodeUpdate = follow?.(facts) ?? { result: { state: "Succeeded" } };
+  const isDone = update.result.state === "Succeeded" && !update.result.reason;
+  const next = isDone && nextStep(maintenance, node.claim.step);
+  if (!next) return update;
+  const result: Result = { state: "Running", message: patchRefusal?.message };
+  return { result, ...requestPatch(node, changeFor(next, node, facts), facts) };
+}
+
+/** The claim is gone: either someone removed it, or the node itself was deleted. */
+function judgeUnclaimed(attemptStartedAt: number, facts: MaintenanceFacts): Result {
+  const { node, children, task, maintenance } = facts;
+  const ranOn = children[0]?.nodeUid;
+  if (node && (ranOn ? ranOn === node.uid : node.createdAt < attemptStartedAt)) {
+    return failed("Deleted", "Someone removed the run's claim from the node.");
+  }
+  const ofTask = factsOfRole("task", facts);
+  const canBeJudged = ofTask.children.length > 0 && !maintenance.awaitReboot;
+  const result = canBeJudged ? followTask(maintenanceTask(facts), ofTask).result : undefined;
+  return result && isFinal(result) ? result : deletedNodeResult("during its maintenance", "NodeDeleted", task);
+}
+
+/** Judges a node that has started under maintenance. */
+export function followMaintenance(attemptStartedAt: number, facts: MaintenanceFacts): NodeUpdate {
+  const { node, task, now } = facts;
+  if (!isClaimedBy(node, task.owner.uid) || node.claim.attempt !== task.attempt) {
+    return { result: judgeUnclaimed(attemptStartedAt, facts) };
+  }
+  const update = followCurrentStep({ ...facts, node });
+  // Leaving out shownByChildren makes the result go to status at once. The node is uncordoned only after that,
+  // or a restarted controller would drain it again.
+  if (isFinal(update.result)) return { result: update.result };
+  if (task.abort && now >= task.abort.at) return { result: abortResult(task.abort), aborted: true };
+
+  const { reason, message } = update.result;
+  const wakeAt = earliest(update.wakeAt, task.abort?.at);
+  if (reason === "Rebooting") return { ...update, wakeAt };
+  const result: Result = {
+    state: "Running",
+    reason: node.claim.step,
+    message: reason ? `${reason}: ${message}` : message,
+  };
+  return { ...update, wakeAt, result };
+}

@@ -1,0 +1,92 @@
+import type { ClusterJob } from "../../api/cluster-job.js";
+import type { ClusterJobSpec } from "../../api/cluster-job-spec.js";
+import type { Cause, Obstacle, Result } from "../../api/cluster-job-status.js";
+import type { Job, Pod } from "../../kit/index.js";
+import type { NodeChange } from "../../nodes/claim.js";
+import type { NodePod } from "../../nodes/drain-rules.js";
+import type { NodeView } from "../../nodes/view.js";
+import type { Role } from "./child-identity.js";
+import type { Child } from "./child-view.js";
+
+/** From `at` on, running tasks are ended instead of being left to finish. */
+export interface Abort {
+  at: number;
+  cause: Cause<"Cancelled" | "DeadlineExceeded">;
+}
+
+type Settings = "jobTemplate" | "executor" | "startTimeoutSeconds" | "unreachableTimeoutSeconds" | "deletedNodePolicy";
+
+/** What to run on a node, and how long to wait for it. A maintenance check is a task with another role and template. */
+export interface TaskSpec extends Pick<ClusterJobSpec, Settings> {
+  /** The run that owns the task's Jobs and pods. */
+  owner: { name: string; namespace?: string; uid: string };
+  attempt: number;
+  role: Role;
+  abort?: Abort;
+}
+
+/** The API server's answer to a write that it did not carry out. */
+export interface Refusal {
+  message: string;
+  /** Asking again cannot help. */
+  permanent: boolean;
+  retryAt: number;
+}
+
+/** What is known about one task on one node. Times are in milliseconds since the epoch. */
+export interface TaskFacts {
+  /** Undefined if no node has that name any more. */
+  node: NodeView | undefined;
+  /** The task's Jobs and pods on this node in this attempt, oldest first. */
+  children: readonly Child[];
+  /** Set if the last create for this node was refused. */
+  createRefusal?: Refusal;
+  /** The latest warning Event about a child. Some causes, such as a failed mount, show nowhere else. */
+  warningAbout(child: Child): Obstacle | undefined;
+  now: number;
+}
+
+export type Manifest = ({ kind: "Job" } & Job) | ({ kind: "Pod" } & Pod);
+
+/** A request that the controller is to send. */
+export type Action =
+  | { type: "create"; node: string; manifest: Manifest }
+  | { type: "delete"; child: Child }
+  /** Also sets the template's TTL on a Job. */
+  | { type: "removeFinalizer"; child: Child }
+  /** Takes effect only if the node has not changed since this view of it. */
+  | { type: "patchNode"; node: NodeView; change: NodeChange }
+  /** Evicts these pods, then lists the pods that are left on the node. */
+  | { type: "drain"; node: string; evict: NodePod[] };
+
+/** Where one node stands now, and what to do about it. */
+export interface NodeUpdate {
+  result: Result;
+  /** A restarted controller would read the same result from the node's children, so it need not be stored first. */
+  shownByChildren?: boolean;
+  /** The result comes from the run's abort, and says nothing about the task. */
+  aborted?: boolean;
+  /** The node's child waits for the cluster's Job controller or scheduler. */
+  queued?: boolean;
+  /** The task's last pod has failed, but its Job has not reported that yet. */
+  failing?: boolean;
+  /** Since when it has been the node's turn although it cannot start. */
+  blockedSince?: number;
+  actions?: Action[];
+  /** When to look at the node again if nothing changes. */
+  wakeAt?: number;
+}
+
+/** A write that starts something on a node, or why it cannot be made. */
+export interface StartRequest extends Pick<NodeUpdate, "actions" | "wakeAt"> {
+  /** The write can never succeed, and the node fails with this. */
+  failure?: Result;
+  /** The write was refused before, or cannot be tried now. */
+  obstacle?: Obstacle;
+}
+
+export function taskOf({ metadata, spec }: ClusterJob, abort?: Abort): TaskSpec {
+  const { jobTemplate, executor, startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy, attempt } = spec;
+  const settings = { jobTemplate, executor, startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy };
+  return { ...settings, owner: metadata, attempt, role: "task", abort };
+}
