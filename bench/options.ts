@@ -1,9 +1,10 @@
 import { parseArgs } from "node:util";
 import { UserError } from "../src/kit/core/errors.js";
+import { releaseUnavailable } from "../test/support/released.js";
 import { SCENARIOS } from "./scenarios.js";
 import { isPeer, PEERS } from "./subjects/peer.js";
 
-const OURS = ["product", "floor"];
+const OURS = ["product", "released", "floor"];
 const ALL = [...OURS, ...Object.keys(PEERS)];
 const FLAGS = "only subjects runs peer-runs scale peer-controller peer-crds node-flags controller-flags".split(" ");
 
@@ -31,6 +32,8 @@ export function readOptions() {
   if (subjects.some(isPeer) && !(peerController && peerCrdFiles)) {
     throw new UserError("To measure the peer, give both --peer-controller and --peer-crds.");
   }
+  const obstacle = subjects.includes("released") && releaseUnavailable();
+  if (obstacle) throw new UserError(`Cannot measure "released": ${obstacle}. Leave it out of --subjects.`);
   const runs = positive("runs", 3);
   return {
     scenarios: choose("only", Object.keys(SCENARIOS)),

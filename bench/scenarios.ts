@@ -8,11 +8,12 @@ import { measureMessages } from "./subjects/messages.js";
 import { measureBesideJob } from "./subjects/neighbour.js";
 import { PEERS } from "./subjects/peer.js";
 import { measureProduct } from "./subjects/product.js";
+import { measureReleased } from "./subjects/released.js";
 import { measureBesideSmallRun } from "./subjects/small-run.js";
 
 const alone = { product: measureProduct };
-const withFloor = { ...alone, floor: measureFloor };
-const withPeers = { ...withFloor, ...PEERS };
+const withBaselines = { ...alone, released: measureReleased, floor: measureFloor };
+const withPeers = { ...withBaselines, ...PEERS };
 
 export interface Scenario extends Workload, ClusterSize {
   /** What can be measured in this scenario, by the names that --subjects takes. */
@@ -23,8 +24,8 @@ export const SCENARIOS: Record<string, Scenario> = {
   "pod-1000": { executor: "Pod", nodes: 1000, subjects: withPeers },
   "pod-5000": { executor: "Pod", nodes: 5000, subjects: withPeers },
   "pod-200-batches": { executor: "Pod", nodes: 200, batch: 10, subjects: withPeers },
-  "job-200": { executor: "Job", nodes: 200, subjects: withFloor },
-  "job-20-serial": { executor: "Job", nodes: 20, batch: 1, subjects: withFloor },
+  "job-200": { executor: "Job", nodes: 200, subjects: withBaselines },
+  "job-20-serial": { executor: "Job", nodes: 20, batch: 1, subjects: withBaselines },
   "pod-500": { executor: "Pod", nodes: 500, subjects: alone },
   "pod-500-batches": { executor: "Pod", nodes: 500, batch: 10, subjects: alone },
   "pod-5000-batches": { executor: "Pod", nodes: 5000, batch: 10, subjects: alone },

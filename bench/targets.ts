@@ -30,6 +30,11 @@ export function targetsOf(median: (scenario: string, figure: string, subject?: s
       atMost: 12,
     }));
   return [
+    {
+      what: "pod-1000: no slower than released (time ÷ the released commit's)",
+      value: median("pod-1000", "seconds") / median("pod-1000", "seconds", "released"),
+      atMost: 1,
+    },
     ...["pod-1000", "pod-5000"].flatMap((scenario) => [overFloor(scenario, 1.5), overPeer(scenario)]),
     overFloor("pod-200-batches", 1.5),
     overFloor("job-200", 1.1),
