@@ -1,5 +1,7 @@
+import { formatTime } from "../../src/time/instants.js";
 import { isChild, isDeleting, isReady } from "./cluster/store.js";
 import { scheduleWorkload } from "./cluster/workloads.js";
+import { exitOf, identityOf, podsOf } from "./history.js";
 import { isValid, MAX_PARALLELS, NODE_NAMES, randomNode, WINDOWS } from "./specs.js";
 
 export function edit(run, change, { store }) {
@@ -17,7 +19,15 @@ const editing = (changeOf) =>
     if (change && isValid({ ...run.spec, ...change })) edit(run, change, world);
   });
 
-function deleteChild(child, { store, dice, history }) {
+/** A check that is deleted in the second in which it exited 1 is not yet told from one that the deletion ended. */
+function hasJustSaidNotNeeded(child, { history, now }) {
+  const exits = podsOf(history.startsOf(identityOf(child))[0].check).map(exitOf);
+  return exits.some((exit) => exit?.exitCode === 1 && exit.finishedAt === formatTime(now));
+}
+
+function deleteChild(child, world) {
+  const { store, dice, history } = world;
+  if (isChild(child) && hasJustSaidNotNeeded(child, world)) return;
   if (isChild(child)) history.deletedByOthers(child);
   store.delete(child, { foreground: child.kind === "Job" && dice.chance(0.5) });
 }

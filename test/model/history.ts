@@ -1,6 +1,6 @@
 import { CHILD_ANNOTATIONS } from "../../src/api/names.js";
 import { resultsByNode } from "../support/status-invariants.js";
-import { bootIdOf, claimOf, isAbandoned, isCheck, isChild, isReady, isRunning } from "./cluster/store.js";
+import { bootIdOf, claimOf, isAbandoned, isCheck, isChild, isDeleting, isReady, isRunning } from "./cluster/store.js";
 
 export const isFinal = (result) => ["Succeeded", "Failed", "Skipped"].includes(result?.state);
 
@@ -95,6 +95,7 @@ export class History {
     const part = isCheck(child) ? start.check : start.task;
     part.at ??= this.world.now;
     part.children.set(child.metadata.name, child);
+    part.interrupted ||= isRunning(child) && isDeleting(child);
     if (part === start.task && isRunning(child)) {
       start.ranAt ??= this.world.now;
       start.ranInBoot ??= bootIdOf(this.world.store.get("Node", start.node));

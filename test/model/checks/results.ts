@@ -29,9 +29,9 @@ const EVIDENCE = {
   Succeeded: ({ start, task, spec }) => (spec.maintenance?.awaitReboot ? start?.rebootedAt : hasSucceeded(task)),
   "Succeeded NotNeeded": ({ start, check }) =>
     exitedWith(check, 1) && !start.steps.Draining && !start.steps.RunningTask,
-  "Failed CheckFailed": (facts) =>
-    !facts.task.at &&
-    (isPastDeadline(facts.check, facts) || (failedTries(facts.check) > 0 && !exitedWith(facts.check, 1))),
+  "Failed CheckFailed": ({ task, check, ...facts }) =>
+    !task.at &&
+    (isPastDeadline(check, facts) || check.interrupted || (failedTries(check) > 0 && !exitedWith(check, 1))),
   "Failed DrainFailed": (facts) => !facts.task.at && drainCouldNotEnd(facts),
   "Failed RebootTimeout": ({ start, task, spec, now }) =>
     task.at &&

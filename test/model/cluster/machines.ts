@@ -37,6 +37,8 @@ export class Machines {
       this.setReady(node, false);
       Object.assign(reboot, { next: "booted", at: now + dice.pick([2, 2, 10, 10, 10, 45, 45, 5000]) * SECOND });
     } else if (reboot.next === "booted") {
+      // A run that sees the new boot ID before it sees its task start does not yet count the reboot as the task's.
+      for (const [{ kind }, watch] of this.world.controller.watches) if (kind.kind === "Pod") watch.catchUp();
       this.world.store.update(node, { status: { ...node.status, nodeInfo: { bootID: `boot-${now}` } } });
       Object.assign(reboot, { next: "ready", at: now + dice.pick([0, 3]) * SECOND });
     } else {
