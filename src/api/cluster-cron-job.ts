@@ -1,6 +1,5 @@
 import * as z from "zod";
-import type { ObjectOf } from "../kit/index.js";
-import { condition, defineResource, withRules } from "../kit/index.js";
+import { condition, defineResource, type ObjectOf, withRules } from "../kit/index.js";
 import { consistencyRules, runSettings } from "./fields/run-settings.js";
 import { count, time } from "./fields/scalars.js";
 import { GROUP, VERSION } from "./names.js";

@@ -1,5 +1,4 @@
-import type { ObjectOf } from "../kit/index.js";
-import { defineResource } from "../kit/index.js";
+import { defineResource, type ObjectOf } from "../kit/index.js";
 import { retryNeedsFailure } from "./change-rules.js";
 import { clusterJobSpec } from "./cluster-job-spec.js";
 import { clusterJobStatus } from "./cluster-job-status.js";

@@ -112,6 +112,7 @@ export const EVENT_REASONS = {
   Completed: "The run completed.",
   Failed: "The run failed.",
   CleanupFailed: "A Job or pod could not be deleted, or could not be freed of our finalizer. It is tried again.",
+  ReconcileFailed: "The controller hit an error, such as a refused status write. It tries again.",
   RunCreated: "A ClusterCronJob created a run.",
   FailedCreate: "A ClusterCronJob could not create its run. It tries again.",
   RunReplaced: "A ClusterCronJob deleted an active run, under `concurrencyPolicy: Replace`.",
@@ -141,6 +142,6 @@ export function kubernetesReason(reason: string): ObstacleReason {
 }
 
 /** What is known about a reason, if it is a wait. */
-export function describeWait(reason: string | undefined): Wait | undefined {
+export function waitInfo(reason: string | undefined): Wait | undefined {
   return reason && Object.hasOwn(WAIT_REASONS, reason) ? WAIT_REASONS[reason as WaitReason] : undefined;
 }

@@ -1,8 +1,8 @@
 import { ClusterCronJob } from "../api/cluster-cron-job.js";
 import { ClusterJob } from "../api/cluster-job.js";
 import { CRON_FINALIZER, CRON_LABEL } from "../api/names.js";
-import type { Client } from "../kit/index.js";
 import {
+  type Client,
   type Context,
   defineController,
   defineSource,

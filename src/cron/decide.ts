@@ -13,9 +13,11 @@ export interface CronDecision {
   status: ClusterCronJobStatus;
   /** To be recorded if the status is new. */
   events: RunEvent[];
-  /** Act on these three only once the status is stored. The first two are deleted, and the third loses our finalizer. */
+  /** Active runs to delete under Replace. Act on this list and the next two only once the status is stored. */
   replace: RunView[];
+  /** Runs to delete because they are past a history limit. */
   expire: RunView[];
+  /** Runs that no longer need our finalizer. */
   recorded: RunView[];
   wakeAt?: number;
 }

@@ -9,8 +9,7 @@ import {
   TRIGGER_ANNOTATION,
   TRIGGER_NUMBER_ANNOTATION,
 } from "../api/names.js";
-import type { InputOf } from "../kit/index.js";
-import { controllerOf, ownerReferenceTo } from "../kit/index.js";
+import { controllerOf, type InputOf, ownerReferenceTo } from "../kit/index.js";
 import { attemptHasEnded } from "../run/status/conditions.js";
 import { formatTime, parseTime, SECOND } from "../time/instants.js";
 

@@ -7,8 +7,7 @@ import {
   ClusterRole,
   ValidatingAdmissionPolicy as Policy,
 } from "../kit/core/builtins.js";
-import type { Client, Kind } from "../kit/index.js";
-import { isForbidden, messageOf } from "../kit/index.js";
+import { type Client, isForbidden, type Kind, messageOf } from "../kit/index.js";
 import type { Extra } from "../kit/runtime/operator.js";
 
 const name = "clusterjob-maintenance";

@@ -1,6 +1,5 @@
 import { ClusterRole, ClusterRoleBinding } from "../kit/core/builtins.js";
-import type { ObjectRef } from "../kit/index.js";
-import { ServiceAccount } from "../kit/index.js";
+import { type ObjectRef, ServiceAccount } from "../kit/index.js";
 import type { Extra } from "../kit/runtime/operator.js";
 
 const name = "clusterjob-maintenance";

@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ClusterJob } from "../api/cluster-job.js";
 import { CRON_FINALIZER, RUN_FINALIZER, RUN_LABEL } from "../api/names.js";
-import type { Client } from "../kit/index.js";
-import { hasCode, isNotFound, Job, keyOf, Node, Pod, UserError } from "../kit/index.js";
+import { type Client, hasCode, isNotFound, Job, keyOf, Node, Pod, UserError } from "../kit/index.js";
 import { viewNode } from "../nodes/view.js";
 import { deleteChild, removeResultFinalizer } from "../run/controller/child-requests.js";
 import { patchNode } from "../run/controller/node-writer.js";

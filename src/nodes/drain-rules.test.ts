@@ -25,13 +25,13 @@ it.each([
   ["an ownerless pod with emptyDir", { volumes }, `${EMPTY_DIR}; ${OWNERLESS}`],
   ["the same once it has finished", { volumes, phase: "Succeeded" }, "evict"],
 ])("sorts %s", (_, { volumes, phase = "Running", force = false, deleteEmptyDirData = false, ...metadata }, verdict) => {
-  const tenant = viewNodePod({
+  const pod = viewNodePod({
     metadata: { namespace: "ns", name: "p", uid: "1", ...metadata },
     spec: { volumes },
     status: { phase },
   });
-  expect(classifyForDrain([tenant], { force, deleteEmptyDirData })).toEqual({
-    evict: verdict === "evict" ? [tenant] : [],
+  expect(classifyForDrain([pod], { force, deleteEmptyDirData })).toEqual({
+    evict: verdict === "evict" ? [pod] : [],
     blockers: ["evict", "stay"].includes(verdict) ? [] : [`ns/p (${verdict})`],
   });
 });

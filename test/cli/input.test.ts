@@ -57,6 +57,7 @@ describe("files, compared with kubectl", () => {
   it.concurrent.for(
     Object.entries({
       "CRLF and a UTF-8 mark": `\ufeff${POD.replaceAll("\n", "\r\n")}`,
+      "a replacement character in a comment": `# \ufffd\n${POD}`,
       "UTF-16 LE": utf16(),
       "UTF-16 BE": utf16().swap16(),
       "empty documents": `---\n# nothing\n---\n${POD}---\n`,

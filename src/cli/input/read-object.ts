@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
 import { decodeText } from "../../kit/core/text.js";
 import { messageOf, UserError } from "../../kit/index.js";
@@ -19,10 +20,11 @@ async function readText(path: string): Promise<string> {
     throw new UserError(`${messageOf(error)}. Give -f a file that you can read.`);
   }
   if (size > MAX_BYTES) throw new UserError("it is over 4 MiB. Put large data in an image or a volume.");
-  const text = decodeText(Buffer.concat(chunks));
+  const bytes = Buffer.concat(chunks);
+  const text = decodeText(bytes);
   // A command with a replaced character in it must not run on every node.
-  if (text.includes("\ufffd")) {
-    throw new UserError("it is neither UTF-8 nor UTF-16 with a byte order mark, or it holds U+FFFD. Save it as UTF-8.");
+  if (text.includes("\ufffd") && !isUtf8(bytes)) {
+    throw new UserError("it is neither UTF-8 nor UTF-16 with a byte order mark. Save it as UTF-8.");
   }
   return text;
 }

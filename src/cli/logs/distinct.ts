@@ -9,7 +9,7 @@ import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import type { Client } from "../../kit/index.js";
 import { printLines, write } from "./lines.js";
 import type { MissingLogs } from "./missing.js";
-import { CONCURRENT_LOGS, type LogSource, labelOf, openLog } from "./sources.js";
+import { CONCURRENT_LOGS, captionOf, type LogSource, openLog } from "./sources.js";
 
 /** Prints identical logs once, under the names of all the nodes that wrote them. */
 export async function printDistinct(
@@ -43,7 +43,7 @@ export async function printDistinct(
       const file = files[index];
       if (!file) continue;
       if (!labelsByFile.has(file)) labelsByFile.set(file, []);
-      labelsByFile.get(file)?.push(labelOf(source));
+      labelsByFile.get(file)?.push(captionOf(source));
     }
     for (const [file, labels] of labelsByFile) {
       await write(`${sanitizeLine(labels.join(", "))} (${labels.length})\n`, signal);

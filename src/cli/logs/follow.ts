@@ -5,7 +5,7 @@ import type { Client } from "../../kit/index.js";
 import { printLines } from "./lines.js";
 import { MissingLogs } from "./missing.js";
 import { type NodeFilter, startedNodes } from "./selection.js";
-import { findSources, type LogSource, labelOf, openLog } from "./sources.js";
+import { captionOf, findSources, type LogSource, openLog } from "./sources.js";
 
 // Following a log keeps a connection open until its task ends. Logs over the limit wait, and are then printed in full.
 const CONCURRENT_FOLLOWS = 64;
@@ -27,7 +27,7 @@ export async function followLogs(
     const follow = source.running && !ended;
     const until = follow ? AbortSignal.any([signal, stop]) : signal;
     try {
-      await printLines(await openLog(client, source, { follow, signal: until }), labelOf(source), signal);
+      await printLines(await openLog(client, source, { follow, signal: until }), captionOf(source), signal);
     } catch (error) {
       if (!until.aborted) missing.addError(source, error);
     }

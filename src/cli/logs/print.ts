@@ -6,7 +6,7 @@ import { printDistinct } from "./distinct.js";
 import { printLines } from "./lines.js";
 import { MissingLogs } from "./missing.js";
 import { type NodeFilter, startedNodes } from "./selection.js";
-import { CONCURRENT_LOGS, findSources, type LogSource, labelOf, openLog } from "./sources.js";
+import { CONCURRENT_LOGS, captionOf, findSources, type LogSource, openLog } from "./sources.js";
 
 /**
  * Prints the nodes' logs in plan order, and lists the nodes without a log on standard error. Resolves to false if a log
@@ -37,7 +37,7 @@ async function printInOrder(
     const next = opened.shift();
     if (!next) return;
     try {
-      await printLines(await next.log, labelOf(next.source), signal);
+      await printLines(await next.log, captionOf(next.source), signal);
     } catch (error) {
       signal.throwIfAborted();
       missing.addError(next.source, error);

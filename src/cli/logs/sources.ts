@@ -56,7 +56,7 @@ function sourcesOf({ metadata, spec, status }: Stored<Pod>, node: string): LogSo
   });
 }
 
-export function labelOf({ node, container, main }: LogSource): string {
+export function captionOf({ node, container, main }: LogSource): string {
   return main ? node : `${node}/${container}`;
 }
 

@@ -1,5 +1,5 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
-import { describeWait } from "../../api/reasons.js";
+import { waitInfo } from "../../api/reasons.js";
 import { countsOf, phaseOf } from "./wording.js";
 
 /** Estimates the time left from how fast nodes have ended so far. */
@@ -21,7 +21,7 @@ export class Pace {
         this.#workedAtLastEnd = this.#workedMs;
       }
     }
-    const working = phase === "Running" && !describeWait(reason)?.openEnded && !run.status?.progress?.stop;
+    const working = phase === "Running" && !waitInfo(reason)?.openEnded && !run.status?.progress?.stop;
     this.#last = { at: now, left, working };
     if (!working || this.#ended === 0) return undefined;
     const estimate = (left * this.#workedAtLastEnd) / this.#ended - (this.#workedMs - this.#workedAtLastEnd);

@@ -1,6 +1,5 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
-import type { Context, ReconcileContext } from "../../kit/index.js";
-import { messageOf } from "../../kit/index.js";
+import { type Context, messageOf, type ReconcileContext } from "../../kit/index.js";
 import { SECOND } from "../../time/instants.js";
 import type { RunEvent } from "../status/events.js";
 import type { Child } from "../task/child-view.js";
@@ -32,7 +31,7 @@ export class ChildCleaner {
           await (type === "delete" ? deleteChild : removeResultFinalizer)(client, child);
           this.#dueAt[type].set(child, Infinity);
         } catch (error) {
-          const message = `Cannot ${type === "delete" ? "delete" : "release"} the ${child.kind} ${child.name}: ${messageOf(error)}`;
+          const message = `Cannot ${type === "delete" ? "delete" : "remove our finalizer from"} the ${child.kind} ${child.name}: ${messageOf(error)}`;
           log.warn(message);
           record?.({ type: "Warning", reason: "CleanupFailed", message } satisfies RunEvent);
           this.#dueAt[type].set(child, Date.now() + RETRY_AFTER);

@@ -1,5 +1,4 @@
-import type { Client } from "../../kit/index.js";
-import { delayAfter, hasCode, isAlreadyExists, isOutcomeUnknown, messageOf } from "../../kit/index.js";
+import { type Client, delayAfter, hasCode, isAlreadyExists, isOutcomeUnknown, messageOf } from "../../kit/index.js";
 import { SECOND } from "../../time/instants.js";
 import type { Child } from "../task/child-view.js";
 import type { Manifest, Refusal } from "../task/task.js";

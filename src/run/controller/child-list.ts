@@ -29,7 +29,8 @@ export class ChildList {
     this.#shortList?.byUid.delete(child.uid);
   }
 
-  all(run: ClusterJob, caches: Caches): Child[] {
+  /** The urgent children, and those whose clean-up can wait. */
+  withWorkLeft(run: ClusterJob, caches: Caches): Child[] {
     this.#shortList = undefined;
     const urgencyOf = urgencyIn(run);
     return cachedChildren(run.metadata, caches).filter(

@@ -1,6 +1,15 @@
 import { RESULT_FINALIZER } from "../../api/names.js";
-import type { Client, ObjectRef, Stored } from "../../kit/index.js";
-import { ApiError, hasCode, isNotFound, Job, messageOf, Pod } from "../../kit/index.js";
+import {
+  ApiError,
+  type Client,
+  hasCode,
+  isNotFound,
+  Job,
+  messageOf,
+  type ObjectRef,
+  Pod,
+  type Stored,
+} from "../../kit/index.js";
 import { type Child, viewJob, viewPod } from "../task/child-view.js";
 import type { Manifest } from "../task/task.js";
 

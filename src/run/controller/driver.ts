@@ -73,7 +73,7 @@ export class RunDriver {
   }
 
   #snapshot(run: ClusterJob, rivals: ClusterJob[], onlyUrgent: boolean, caches: Caches): Snapshot {
-    const children = onlyUrgent ? this.#children.urgent(run, caches) : this.#children.all(run, caches);
+    const children = onlyUrgent ? this.#children.urgent(run, caches) : this.#children.withWorkLeft(run, caches);
     return {
       run,
       nodes: this.#nodes,

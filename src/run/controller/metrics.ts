@@ -1,8 +1,7 @@
 import { Histogram } from "prom-client";
 import { ClusterJob } from "../../api/cluster-job.js";
-import { describeWait } from "../../api/reasons.js";
-import type { MetricsContext } from "../../kit/index.js";
-import { keyOf, type ObjectRef } from "../../kit/index.js";
+import { waitInfo } from "../../api/reasons.js";
+import { keyOf, type MetricsContext, type ObjectRef } from "../../kit/index.js";
 import { type Sample, scrapedGauge } from "../../metrics/scraped-gauge.js";
 import { attemptHasEnded } from "../status/conditions.js";
 import { childName } from "../task/child-identity.js";
@@ -34,7 +33,7 @@ class ProgressClock {
 }
 
 function shouldProgress(run: ClusterJob): boolean {
-  return !attemptHasEnded(run) && !describeWait(run.status?.reason)?.onPurpose;
+  return !attemptHasEnded(run) && !waitInfo(run.status?.reason)?.onPurpose;
 }
 
 export function registerMetrics({ registry, cache, subscribe }: MetricsContext): void {

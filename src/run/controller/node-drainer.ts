@@ -1,6 +1,5 @@
 import pLimit from "p-limit";
-import type { Client } from "../../kit/index.js";
-import { hasCode, messageOf, Pod } from "../../kit/index.js";
+import { type Client, hasCode, messageOf, Pod } from "../../kit/index.js";
 import { type NodePod, viewNodePod } from "../../nodes/drain-rules.js";
 import type { DrainProgress } from "../maintenance/facts.js";
 import { explainRefusal } from "./node-writer.js";

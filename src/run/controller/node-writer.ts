@@ -1,6 +1,15 @@
 import { CLAIM_ANNOTATION, LEFT_CORDONED_ANNOTATION } from "../../api/names.js";
-import type { Client, Store } from "../../kit/index.js";
-import { hasCode, isForbidden, isOutcomeUnknown, isOvertaken, messageOf, Node, OwnWrites } from "../../kit/index.js";
+import {
+  type Client,
+  hasCode,
+  isForbidden,
+  isOutcomeUnknown,
+  isOvertaken,
+  messageOf,
+  Node,
+  OwnWrites,
+  type Store,
+} from "../../kit/index.js";
 import type { NodeChange } from "../../nodes/claim.js";
 import { type NodeView, viewNode } from "../../nodes/view.js";
 import { SECOND } from "../../time/instants.js";
@@ -72,7 +81,7 @@ export class NodeWriter implements Nodes {
     }
   }
 
-  /** A 500 may mean that the write was made. If the node has not changed it was not, as when a webhook is down. */
+  /** After a 500 the write may or may not have happened. If the node is unchanged, treat it as refused. */
   async #patch(node: NodeView, change: NodeChange): Promise<NodeView> {
     try {
       return await patchNode(this.client, node, change);

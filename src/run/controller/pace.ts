@@ -1,4 +1,4 @@
-// How often one run may decide, write its status and do work that can wait. None of this changes what is decided.
+// How often one run may decide, write its status and do work that can wait. Pacing delays work, but never changes a node's result.
 
 const BUSY_MS = 1000;
 
@@ -32,7 +32,7 @@ export function routinePause({ bytes, inARow }: LastWrite): number {
 }
 
 export class Pace {
-  /** Until then the run is busy, and leaves work that can wait. Removing a finalizer costs as much as starting a node. */
+  /** Until then, finalizer removals are put off: each costs the API server about as much as starting a node. */
   busyUntil = 0;
   /** No decision is made before then. */
   restUntil = 0;

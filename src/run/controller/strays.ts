@@ -1,6 +1,5 @@
 import { ClusterJob } from "../../api/cluster-job.js";
-import type { Context } from "../../kit/index.js";
-import { keyOf, type ObjectRef } from "../../kit/index.js";
+import { type Context, keyOf, type ObjectRef } from "../../kit/index.js";
 import { releaseOf } from "../maintenance/release.js";
 import type { ChildCleaner } from "./child-cleaner.js";
 import { belongsTo, cachedChildren } from "./child-list.js";

@@ -68,8 +68,7 @@ export function followMaintenance(attemptStartedAt: number, facts: MaintenanceFa
     return { result: judgeUnclaimed(attemptStartedAt, facts) };
   }
   const update = followCurrentStep({ ...facts, node });
-  // Leaving out shownByChildren makes the result go to status at once. The node is uncordoned only after that,
-  // or a restarted controller would drain it again.
+  // Store the result before uncordoning, or a restarted controller would drain the node again. So omit shownByChildren.
   if (isFinal(update.result)) return { result: update.result };
   if (task.abort && now >= task.abort.at) return { result: abortResult(task.abort), aborted: true };
 

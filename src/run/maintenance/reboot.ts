@@ -21,7 +21,6 @@ interface Signs extends StepFacts {
 }
 
 interface RebootState {
-  name: string;
   applies(signs: Signs): boolean;
   outcome(signs: Signs): NodeUpdate;
 }
@@ -68,40 +67,34 @@ function waitForReboot({ node, pod, timeoutSeconds, now }: Signs): NodeUpdate {
 }
 
 /** The first state that applies decides. If none does, the node is rebooting, or about to. */
-const STATES: RebootState[] = [
-  {
-    name: "rebooted before the task could run",
+const STATES: Record<string, RebootState> = {
+  rebootedBeforeTaskCouldRun: {
     applies: (signs) => signs.hasRebooted && cannotHaveRun(signs),
     outcome: ignoreReboot,
   },
-  { name: "task not created yet", applies: ({ hasChild }) => !hasChild, outcome: judgeAsPlainTask },
-  { name: "task failed by itself", applies: failedByItself, outcome: judgeAsPlainTask },
-  {
-    name: "back, with no sign yet that the task ran",
+  taskNotCreated: { applies: ({ hasChild }) => !hasChild, outcome: judgeAsPlainTask },
+  taskFailedByItself: { applies: failedByItself, outcome: judgeAsPlainTask },
+  backWithNoSignOfTask: {
     applies: ({ isBack, pod }) => isBack && !pod?.ran,
     outcome: ({ plain }) => (plain.result.state === "Succeeded" ? { result: RUNNING } : plain),
   },
-  {
-    name: "back, but the task started only afterwards",
+  backBeforeTaskStarted: {
     applies: (signs) => signs.isBack && startedAfterReboot(signs),
     outcome: ignoreReboot,
   },
-  {
-    name: "back from the task's reboot",
+  backFromReboot: {
     applies: ({ isBack }) => isBack,
     outcome: ({ pod }) => ({ result: succeededWith(pod?.end?.succeeded ? pod.end : undefined) }),
   },
-  {
-    name: "task still running",
+  taskRunning: {
     applies: (signs) => isReady(signs.node) && !hasSucceeded(signs) && !signs.pod?.end,
     outcome: judgeAsPlainTask,
   },
-  {
-    name: "task ended by its deadline or a deletion",
+  taskStoppedOnPurpose: {
     applies: (signs) => isReady(signs.node) && !hasSucceeded(signs) && wasStoppedOnPurpose(signs),
     outcome: judgeAsPlainTask,
   },
-];
+};
 
 /** Judges a task that reboots its node. `plain` is how the same task would be judged if it did not. */
 export function followReboot(plain: NodeUpdate, timeoutSeconds: number, facts: StepFacts): NodeUpdate {
@@ -111,5 +104,5 @@ export function followReboot(plain: NodeUpdate, timeoutSeconds: number, facts: S
   const hasRebooted = node.bootId !== node.claim.bootId;
   const isBack = hasRebooted && isReady(node);
   const signs: Signs = { ...facts, plain, pod, hasChild: children.length > 0, hasRebooted, isBack, timeoutSeconds };
-  return (STATES.find(({ applies }) => applies(signs))?.outcome ?? waitForReboot)(signs);
+  return (Object.values(STATES).find(({ applies }) => applies(signs))?.outcome ?? waitForReboot)(signs);
 }

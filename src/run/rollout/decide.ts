@@ -33,7 +33,7 @@ interface Milestones extends Pick<ClusterJobStatus, "attempt" | "progress"> {
   hasUnprovenResult: boolean;
 }
 
-interface Course extends Omit<Decision, "status" | "storeFirst"> {
+interface PartialDecision extends Omit<Decision, "status" | "storeFirst"> {
   /** Absent for a run that is being deleted, which writes no status. */
   next?: { milestones: Milestones; build(): ClusterJobStatus };
 }
@@ -53,7 +53,7 @@ function mustStoreFirst(next: Milestones, stored: ClusterJobStatus = {}): boolea
   );
 }
 
-function courseOfActiveRun(snapshot: Snapshot): Course {
+function decideActiveRun(snapshot: Snapshot): PartialDecision {
   const rollout = restoreRollout(snapshot);
   const wakeAt = advance(rollout);
   const { attempt, progress, groups, madePlan } = rollout;
@@ -70,7 +70,7 @@ function courseOfActiveRun(snapshot: Snapshot): Course {
 }
 
 /** A run that has ended, or is being deleted, keeps its finalizer and its lock until it has left every node. */
-function courseOfEndedRun(snapshot: Snapshot): Course {
+function decideEndedRun(snapshot: Snapshot): PartialDecision {
   const { run, children, now } = snapshot;
   const { metadata, spec, status } = run;
   const stopping = findStoppingTasks(children, snapshot);
@@ -98,13 +98,13 @@ export function decide(snapshot: Snapshot): Decision {
   const { run } = snapshot;
   const cleanup = cleanUp(snapshot);
   const isOver = run.metadata.deletionTimestamp || attemptHasEnded(run);
-  const { next, ...course } = isOver ? courseOfEndedRun(snapshot) : courseOfActiveRun(snapshot);
+  const { next, ...partial } = isOver ? decideEndedRun(snapshot) : decideActiveRun(snapshot);
   let status: ClusterJobStatus | undefined;
   return {
-    ...course,
+    ...partial,
     storeFirst: next !== undefined && mustStoreFirst(next.milestones, run.status),
-    actions: [...cleanup.actions, ...course.actions],
-    wakeAt: Math.min(cleanup.wakeAt, course.wakeAt),
+    actions: [...cleanup.actions, ...partial.actions],
+    wakeAt: Math.min(cleanup.wakeAt, partial.wakeAt),
     // Most decisions are never stored, and building a status visits every node.
     get status() {
       status ??= next?.build();

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { at, isoAt, rolloutOf, snapshotOf } from "../../../test/support/snapshots.js";
+import { at, isoAt, rolloutOf } from "../../../test/support/snapshots.js";
 import { checkGates } from "./gates.js";
 
 const windows = (start, end) => ({ windows: [{ start, end }] });
@@ -10,7 +10,6 @@ const soaking = (since) => ({
   states: "ssw",
   progress: { begunGroups: 1, soakStartTime: isoAt(since) },
 });
-const holder = snapshotOf({ progress: { holdsLock: true } }).run;
 
 // The clock stands at noon.
 it.each([
@@ -18,7 +17,7 @@ it.each([
   ["the run is suspended", { spec: { suspend: true } }, "Suspended", Infinity],
   ["a window is open", { spec: windows("11:00", "12:30") }, undefined, at(1800)],
   ["a window opens later", { spec: windows("12:10", "13:00") }, "OutsideWindow", at(600)],
-  ["another run holds the lock", { spec: { lockName: "l" }, rivals: [holder] }, "WaitingForLock", Infinity],
+  ["this run lacks the lock", { spec: { lockName: "l" } }, "WaitingForLock", Infinity],
   ["this run holds the lock", { spec: { lockName: "l" }, progress: { holdsLock: true } }, undefined, Infinity],
   ["a group soaks", soaking(-20), "Soaking", at(40)],
   ["a soak is over, and has not been finished", soaking(-90), "Soaking", Infinity],

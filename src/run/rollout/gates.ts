@@ -4,8 +4,8 @@ import type { WaitReason } from "../../api/reasons.js";
 import { earliest, formatTime } from "../../time/instants.js";
 import { windowAt } from "../../time/windows.js";
 import { listNames } from "../status/messages.js";
-import { runAhead } from "./lock.js";
 import { currentGroup, currentGroupHasBegun, type Rollout } from "./rollout.js";
+import type { Snapshot } from "./snapshot.js";
 import { soakEnd } from "./soak.js";
 
 interface GateState {
@@ -17,6 +17,9 @@ interface GateState {
 
 /** While a gate is closed, no plan is made and no node starts. Running nodes finish. */
 type Gate = (rollout: Rollout) => GateState;
+
+/** A gate that depends only on the run and the time. An idle run behind a closed one leaves its lock to other runs. */
+type PauseGate = (snapshot: Pick<Snapshot, "run" | "now">) => GateState;
 
 const open = (wakeAt = Infinity): GateState => ({ cause: undefined, wakeAt });
 const closed = (reason: WaitReason, message: string, wakeAt: number): GateState => ({
@@ -33,19 +36,19 @@ export function waitingForTasksToStop(nodes: readonly string[]): Cause<WaitReaso
   return { reason: "WaitingForNode", message: `Waiting for the task to stop on ${listNames(nodes)}.` };
 }
 
-const suspension: Gate = ({ spec }) =>
+const suspension: PauseGate = ({ run: { spec } }) =>
   spec.suspend ? closed("Suspended", "No node starts while spec.suspend is true.", Infinity) : open();
 
-const windows: Gate = ({ spec, snapshot }) => {
-  const { open: isOpen, changesAt } = windowAt(spec.windows, snapshot.now);
+const windows: PauseGate = ({ run: { spec }, now }) => {
+  const { open: isOpen, changesAt } = windowAt(spec.windows, now);
   if (isOpen) return open(changesAt);
   const message = changesAt < Infinity ? `The next window opens at ${formatTime(changesAt)}.` : "No window opens.";
   return closed("OutsideWindow", message, changesAt);
 };
 
-const lock: Gate = ({ spec, progress, snapshot }) => {
+const lock: Gate = ({ spec, progress, aheadForLock }) => {
   if (!spec.lockName || progress.holdsLock) return open();
-  const message = `${runAhead(snapshot)?.metadata.name} is ahead for the lock ${spec.lockName}.`;
+  const message = `${aheadForLock} is ahead for the lock ${spec.lockName}.`;
   return closed("WaitingForLock", message, Infinity);
 };
 
@@ -71,12 +74,17 @@ const earlierTasks: Gate = (rollout) => {
   return { cause: waitingForTasksToStop(others), wakeAt: Infinity };
 };
 
-/** Status names the first of these that is closed. */
-const GATES: Gate[] = [suspension, windows, lock, soak, approval, earlierTasks];
+// Status names the first gate that is closed, in this order.
+const PAUSE_GATES: PauseGate[] = [suspension, windows];
+const GATES: Gate[] = [lock, soak, approval, earlierTasks];
+
+export function isPaused(snapshot: Pick<Snapshot, "run" | "now">): boolean {
+  return PAUSE_GATES.some((gate) => gate(snapshot).cause);
+}
 
 /** The cause of the first closed gate, and the next time at which any gate moves by itself. */
 export function checkGates(rollout: Rollout): GateState {
-  const states = GATES.map((gate) => gate(rollout));
+  const states = [...PAUSE_GATES.map((gate) => gate(rollout.snapshot)), ...GATES.map((gate) => gate(rollout))];
   const times = states.map(({ wakeAt }) => wakeAt).filter((time) => time > rollout.snapshot.now);
   return { cause: states.find(({ cause }) => cause)?.cause, wakeAt: earliest(...times) };
 }

@@ -1,7 +1,7 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { RUN_FINALIZER } from "../../api/names.js";
-import { faultInWindows, windowAt } from "../../time/windows.js";
 import { attemptHasEnded } from "../status/conditions.js";
+import { isPaused } from "./gates.js";
 import { hasEnded, hasNodeIn, type Rollout } from "./rollout.js";
 import type { Snapshot } from "./snapshot.js";
 
@@ -12,26 +12,25 @@ function holdsLock({ metadata, status }: ClusterJob): boolean {
 }
 
 function wantsLock(run: ClusterJob, now: number): boolean {
-  const { suspend, cancel, windows } = run.spec;
-  if (suspend || cancel || run.metadata.deletionTimestamp || attemptHasEnded(run)) return false;
-  return !faultInWindows(windows) && windowAt(windows, now).open;
+  return !run.spec.cancel && !run.metadata.deletionTimestamp && !attemptHasEnded(run) && !isPaused({ run, now });
 }
 
 // Creation times are whole seconds, so the name breaks ties.
 const rank = ({ metadata }: ClusterJob): string => `${metadata.creationTimestamp} ${metadata.name}`;
 
 /** The run that holds the lock, or else an older one that is ready to take it. */
-export function runAhead({ run, rivals, now }: Snapshot): ClusterJob | undefined {
+function runAhead({ run, rivals, now }: Snapshot): ClusterJob | undefined {
   return rivals.find(holdsLock) ?? rivals.find((rival) => rank(rival) < rank(run) && wantsLock(rival, now));
 }
 
-/** Takes the lock if it is this run's turn, and gives it up if the run is idle. */
+/** Takes the lock if it is this run's turn, and unlocks it if the run is idle. */
 export function updateLock(rollout: Rollout): void {
   const { snapshot, spec, progress } = rollout;
   if (!spec.lockName) return;
   const wants = !progress.stop && !hasEnded(rollout) && wantsLock(snapshot.run, snapshot.now);
+  rollout.aheadForLock = runAhead(snapshot)?.metadata.name;
   const holds = progress.holdsLock
     ? wants || rollout.stopping.length > 0 || rollout.claimed.size > 0 || hasNodeIn(rollout, "Running")
-    : wants && !runAhead(snapshot);
+    : wants && rollout.aheadForLock === undefined;
   progress.holdsLock = holds || undefined;
 }

@@ -21,7 +21,7 @@ interface Plan {
 
 type Strategy = ClusterJob["spec"]["strategy"];
 
-/** A group before it has its full name. `own` marks a suffix that we chose. A label value equal to it gets a number. */
+/** A group before it has its full name. `own` marks a suffix that we chose. If a label value collides with it, a number is added to that value. */
 interface Draft {
   suffix: string;
   own: boolean;

@@ -35,6 +35,8 @@ export interface Rollout {
   groups: readonly NodeGroup[];
   results: ResultDraft;
   progress: Progress;
+  /** The name of the run that holds the lock, or gets it before this one. */
+  aheadForLock?: string;
   /** True if this decision made the plan. */
   madePlan?: boolean;
   /** The Waiting nodes whose turn it is. Undefined if this decision gives out no turns, as at a closed gate. */

@@ -97,7 +97,7 @@ export function giveTurns(group: NodeGroup, queued: number, rollout: Rollout): b
   return false;
 }
 
-/** A closed gate does not reset the timeout of a node that stays not Ready, or it would never end between short windows. */
+/** A not-Ready node's timeout keeps running while a gate is closed. Otherwise short windows would reset it forever. */
 function stillUnready({ blockedSince, snapshot, results }: Rollout): [string, number][] {
   return [...blockedSince].filter(([node, since]) => {
     const { notReadySince = Infinity } = snapshot.nodes.get(node) ?? {};

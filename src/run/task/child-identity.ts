@@ -6,12 +6,14 @@ const MAX_LENGTH = 63;
 // The Job controller appends an index and a random suffix to name a Job's pods.
 const POD_SUFFIX_LENGTH = 11;
 
-/** What a Job or pod is for, in the order in which a node runs them. */
-const ROLES = ["check", "task"] as const;
-export type Role = (typeof ROLES)[number];
+/**
+ * What a Job or pod is for, in the order in which a node runs them. The role is not stored. Instead each role has its own
+ * range of stored try numbers, which begins here and ends where the next role's begins.
+ */
+export const FIRST_STORED_TRY = { check: -1, task: 0 };
+export type Role = keyof typeof FIRST_STORED_TRY;
 
-// Names and annotations have no field for the role. They mark a check, which has only one try, with this try number.
-const STORED_TRY_OF_CHECK = -1;
+const ROLES = Object.keys(FIRST_STORED_TRY) as Role[];
 
 /** Says which Job or pod this is. Equal identities get equal names. */
 export interface ChildIdentity {
@@ -24,7 +26,7 @@ export interface ChildIdentity {
   try: number;
 }
 
-const storedTry = (identity: ChildIdentity): number => (identity.role === "check" ? STORED_TRY_OF_CHECK : identity.try);
+const storedTry = (child: Pick<ChildIdentity, "role" | "try">): number => FIRST_STORED_TRY[child.role] + child.try;
 
 export function identityAnnotations(identity: ChildIdentity): Record<string, string> {
   return {
@@ -38,14 +40,15 @@ export function identityAnnotations(identity: ChildIdentity): Record<string, str
 
 export function readIdentity(annotations: Record<string, string> = {}): ChildIdentity {
   const read = (key: keyof typeof CHILD_ANNOTATIONS): string => annotations[CHILD_ANNOTATIONS[key]] ?? "";
-  const isCheck = Number(read("try")) === STORED_TRY_OF_CHECK;
+  const stored = Number(read("try"));
+  const role = ROLES.findLast((each) => FIRST_STORED_TRY[each] <= stored) ?? "task";
   return {
     run: read("run"),
     runUid: read("runUid"),
     node: read("node"),
     attempt: Number(read("attempt")),
-    role: isCheck ? "check" : "task",
-    try: isCheck ? 0 : Number(read("try")),
+    role,
+    try: stored - FIRST_STORED_TRY[role],
   };
 }
 
@@ -53,8 +56,7 @@ type Ordered = Pick<ChildIdentity, "attempt" | "role" | "try"> & { createdAt: nu
 
 /** Sorts the children of one node, oldest first. Creation times alone would not do, since they are whole seconds. */
 export function byAge(a: Ordered, b: Ordered): number {
-  const byRole = ROLES.indexOf(a.role) - ROLES.indexOf(b.role);
-  return a.attempt - b.attempt || byRole || a.try - b.try || a.createdAt - b.createdAt;
+  return a.attempt - b.attempt || storedTry(a) - storedTry(b) || a.createdAt - b.createdAt;
 }
 
 function withHash(prefix: string, hash: string, maxLength: number): string {

@@ -17,7 +17,7 @@ export interface Observation {
   obstacle?: Obstacle;
   /** The child waits for the cluster's Job controller or scheduler. */
   queued?: boolean;
-  /** Since when a container should be running, and none is. The start timeout counts from here. */
+  /** Since when the task has had no running container. The start timeout counts from here. */
   idleSince?: number;
   /** The try to start at `idleSince`. */
   nextTry?: number;
