@@ -33,7 +33,9 @@ function followNode(node: string, rollout: Rollout): NodeUpdate {
 function updateStartedNodes(rollout: Rollout): void {
   const { groups, results, children, claimed, attempt, progress } = rollout;
   const hasEnded = (node: string): boolean => isFinal(results.get(node));
-  const unvisited = new Set([...children.keys(), ...claimed.keys()].filter((node) => !hasEnded(node)));
+  const hasUnbegunGroups = progress.begunGroups < groups.length;
+  const started = hasUnbegunGroups ? [...children.keys(), ...claimed.keys()] : [];
+  const unvisited = new Set(started.filter((node) => !hasEnded(node)));
   // Status may lag, so a child or a claim can belong to a group that status does not show as begun.
   for (
     let index = progress.endedGroups;
@@ -107,7 +109,7 @@ export function advance(rollout: Rollout): number {
 
   const isOver = (node: string, itsAttempt: number): boolean =>
     itsAttempt < attempt || isFinal(rollout.results.get(node));
-  const givenUp = snapshot.children.filter((child) => isOver(child.node, child.attempt));
+  const givenUp = snapshot.children.filter((child) => !child.finished && isOver(child.node, child.attempt));
   const stopping = findStoppingTasks(givenUp, snapshot);
   rollout.failing = failing;
   rollout.stopping = stopping.nodes;

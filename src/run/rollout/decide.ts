@@ -63,7 +63,7 @@ function decideActiveRun(snapshot: Snapshot): PartialDecision {
   return {
     finalizer: true,
     plans: madePlan,
-    actions: updates.flatMap(({ actions }) => actions ?? []),
+    actions: updates.filter(({ actions }) => actions?.length).flatMap(({ actions }) => actions ?? []),
     wakeAt,
     next: { milestones, build: () => buildStatus(rollout) },
   };

@@ -39,8 +39,8 @@ export const TASK_DEADLINE = failed("DeadlineExceeded", "The task ran past the t
 
 /** The latest success, or the latest failure. An end with an exit code is preferred to one without. */
 export function lastEnd(pods: readonly PodView[], succeeded: boolean): PodEnd | undefined {
-  const ends = pods.flatMap(({ end }) => (end?.succeeded === succeeded ? end : []));
-  return ends.findLast(({ exitCode }) => exitCode !== undefined) ?? ends.at(-1);
+  const matches = ({ end }: PodView): boolean => end?.succeeded === succeeded;
+  return (pods.findLast((pod) => matches(pod) && pod.end?.exitCode !== undefined) ?? pods.findLast(matches))?.end;
 }
 
 export function succeededWith(end: PodEnd | undefined): Result {
