@@ -21,6 +21,9 @@ export const CHILD_ANNOTATIONS = {
   ttlSeconds: `${GROUP}/ttl-seconds`,
 } as const;
 
+/** On a run that has started, as `<name>/<uid>`. A copy that a backup tool restores has the same mark and another UID. */
+export const STARTED_ANNOTATION = `${GROUP}/started`;
+
 /** On every run that a ClusterCronJob made. Its value is that ClusterCronJob's name. */
 export const CRON_LABEL = `${GROUP}/cron-job`;
 

@@ -30,7 +30,7 @@ export interface EventReport {
   message: string;
 }
 
-/** Do not catch errors from `writeStatus` or `setFinalizer`. The kit reconciles again once it knows the outcome. */
+/** Do not catch errors from `writeStatus`, `setFinalizer` or `setAnnotation`. The kit reconciles again once it knows the outcome. */
 export interface ReconcileContext<T extends KubeObject> extends Context {
   /**
    * Creates or updates a child with server-side apply, in the object's namespace and with the object as its owner. The
@@ -55,6 +55,8 @@ export interface ReconcileContext<T extends KubeObject> extends Context {
    * Adds or removes a finalizer, unless there is nothing to change. It can fail with a conflict, like `writeStatus`.
    */
   setFinalizer(name: string, present: boolean): Promise<void>;
+  /** Sets an annotation on the object, or removes it if `value` is undefined. Otherwise it is like `setFinalizer`. */
+  setAnnotation(key: string, value: string | undefined): Promise<void>;
   /** Records an Event on the object. Never throws or blocks; repeats are counted and bursts are limited. */
   record(event: EventReport): void;
 }

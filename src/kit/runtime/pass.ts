@@ -66,6 +66,7 @@ export class Pass {
         children.find(this.#object, kind, typeof name === "string" ? { name } : name) as Promise<never>,
       writeStatus: (status) => this.#inOrder(() => this.#writeStatus(status)),
       setFinalizer: (name, present) => this.#inOrder(() => this.#setFinalizer(name, present)),
+      setAnnotation: (key, value) => this.#inOrder(() => this.#setAnnotation(key, value)),
       record: (event) => recorder.record(controller.for, this.#object, event),
     };
     const { finalizer } = controller;
@@ -99,12 +100,20 @@ export class Pass {
   }
 
   async #setFinalizer(name: string, present: boolean): Promise<void> {
+    const { finalizers: before = [] } = this.#object.metadata;
+    if (before.includes(name) === present) return;
+    await this.#patchMetadata({ finalizers: present ? [...before, name] : before.filter((other) => other !== name) });
+  }
+
+  async #setAnnotation(key: string, value: string | undefined): Promise<void> {
+    if (this.#object.metadata.annotations?.[key] === value) return;
+    await this.#patchMetadata({ annotations: { [key]: value ?? null } });
+  }
+
+  async #patchMetadata(change: object): Promise<void> {
     const { controller, context } = this.services;
     const { metadata } = this.#object;
-    const { resourceVersion, finalizers: before = [] } = metadata;
-    if (before.includes(name) === present) return;
-    const finalizers = present ? [...before, name] : before.filter((other) => other !== name);
-    const patch = { metadata: { resourceVersion, finalizers } };
+    const patch = { metadata: { resourceVersion: metadata.resourceVersion, ...change } };
     await this.#write(() => context.client.patch(controller.for, metadata, patch));
   }
 
