@@ -120,6 +120,59 @@ describe.concurrent("simulated nodes", () => {
     await expect.poll(pod.status).toMatchObject({ phase: "Failed", reason: "DeadlineExceeded" });
   });
 
+  test("a container with a script of its own keeps the pod running until its deadline is lowered", async ({
+    expect,
+  }) => {
+    const pod = await scene("proxy", expect);
+    nodes.scriptContainer("proxy", "proxy", forever);
+    await pod.create({ containers: [{ name: "proxy", image: "a" }, ...containers] });
+    const exitCodes = async () =>
+      (await pod.status()).containerStatuses?.map(({ state }) => state.terminated?.exitCode);
+    await expect.poll(exitCodes).toEqual([undefined, 0]);
+    expect((await pod.status()).phase).toBe("Running");
+
+    await client.patch(Pod, pod.ref, { spec: { activeDeadlineSeconds: 1 } });
+    await pod.reaches("Failed");
+    expect(await exitCodes()).toEqual([143, 0]);
+  });
+
+  test("an init container that fails keeps everything after it from running", async ({ expect }) => {
+    const pod = await scene("init", expect);
+    nodes.scriptContainer("init", "second", () => ({ exitCode: 4 }));
+    await pod.create({ initContainers: ["first", "second", "third"].map((name) => ({ name, image: "a" })) });
+    await pod.reaches("Failed");
+
+    const { initContainerStatuses, containerStatuses } = await pod.status();
+    const outcomeOf = ({ state }) => state.terminated?.exitCode ?? state.waiting.reason;
+    expect(initContainerStatuses.map(outcomeOf)).toEqual([0, 4, "PodInitializing"]);
+    expect(containerStatuses.map(outcomeOf)).toEqual(["PodInitializing"]);
+    expect(pod.executions()).toEqual([]);
+  });
+
+  test("a pod that its node rejects fails without running", async ({ expect }) => {
+    const pod = await scene("rejected", expect);
+    nodes.scriptStart("rejected", () => ({ reason: "OutOfcpu", message: "no room", rejects: true }));
+    await pod.create();
+    await pod.reaches("Failed");
+    expect(await pod.status()).toMatchObject({ reason: "OutOfcpu", message: "Pod was rejected: no room" });
+    expect(pod.executions()).toEqual([]);
+  });
+
+  test("a node dates its pods and its Ready condition by its own clock", async ({ expect }) => {
+    const pod = await scene("clock", expect);
+    const hoursAhead = (time) => Math.round((Date.parse(time) - Date.now()) / 3_600_000);
+    const readySince = async () => (await client.get(Node, { name: "fast" })).status.conditions[0].lastTransitionTime;
+    await nodes.add([{ name: "fast", clockOffsetMs: 3_600_000, taints: [{ key: "clock", effect: "NoSchedule" }] }]);
+    await pod.create({ nodeName: "fast" });
+    await pod.reaches("Succeeded");
+    const { startedAt, finishedAt } = (await pod.container()).state.terminated;
+    expect([startedAt, finishedAt, await readySince()].map(hoursAhead)).toEqual([1, 1, 1]);
+
+    nodes.setClockOffset("fast", -3_600_000);
+    await nodes.reboot("fast");
+    expect(hoursAhead(await readySince())).toBe(-1);
+  });
+
   test("a node that is not Ready touches no pod, and one that is removed loses its tasks", async ({ expect }) => {
     const pod = await scene("outage", expect);
     const taints = [{ key: "reserved", effect: "NoSchedule" }];

@@ -86,6 +86,7 @@ export async function createFleet(sandbox, nodes, namespaceLabels, defaults = {}
     remove: (name) => simulated.remove(full(name)),
     setReady: (name, ready) => simulated.setReady(full(name), ready),
     reboot: (name, downtime) => simulated.reboot(full(name), downtime),
+    setClockOffset: (name, milliseconds) => simulated.setClockOffset(full(name), milliseconds),
     node: (name) => client.get(Node, { name: full(name) }),
     patchNode: (name, patch) => client.patch(Node, { name: full(name) }, patch),
     /** Nodes arrive on a watch of their own, which may lag. Making a plan, for any run, brings it up to date. */
@@ -103,7 +104,10 @@ export async function createFleet(sandbox, nodes, namespaceLabels, defaults = {}
     /** `task` gets the node's name and the pod, and gives an outcome. Nothing means success. */
     script: (task) =>
       simulated.script(namespace, async (pod) => (await task(short(pod.spec.nodeName), pod)) ?? { exitCode: 0 }),
-    scriptStart: (obstacle) => simulated.scriptStart(namespace, (pod) => obstacle(short(pod.spec.nodeName))),
+    /** For a container other than the task's, or an init container. */
+    scriptContainer: (container, script) =>
+      simulated.scriptContainer(namespace, container, (pod) => script(short(pod.spec.nodeName), pod)),
+    scriptStart: (obstacle) => simulated.scriptStart(namespace, (pod) => obstacle(short(pod.spec.nodeName), pod)),
     scriptStop: (stop) => simulated.scriptStop(namespace, (pod) => stop(short(pod.spec.nodeName))),
     /** The nodes' own record. */
     executions: () => executions().map((execution) => ({ ...execution, node: short(execution.node) })),

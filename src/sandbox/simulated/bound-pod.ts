@@ -16,6 +16,7 @@ interface Dependencies {
   limit: LimitFunction;
   signal: AbortSignal;
   machine(): Machine | undefined;
+  nodeTime(): number;
 }
 
 const RETRY_MS = 250;
@@ -42,6 +43,11 @@ export class BoundPod {
 
   get deleted(): boolean {
     return this.gone || this.view.deleting;
+  }
+
+  /** The time by the node's clock, which may be wrong. Every timestamp in the pod's status comes from it. */
+  nodeTime(): number {
+    return this.#dependencies.nodeTime();
   }
 
   update(view: PodView | undefined): void {

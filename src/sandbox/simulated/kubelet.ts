@@ -16,8 +16,10 @@ const boundPods = defineSource(Pod, { fieldSelector: "spec.nodeName!=", project:
  * Acts as the kubelet of all simulated nodes, with one watch. Each pod UID gets one lifecycle, so no pod runs twice.
  */
 export class Kubelet {
-  readonly scripts: Scripts = { task: new Map(), start: new Map(), stop: new Map() };
+  readonly scripts: Scripts = { task: new Map(), start: new Map(), stop: new Map(), containers: new Map() };
   readonly executions: Execution[] = [];
+  /** How many milliseconds each node's clock is ahead. */
+  readonly clockOffsets = new Map<string, number>();
   readonly #machines = new Map<string, Machine>();
   /** By UID. A pod that is gone from the API stays here until its node has stopped it. */
   readonly #pods = new Map<string, { pod: BoundPod; done: Promise<void> }>();
@@ -42,6 +44,10 @@ export class Kubelet {
     return this.#machines.has(name);
   }
 
+  timeOn(node: string): number {
+    return Date.now() + (this.clockOffsets.get(node) ?? 0);
+  }
+
   setNode(name: string, ready: boolean): void {
     this.#machines.set(name, Object.assign(this.#machines.get(name) ?? {}, { ready }));
     this.#wakePodsOn(name);
@@ -62,7 +68,8 @@ export class Kubelet {
   #admit(view: PodView): void {
     const { signal } = this.#stopping;
     const machine = () => this.#machines.get(view.node);
-    const pod = new BoundPod(view, { client: this.#client, limit: this.#limit, signal, machine });
+    const nodeTime = () => this.timeOn(view.node);
+    const pod = new BoundPod(view, { client: this.#client, limit: this.#limit, signal, machine, nodeTime });
     const done = new PodLifecycle(pod, this.scripts, this.executions)
       .run()
       .catch((error) => {

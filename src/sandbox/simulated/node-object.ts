@@ -8,12 +8,15 @@ export interface NodeOptions {
   labels?: Record<string, string>;
   taints?: Wire<V1Taint>[];
   ready?: boolean;
+  /** How far the node's clock is ahead, or behind if negative. */
+  clockOffsetMs?: number;
 }
 
 const NOT_READY = "node.kubernetes.io/not-ready";
 const CAPACITY = { cpu: "8", memory: "32Gi", "ephemeral-storage": "100Gi", pods: "110" };
 
-export function nodeObject({ name, labels, taints, ready = true }: NodeOptions, kubeletVersion: string): Node {
+export function nodeObject(options: NodeOptions, kubeletVersion: string): Node {
+  const { name, labels, taints, ready = true, clockOffsetMs = 0 } = options;
   return {
     metadata: {
       name,
@@ -30,7 +33,7 @@ export function nodeObject({ name, labels, taints, ready = true }: NodeOptions, 
     status: {
       capacity: CAPACITY,
       allocatable: CAPACITY,
-      conditions: [readyCondition(ready)],
+      conditions: [readyCondition(ready, Date.now() + clockOffsetMs)],
       nodeInfo: {
         architecture: "amd64",
         operatingSystem: "linux",
@@ -47,8 +50,8 @@ export function nodeObject({ name, labels, taints, ready = true }: NodeOptions, 
   };
 }
 
-export function readyCondition(ready: boolean): Wire<V1NodeCondition> {
-  const now = new Date().toISOString();
+export function readyCondition(ready: boolean, nodeTime = Date.now()): Wire<V1NodeCondition> {
+  const now = new Date(nodeTime).toISOString();
   return {
     type: "Ready",
     status: ready ? "True" : "False",

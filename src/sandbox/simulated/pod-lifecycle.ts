@@ -1,7 +1,16 @@
 import type { Pod } from "../../kit/core/builtins.js";
 import type { Stored } from "../../kit/core/kind.js";
 import type { BoundPod, Machine } from "./bound-pod.js";
-import { type ContainerState, podStatus, type Report, running, terminated, UNKNOWN_END } from "./pod-status.js";
+import { OtherContainers } from "./other-containers.js";
+import {
+  type ContainerState,
+  INITIALIZING,
+  podStatus,
+  type Report,
+  running,
+  terminated,
+  UNKNOWN_END,
+} from "./pod-status.js";
 import { type Execution, type Outcome, outcomeOf, type Scripts, type TaskScript } from "./scripts.js";
 
 const OBSTACLE_CHECK_MS = 250;
@@ -15,7 +24,12 @@ export class PodLifecycle {
   readonly #pod: BoundPod;
   readonly #scripts: Scripts;
   readonly #executions: Execution[];
+  readonly #others: OtherContainers;
+  /** The name of the container that runs the task. */
+  readonly #task?: string;
   #machine?: Machine;
+  /** By the true time, for the deadline, and by the node's clock, for status. */
+  #admittedAt = 0;
   #startTime = 0;
   #restartCount = 0;
   #lastState?: ContainerState;
@@ -24,6 +38,9 @@ export class PodLifecycle {
     this.#pod = pod;
     this.#scripts = scripts;
     this.#executions = executions;
+    const { namespace, containers } = pod.view;
+    this.#others = new OtherContainers(pod, scripts.containers.get(namespace));
+    this.#task = (containers.find(({ name }) => !this.#others.has(name)) ?? containers[0])?.name;
   }
 
   async run(): Promise<void> {
@@ -31,25 +48,64 @@ export class PodLifecycle {
     await pod.until(() => pod.gone || pod.machine?.ready === true);
     if (!pod.view.ended) {
       this.#machine = pod.machine;
-      this.#startTime = Date.now();
-      await this.#waitUntilStartable();
-      await this.#reportEnd(await this.#runWithRestarts());
+      this.#admittedAt = Date.now();
+      this.#startTime = pod.nodeTime();
+      await this.#runContainers();
     }
     await pod.until(() => pod.deleted);
     await pod.remove();
   }
 
-  async #waitUntilStartable(): Promise<void> {
+  async #runContainers(): Promise<void> {
+    await this.#runInitContainers();
+    if (this.#others.anyFailed) return this.#reportEnd(INITIALIZING);
+    if (!(await this.#waitUntilStartable())) return;
+    const state = await this.#runWithRestarts();
+    await this.#waitForOthers("Running", state);
+    await this.#reportEnd(state);
+  }
+
+  async #runInitContainers(): Promise<void> {
+    for (const { name } of this.#pod.view.initContainers.filter(({ name }) => this.#others.has(name))) {
+      const object = await this.#pod.read();
+      if (!object || this.#others.anyFailed || this.#mustStop()) return;
+      this.#others.start(name, object);
+      await this.#waitForOthers("Pending", INITIALIZING);
+    }
+  }
+
+  /** Waits for the containers that have a script of their own, and stops them if the pod must stop. */
+  async #waitForOthers(phase: Report["phase"], state: ContainerState): Promise<void> {
+    const isOver = () => !this.#others.anyRunning || this.#mustStop();
+    while (!isOver()) {
+      await this.#pod.writeStatus(this.#status(phase, state), () => !this.#mustStop());
+      await this.#pod.until(
+        () => isOver() || this.#others.changed,
+        () => this.#deadline(),
+      );
+    }
+    this.#others.stopAll({ exitCode: this.#machineLost() ? 137 : 143 });
+  }
+
+  /** Gives false if the node rejects the pod. */
+  async #waitUntilStartable(): Promise<boolean> {
     const { namespace } = this.#pod.view;
     const object = this.#scripts.start.has(namespace) ? await this.#pod.read() : undefined;
     let reported: string | undefined;
     while (object && !this.#mustStop()) {
-      const waiting = this.#scripts.start.get(namespace)?.(object);
-      if (!waiting) return;
+      const obstacle = this.#scripts.start.get(namespace)?.(object);
+      if (!obstacle) break;
+      const { rejects, ...waiting } = obstacle;
+      if (rejects) {
+        const message = `Pod was rejected: ${waiting.message ?? waiting.reason}`;
+        await this.#pod.writeStatus({ phase: "Failed", reason: waiting.reason, message });
+        return false;
+      }
       if (JSON.stringify(waiting) !== reported) await this.#pod.writeStatus(this.#status("Pending", { waiting }));
       reported = JSON.stringify(waiting);
       await this.#pod.pause(OBSTACLE_CHECK_MS, () => this.#mustStop());
     }
+    return true;
   }
 
   /** Gives the container's last state. */
@@ -80,28 +136,31 @@ export class PodLifecycle {
 
   /** Gives undefined if the pod was stopped before its container could start. */
   async #runOnce(): Promise<ContainerState | undefined> {
-    const startedAt = Date.now();
+    const startedAt = this.#pod.nodeTime();
     const object = await this.#pod.writeStatus(this.#status("Running", running(startedAt)), () => !this.#mustStop());
     if (!object) return undefined;
-    const { name, namespace, node, restartPolicy } = this.#pod.view;
+    const { name, namespace, node, restartPolicy, containers } = this.#pod.view;
+    for (const container of containers) if (container.name !== this.#task) this.#others.start(container.name, object);
+    const runScript = (task: TaskScript) => this.#runScript(object, task, running(startedAt));
     if (restartPolicy === "Always")
-      return terminated(await this.#runScript(object, () => new Promise(() => {})), startedAt);
+      return terminated(await runScript(() => new Promise(() => {})), startedAt, this.#pod.nodeTime());
 
     const labels = object.metadata.labels ?? {};
     const execution: Execution = { node, namespace, pod: name, labels, startedAt: Date.now() };
     this.#executions.push(execution);
-    const outcome = await this.#runScript(object, this.#scripts.task.get(namespace) ?? (() => ({ exitCode: 0 })));
+    const outcome = await runScript(this.#scripts.task.get(namespace) ?? (() => ({ exitCode: 0 })));
     execution.endedAt = Date.now();
     execution.exitCode = outcome.exitCode;
-    return terminated(outcome, startedAt);
+    return terminated(outcome, startedAt, this.#pod.nodeTime());
   }
 
-  async #runScript(object: Stored<Pod>, task: TaskScript): Promise<Outcome> {
+  async #runScript(object: Stored<Pod>, task: TaskScript, state: ContainerState): Promise<Outcome> {
     const stopping = new AbortController();
     try {
       const outcome = await this.#race(
         () => task(object, stopping.signal),
         () => this.#mustStop(),
+        state,
       );
       if (outcome) return outcome;
     } finally {
@@ -113,27 +172,37 @@ export class PodLifecycle {
       : await this.#race(
           () => stop(object),
           () => this.#machineLost(),
+          state,
         );
     return outcome ?? { exitCode: 137 };
   }
 
-  /** Gives the script's outcome, or undefined if it is interrupted first. */
-  async #race(script: () => Outcome | Promise<Outcome>, interrupted: () => boolean): Promise<Outcome | undefined> {
+  /** Gives the script's outcome, or undefined if it is interrupted first. Meanwhile the task is in `state`. */
+  async #race(
+    script: () => Outcome | Promise<Outcome>,
+    interrupted: () => boolean,
+    state: ContainerState,
+  ): Promise<Outcome | undefined> {
     let outcome: Outcome | undefined;
     void outcomeOf(script).then((result) => {
       outcome = result;
       this.#pod.wake();
     });
-    await this.#pod.until(
-      () => outcome !== undefined || interrupted(),
-      () => this.#deadline(),
-    );
-    return outcome;
+    const isOver = () => outcome !== undefined || interrupted();
+    for (;;) {
+      await this.#pod.until(
+        () => isOver() || (this.#others.changed && this.#pod.machine?.ready === true),
+        () => this.#deadline(),
+      );
+      if (isOver()) return outcome;
+      await this.#pod.writeStatus(this.#status("Running", state), () => !this.#mustStop());
+    }
   }
 
   async #reportEnd(state: ContainerState): Promise<void> {
     const late = Date.now() >= this.#deadline();
-    const status = this.#status(state.terminated?.exitCode === 0 && !late ? "Succeeded" : "Failed", state);
+    const succeeded = state.terminated?.exitCode === 0 && !this.#others.anyFailed && !late;
+    const status = this.#status(succeeded ? "Succeeded" : "Failed", state);
     await this.#pod.writeStatus({ ...status, ...(late && DEADLINE_EXCEEDED) }, () => !this.#pod.view.ended);
   }
 
@@ -150,11 +219,12 @@ export class PodLifecycle {
   }
 
   #deadline(): number {
-    return this.#startTime + (this.#pod.view.activeDeadlineSeconds ?? Number.POSITIVE_INFINITY) * 1000;
+    return this.#admittedAt + (this.#pod.view.activeDeadlineSeconds ?? Number.POSITIVE_INFINITY) * 1000;
   }
 
   #status(phase: Report["phase"], state: ContainerState) {
     const history = { lastState: this.#lastState, restartCount: this.#restartCount, startTime: this.#startTime };
-    return podStatus(this.#pod.view, { phase, state, ...history });
+    const containers = { task: this.#task, state, others: this.#others.report() };
+    return podStatus(this.#pod.view, { phase, ...containers, ...history, now: this.#pod.nodeTime() });
   }
 }

@@ -11,9 +11,11 @@ export interface Outcome {
 export interface Obstacle {
   reason: string;
   message?: string;
+  /** The node does not admit the pod, which fails at once with this reason. */
+  rejects?: boolean;
 }
 
-/** Simulates a pod's first container. `signal` aborts when the pod is told to stop, and the result is then ignored. */
+/** Simulates a container. `signal` aborts when the pod is told to stop, and the result is then ignored. */
 export type TaskScript = (pod: Stored<Pod>, signal: AbortSignal) => Outcome | Promise<Outcome>;
 export type StartScript = (pod: Stored<Pod>) => Obstacle | undefined;
 export type StopScript = (pod: Stored<Pod>) => Outcome | Promise<Outcome>;
@@ -23,6 +25,8 @@ export interface Scripts {
   task: Map<string, TaskScript>;
   start: Map<string, StartScript>;
   stop: Map<string, StopScript>;
+  /** By namespace, and then by the container's name. */
+  containers: Map<string, Map<string, TaskScript>>;
 }
 
 /** One start of a task. Times are epoch milliseconds. */

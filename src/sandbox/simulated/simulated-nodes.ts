@@ -24,8 +24,15 @@ export interface SimulatedNodes {
    * Then it has a new boot ID, is Ready, and reports those pods.
    */
   reboot(name: string, downtime?: Promise<unknown>): Promise<void>;
+  /** Sets how far the node's clock is ahead. It dates the node's Ready condition and the status of its pods. */
+  setClockOffset(name: string, milliseconds: number): void;
   /** A pod is Running until `task` ends. By default it exits 0 at once. Pods with restartPolicy Always run no task. */
   script(namespace: string, task: TaskScript): void;
+  /**
+   * Gives containers and init containers of this name a script of their own, which runs once. The task is the first
+   * container without one. A pod runs until all have ended, and fails if one does. When it is stopped, they exit 143.
+   */
+  scriptContainer(namespace: string, container: string, script: TaskScript): void;
   /** A pod stays Pending, with its containers waiting, for as long as `obstacle` returns one. */
   scriptStart(namespace: string, obstacle: StartScript): void;
   /** How a running pod ends when it is deleted; by default it exits 143 at once. */
@@ -48,13 +55,14 @@ export async function startSimulatedNodes(client: Client): Promise<SimulatedNode
   };
   const setReady = (name: string, ready: boolean) => {
     kubelet.setNode(name, ready);
-    return writeReadiness(client, name, ready);
+    return writeReadiness(client, name, ready, kubelet.timeOn(name));
   };
 
   return {
     async add(nodes) {
       const addOne = async (node: NodeOptions) => {
         await client.create(Node, nodeObject(node, gitVersion));
+        kubelet.clockOffsets.set(node.name, node.clockOffsetMs ?? 0);
         kubelet.setNode(node.name, node.ready ?? true);
       };
       await Promise.all(nodes.map((node) => limit(addOne, node)));
@@ -77,6 +85,14 @@ export async function startSimulatedNodes(client: Client): Promise<SimulatedNode
       await client.patch(Node, { name }, { status: { nodeInfo: { bootID: randomUUID() } } }, { subresource: "status" });
       await setReady(name, true);
     },
+    setClockOffset(name, milliseconds) {
+      requireNode(name);
+      kubelet.clockOffsets.set(name, milliseconds);
+    },
+    scriptContainer(namespace, container, script) {
+      const { containers } = kubelet.scripts;
+      containers.set(namespace, new Map(containers.get(namespace)).set(container, script));
+    },
     script: (namespace, task) => void kubelet.scripts.task.set(namespace, task),
     scriptStart: (namespace, obstacle) => void kubelet.scripts.start.set(namespace, obstacle),
     scriptStop: (namespace, stop) => void kubelet.scripts.stop.set(namespace, stop),
@@ -85,9 +101,9 @@ export async function startSimulatedNodes(client: Client): Promise<SimulatedNode
   };
 }
 
-async function writeReadiness(client: Client, name: string, ready: boolean): Promise<void> {
+async function writeReadiness(client: Client, name: string, ready: boolean, nodeTime: number): Promise<void> {
   let node = await client.get(Node, { name });
-  const condition = readyCondition(ready);
+  const condition = readyCondition(ready, nodeTime);
   if (node.status?.conditions?.find(({ type }) => type === "Ready")?.status !== condition.status) {
     const patch = { status: { conditions: [condition] } };
     node = await client.patch(Node, { name }, patch, { type: "strategic", subresource: "status" });
@@ -96,6 +112,6 @@ async function writeReadiness(client: Client, name: string, ready: boolean): Pro
     await client.replace(Node, { ...node, spec: { ...node.spec, taints: taintsWhen(ready, node.spec?.taints) } });
   } catch (error) {
     if (!isConflict(error)) throw error;
-    await writeReadiness(client, name, ready);
+    await writeReadiness(client, name, ready, nodeTime);
   }
 }
