@@ -1,4 +1,5 @@
 import manifest from "../package.json" with { type: "json" };
+import { OPERATOR_NAME } from "./api/names.js";
 import { cronController } from "./cron/controller.js";
 import { extras } from "./install/extras.js";
 import { refuseWhileActive, removeRuns } from "./install/uninstall.js";
@@ -6,7 +7,7 @@ import { defineOperator } from "./kit/index.js";
 import { clusterJobController } from "./run/controller/controller.js";
 
 export const operator = defineOperator({
-  name: "clusterjob",
+  name: OPERATOR_NAME,
   version: manifest.version,
   controllers: [clusterJobController(), cronController],
   extras,

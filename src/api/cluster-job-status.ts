@@ -1,10 +1,11 @@
 import * as z from "zod";
 import { condition } from "../kit/index.js";
 import { count, time } from "./fields/scalars.js";
-import type { NodeReason, ObstacleReason, RunReason, StopReason } from "./reasons.js";
+import type { FailureReason, NodeReason, ObstacleReason, RunReason, StopReason } from "./reasons.js";
 
 // The CRD takes any string, so that an older controller can still write a status that a newer one began.
-const reasonOf = <Reason extends string>() => z.string() as z.ZodType as z.ZodType<Reason, Reason>;
+const reasonOf = <Reason extends string>(maxLength?: number) =>
+  (maxLength ? z.string().max(maxLength) : z.string()) as z.ZodType as z.ZodType<Reason, Reason>;
 
 const nodeNames = z.array(z.string());
 
@@ -18,6 +19,13 @@ const result = z.object({
   reason: reasonOf<NodeReason>().optional().describe("Why they failed, were skipped or are held up."),
   exitCode: z.int32().optional().describe("The task's exit code."),
   message: z.string().optional().describe("The task's termination message, or the cause in words."),
+  earlierFailure: z
+    .object({
+      reason: reasonOf<FailureReason>(64).describe("Why they failed."),
+      exitCode: z.int32().optional().describe("The task's exit code then."),
+    })
+    .optional()
+    .describe("For nodes that failed before and have not ended since. If they cannot run again, they fail with this."),
 });
 
 const resultEntry = result.extend({ nodes: nodeNames.describe("The nodes that share this result.") });
@@ -41,12 +49,47 @@ const turn = z.object({
   since: time.describe("When its start timeout began."),
 });
 
+const flag = (description: string) => z.boolean().optional().describe(description);
+const milliseconds = z.int().min(0);
+
+const podEnd = z.object({
+  succeeded: z.boolean().describe("True if the task succeeded in this pod."),
+  at: milliseconds.describe("When it ended, in Unix milliseconds."),
+  exitCode: z.int32().optional().describe("Absent if none of the task's containers ended."),
+  message: z.string().max(1024).optional().describe("The termination message, or the cause in words."),
+  killed: flag("It did not fail by itself: a signal, a shutdown, an eviction or a deletion ended it."),
+  deleted: flag("The pod was deleted before it had ended."),
+  evicted: flag("The kubelet evicted the pod."),
+  lost: flag("The container runtime lost its container, as in a reboot."),
+  rejected: flag("The kubelet did not admit the pod, so nothing of it ran."),
+});
+
+const deletedPod = z.object({
+  node: z.string().max(253).describe("The node's name."),
+  nodeUid: z.string().max(64).describe("The node's UID."),
+  uid: z.string().max(64).describe("The pod's UID."),
+  role: z.enum(["check", "task"]).describe("What the pod was for."),
+  try: count.describe("Which try it was, from 0."),
+  createdAt: milliseconds.describe("When it was created, in Unix milliseconds."),
+  started: z.boolean().describe("True if one of the task's containers started."),
+  startedAt: z.int().optional().describe("When that was, by the node's clock."),
+  ran: z.boolean().describe("True if one of the task's main containers started."),
+  end: podEnd.describe("How it ended."),
+});
+
+export const MOST_DELETED_PODS = 50;
+
 const progress = z.object({
   begunGroups: count.describe("How many groups, from the front of the plan, this attempt has begun."),
   endedGroups: count.describe("How many of those have ended."),
   stop: cause.optional().describe("Why no further node starts in this attempt."),
   soakStartTime: time.optional().describe("When the current group began to soak."),
   turns: z.array(turn).optional().describe("Nodes whose turn it is, but which cannot start yet."),
+  deletedPods: z
+    .array(deletedPod)
+    .max(MOST_DELETED_PODS)
+    .optional()
+    .describe("Pods of Running nodes that someone has deleted. They are noted here so that they can go."),
   holdsLock: z.boolean().optional().describe("True while the run holds its lock."),
   everStarted: z.boolean().optional().describe("True once a node has started, in any attempt."),
 });
@@ -81,6 +124,8 @@ export type NodeGroup = z.output<typeof nodeGroup>;
 export type Result = z.output<typeof result>;
 export type ResultEntry = z.output<typeof resultEntry>;
 export type NodeCounts = z.output<typeof nodeCounts>;
+export type PodEnd = z.output<typeof podEnd>;
+export type DeletedPod = z.output<typeof deletedPod>;
 export type Progress = z.output<typeof progress>;
 
 export interface Cause<Reason extends string> {

@@ -1,6 +1,8 @@
 export const GROUP = "cluster-batch.beer1.com";
 export const VERSION = "v1alpha";
 
+export const OPERATOR_NAME = "clusterjob";
+
 /** On every Job and pod of a run. Its value is the run's name, shortened past 63 characters. */
 export const RUN_LABEL = `${GROUP}/name`;
 
@@ -42,3 +44,15 @@ export const CLAIM_ANNOTATION = `${GROUP}/maintenance`;
 
 /** On a node that a run left cordoned, saying why. */
 export const LEFT_CORDONED_ANNOTATION = `${GROUP}/left-cordoned`;
+
+/** On a node whose run was cut short while it waited for the node's reboot. */
+export const REBOOT_PENDING_ANNOTATION = `${GROUP}/reboot-pending`;
+
+/** Our writes to nodes are recorded under this name in `managedFields`. That is how we tell our cordons from others'. */
+export const NODE_FIELD_MANAGER = "clusterjob-maintenance";
+
+/** On a task's pod that a drain is about to evict: the draining run, as `<namespace>/<name>`. */
+export const EVICTED_BY_ANNOTATION = `${GROUP}/evicted-by`;
+
+/** On a Job that a quota holds up. A new value makes the cluster's Job controller try again without its back-off. */
+export const NUDGE_ANNOTATION = `${GROUP}/nudge`;

@@ -11,12 +11,19 @@ interface Wait {
 
 /** Why an active run starts no node for now. */
 export const WAIT_REASONS = {
+  Restored: {
+    onPurpose: false,
+    openEnded: true,
+    description:
+      "The run is a copy of one that had started, as from a backup, and has no status. Restore its status, or run every node again with `clusterjob resume`.",
+  },
   Suspended: { onPurpose: true, openEnded: true, description: "`suspend` is true." },
   OutsideWindow: { onPurpose: true, openEnded: true, description: "None of `windows` is open." },
   WaitingForLock: {
     onPurpose: true,
     openEnded: true,
-    description: "Another run holds `lockName`, or an older run is about to take it.",
+    description:
+      "Another run holds `lockName`, an older run is about to take it, or a reboot from an earlier holder is pending.",
   },
   Soaking: { onPurpose: true, openEnded: false, description: "A group has ended less than `soakSeconds` ago." },
   AwaitingApproval: {
@@ -36,6 +43,8 @@ export const WAIT_REASONS = {
 export const STOP_REASONS = {
   Cancelled: "`cancel` was set.",
   DeadlineExceeded: "The run's `activeDeadlineSeconds` passed.",
+  NamespaceDeleted: "The run's namespace is being deleted.",
+  Misplaced: "Admission sent a pod to another node than its own. No failure strategy lets the run go on.",
   InvalidSpec: "A window has an unknown time zone, or the template's node affinity is invalid.",
   CanaryFailed: "A canary node failed, or all of them were skipped.",
   FailureLimitReached: "With `failureStrategy: exit`, more than `maxFailures` nodes failed.",
@@ -55,15 +64,18 @@ export const FAILURE_REASONS = {
   DeadlineExceeded: "The `activeDeadlineSeconds` of the template, or of the run, passed.",
   StartTimeout:
     "No container started within `startTimeoutSeconds`. The message gives the cause, such as the image, the scheduler, a quota or Pod Security. Time spent waiting for other nodes does not count.",
-  Rejected: "The API server refused the Job or pod as invalid.",
+  Rejected: "The API server refused the Job or pod as invalid, or admission removed one of the task's containers.",
+  Misplaced: "Admission sent the pod to another node. The message names that node.",
   NodeNotReady:
     "The node stayed not Ready for `startTimeoutSeconds` at its turn, or for `unreachableTimeoutSeconds` while its task ran.",
   NodeDeleted: "The node was deleted or recreated while its task ran.",
   Deleted: "Someone deleted the Job, or the run's claim on the node, before the task ended.",
   UnhealthyAfterRun: "The node was not Ready, or was gone, when its group's soak ended.",
   Cancelled: "`cancel` was set while the node was Running.",
+  NamespaceDeleted: "The run's namespace was deleted while the node was Running.",
   CheckFailed: "The maintenance check ended with neither exit code 0 nor 1.",
-  DrainFailed: "The node could not be drained. The message names the pods.",
+  DrainFailed: "The node could not be drained. The message names the pods or volumes.",
+  Uncordoned: "Someone uncordoned the node after its drain, and before its task started.",
   RebootTimeout: "The node was not Ready with a new boot ID within `awaitReboot.timeoutSeconds`.",
 };
 
@@ -91,9 +103,12 @@ export const OBSTACLE_REASONS = {
   NodeNotReady: "The node is not Ready.",
   EarlierPodRunning: "A pod of an earlier attempt is still running on the node.",
   Claimed: "Another run is maintaining the node.",
+  RebootPending: "A run that was cut short has left a reboot pending on the node.",
   CannotPatchNode: "The API server refused the write that claims the node.",
   FailedCreate: "The API server refused the Job or pod. The create is tried again.",
   Queued: "The cluster's Job controller or scheduler has not handled the Job or pod yet.",
+  JobSuspended: "Something, such as a queueing system, has suspended the Job.",
+  WaitingForContainer: "The task waits for the container that the message names to end.",
   BackOff: "The task failed, and waits for its next try.",
   Terminating: "The Job or pod is being deleted.",
   Rebooting: "The task has ended, and the node has not come back from its reboot yet.",
@@ -111,7 +126,8 @@ export const EVENT_REASONS = {
   NodeFailed: "Nodes failed. The message names them.",
   Completed: "The run completed.",
   Failed: "The run failed.",
-  CleanupFailed: "A Job or pod could not be deleted, or could not be freed of our finalizer. It is tried again.",
+  UnknownGroupLabel: "No selected node has the label `groupLabel`, so all of them form one group.",
+  CleanupFailed: "A Job or pod could not be ended, deleted or freed of our finalizer. It is tried again.",
   ReconcileFailed: "The controller hit an error, such as a refused status write. It tries again.",
   RunCreated: "A ClusterCronJob created a run.",
   FailedCreate: "A ClusterCronJob could not create its run. It tries again.",
@@ -130,7 +146,7 @@ export type SkipReason = keyof typeof SKIP_REASONS;
 export type StepName = keyof typeof STEP_REASONS;
 
 /** Kubernetes' own reasons, which status passes on as they are. These are examples: any word may arrive. */
-type KubernetesReason = "ImagePullBackOff" | "CrashLoopBackOff" | "Unschedulable" | "FailedMount";
+type KubernetesReason = "ImagePullBackOff" | "CrashLoopBackOff" | "Unschedulable" | "SchedulingGated" | "FailedMount";
 export type ObstacleReason = keyof typeof OBSTACLE_REASONS | KubernetesReason;
 
 export type NodeReason = FailureReason | SkipReason | keyof typeof SUCCESS_REASONS | StepName | ObstacleReason;

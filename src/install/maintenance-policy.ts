@@ -1,7 +1,13 @@
 import { ClusterCronJob } from "../api/cluster-cron-job.js";
 import { ClusterJob } from "../api/cluster-job.js";
 import { isSet } from "../api/fields/cel.js";
-import { GROUP, SCHEDULED_AT_ANNOTATION, TRIGGER_ANNOTATION, TRIGGER_NUMBER_ANNOTATION } from "../api/names.js";
+import {
+  GROUP,
+  SCHEDULED_AT_ANNOTATION,
+  STARTED_ANNOTATION,
+  TRIGGER_ANNOTATION,
+  TRIGGER_NUMBER_ANNOTATION,
+} from "../api/names.js";
 import {
   ValidatingAdmissionPolicyBinding as Binding,
   ClusterRole,
@@ -47,14 +53,16 @@ const variables = {
   versions: "variables.isCreation ? [object] : [object, oldObject]",
   maintains: hadOrHas("maintenance"),
   drains: hadOrHas("maintenance.drain"),
-  steers: `variables.isCreation || variables.isStatus || object.spec != oldObject.spec || ${annotationChanges(TRIGGER_ANNOTATION)}`,
+  // Known by its rights, since its namespace varies and anyone can name a service account. Whoever may create pods
+  // everywhere could run one under the controller's account, so this admits nobody new.
+  isController: `${may("update", GROUP, ClusterJob.plural, "finalizers")} && ${may("create", "", "pods")}`,
+  // Without its mark, a restored run would take every node through maintenance again.
+  liftsMark: `!variables.isCreation && ${annotationChanges(STARTED_ANNOTATION)} && !variables.isController`,
+  steers: `variables.isCreation || variables.isStatus || object.spec != oldObject.spec || ${annotationChanges(TRIGGER_ANNOTATION)} || variables.liftsMark`,
   cronOwners: cronOwnersOf("object"),
   // A ClusterCronJob learns from its runs which trigger it served last, so a forged run would make it serve one again.
   // The owner's spec is out of sight here, which is why this holds for the runs of any ClusterCronJob.
   speaksForCronJob: `${isOfKind(ClusterJob)} && size(variables.cronOwners) > 0 && (variables.isCreation || variables.cronOwners != ${cronOwnersOf("oldObject")} || ${occasionChanges})`,
-  // Known by its rights, since its namespace varies and anyone can name a service account. Whoever may create pods
-  // everywhere could run one under the controller's account, so this admits nobody new.
-  isController: `${may("update", GROUP, ClusterJob.plural, "finalizers")} && ${may("create", "", "pods")}`,
   isControllersWork: `(variables.isStatus || (variables.isCreation && ${isOfKind(ClusterJob)})) && variables.isController`,
   mayPatchNodes: may("patch", "", "nodes"),
   mayEvict: may("create", "", "pods", "eviction"),

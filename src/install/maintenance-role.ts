@@ -9,6 +9,8 @@ const feature = { name: "maintenance", description: "the controller's rights to 
 export function maintenanceRole(controller: Required<ObjectRef>): [Extra<ClusterRole>, Extra<ClusterRoleBinding>] {
   const rules = [
     { apiGroups: [""], resources: ["nodes"], verbs: ["get", "patch"] },
+    // A drain looks up the volumes of the pods that stay, so that it does not wait for those to be unmounted.
+    { apiGroups: [""], resources: ["persistentvolumeclaims", "persistentvolumes"], verbs: ["get"] },
     { apiGroups: [""], resources: ["pods/eviction"], verbs: ["create"] },
   ];
   const roleRef = { apiGroup: ClusterRole.group, kind: ClusterRole.kind, name };

@@ -2,10 +2,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { ClusterJob } from "../api/cluster-job.js";
 import { CRON_FINALIZER, RUN_FINALIZER, RUN_LABEL } from "../api/names.js";
 import { type Client, hasCode, isNotFound, Job, keyOf, Node, Pod, UserError } from "../kit/index.js";
-import { viewNode } from "../nodes/view.js";
+import { isClaimed, viewNode } from "../nodes/view.js";
 import { deleteChild, removeResultFinalizer } from "../run/controller/child-requests.js";
 import { patchNode } from "../run/controller/node-writer.js";
-import { releaseOf } from "../run/maintenance/release.js";
+import { releaseWithoutRun } from "../run/maintenance/release.js";
 import { attemptHasEnded } from "../run/status/conditions.js";
 import { listNames } from "../run/status/messages.js";
 import { viewJob, viewPod } from "../run/task/child-view.js";
@@ -56,10 +56,10 @@ async function sweep(client: Client): Promise<boolean> {
 async function sweepClaims(client: Client): Promise<boolean> {
   let found = false;
   for await (const { items } of client.pages(Node)) {
-    for (const node of items.map(viewNode)) {
-      if (!node.claim) continue;
+    for (const node of items.map((item) => viewNode(item))) {
+      if (!isClaimed(node)) continue;
       found = true;
-      await patchNode(client, node, releaseOf(node.claim)).catch(ignoreConflict);
+      await patchNode(client, node, releaseWithoutRun(node, Date.now())).catch(ignoreConflict);
     }
   }
   return found;

@@ -13,7 +13,7 @@ function exportsOf(path) {
 // on.
 const KIT = `
   ApiError Caches Client ConfigMap Context Controller Deployment Event EventReport InputOf Job Kind KubeObject
-  MetricsContext Namespace Node ObjectMeta ObjectOf ObjectRef Operator OwnWrites PersistentVolumeClaim Pod
+  MetricsContext Namespace Node ObjectMeta ObjectOf ObjectRef Operator OwnWrites PersistentVolume PersistentVolumeClaim Pod
   ReconcileContext Resource Rule Secret Service ServiceAccount StatefulSet Store Stored UserError Wire apiVersionOf
   condition conditionFor controllerOf defineController defineOperator defineResource defineSource delayAfter
   deploymentStatus envVar hasCode intOrString isAlreadyExists isForbidden isNotFound isOutcomeUnknown isOvertaken

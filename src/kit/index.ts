@@ -13,6 +13,7 @@ export {
   Job,
   Namespace,
   Node,
+  PersistentVolume,
   PersistentVolumeClaim,
   Pod,
   Secret,

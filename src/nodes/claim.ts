@@ -1,22 +1,34 @@
+// What maintenance stores on a node: the claim of a run, and the two marks that a run may leave behind.
+
 import * as z from "zod";
-import { STEP_REASONS, type StepName } from "../api/reasons.js";
+import { FAILURE_REASONS, type FailureReason, STEP_REASONS, type StepName } from "../api/reasons.js";
 
 const claim = z.object({
   namespace: z.string(),
   run: z.string(),
   runUid: z.string(),
+  /** The run's ClusterCronJob. Its later runs take over a cordon that this one leaves. */
+  cronUid: z.string().optional(),
+  lockName: z.string().optional(),
   attempt: z.int(),
   step: z.enum(Object.keys(STEP_REASONS) as StepName[]),
   /** When the step began. */
   since: z.number(),
-  /** This run set the cordon, not an administrator. */
+  /** This run set the cordon, or took it over. Someone may have replaced it since: see `hasOwnCordon`. */
   ownsCordon: z.boolean(),
-  /** An earlier attempt left the node cordoned, so only a success may uncordon it. */
+  /** An earlier attempt or run left the node cordoned, so only a success may uncordon it. */
   failedBefore: z.boolean(),
-  /** The task was given up on before any of its containers had started. */
+  /** False until one of the task's containers may have started. Claims that an older controller wrote lack it. */
+  taskRan: z.boolean().optional(),
+  /** Only in claims that an older controller wrote: the task could not start. */
   nothingRan: z.boolean().optional(),
-  /** The node's boot ID just before the task. */
+  /** The node's boot ID and `readyAt` just before the task. */
   bootId: z.string().optional(),
+  readyAt: z.number().optional(),
+  /** The boot ID that the Node showed when we noted that the task had started. */
+  ranOnBoot: z.string().optional(),
+  /** Set while the task's reboot is awaited: when we give up on it. */
+  rebootBy: z.number().optional(),
 });
 
 /**
@@ -25,18 +37,50 @@ const claim = z.object({
  */
 export type Claim = z.output<typeof claim>;
 
-/** Text that is not a claim counts as none. */
-export function parseClaim(text: string | undefined): Claim | undefined {
+const pendingReboot = claim
+  .pick({ namespace: true, run: true, lockName: true, bootId: true })
+  .extend({ until: z.number() });
+
+/** A run was cut short while it waited for this node's reboot. Other runs must still wait for that reboot. */
+export type PendingReboot = z.output<typeof pendingReboot>;
+
+/** Says why a run left the node cordoned. The annotation is a sentence for people, which we also parse. */
+export interface LeftCordon {
+  namespace: string;
+  run: string;
+  reason?: FailureReason;
+  text: string;
+}
+
+/** One write to a node. Null removes, and what is absent stays as it is. */
+export interface NodeChange {
+  claim?: Claim | null;
+  unschedulable?: boolean;
+  leftCordoned?: string | null;
+  pendingReboot?: PendingReboot | null;
+}
+
+/** Text that does not fit the schema counts as no annotation. */
+function parseJson<T>(schema: z.ZodType<T>, text: string | undefined): T | undefined {
   try {
-    return text === undefined ? undefined : claim.parse(JSON.parse(text));
+    return text === undefined ? undefined : schema.parse(JSON.parse(text));
   } catch {
     return undefined;
   }
 }
 
-/** One write to a node. Null removes, and what is absent stays as it is. */
-export interface NodeChange {
-  claim: Claim | null;
-  unschedulable?: boolean;
-  leftCordoned?: string | null;
+export const parseClaim = (text?: string): Claim | undefined => parseJson(claim, text);
+export const parsePendingReboot = (text?: string): PendingReboot | undefined => parseJson(pendingReboot, text);
+
+/** A retry finds its run's UID in this text, and a later scheduled run finds its ClusterCronJob's. */
+export function formatLeftCordon({ namespace, run, runUid, cronUid }: Claim, why: string): string {
+  const cron = cronUid ? ` The next run of its ClusterCronJob (${cronUid}) takes this node first.` : "";
+  return `The task of ClusterJob ${namespace}/${run} (${runUid}) did not succeed: ${why}.${cron}`;
+}
+
+export function parseLeftCordon(text: string | undefined): LeftCordon | undefined {
+  if (text === undefined) return undefined;
+  const [, namespace = "", run = "", why = ""] =
+    /ClusterJob (\S+)\/(\S+) \(\S+\) did not succeed: (\w+)/.exec(text) ?? [];
+  return { namespace, run, reason: Object.hasOwn(FAILURE_REASONS, why) ? (why as FailureReason) : undefined, text };
 }

@@ -30,7 +30,7 @@ it.each([
     spec: { volumes },
     status: { phase },
   });
-  expect(classifyForDrain([pod], { force, deleteEmptyDirData })).toEqual({
+  expect(classifyForDrain([pod], { force, deleteEmptyDirData })).toMatchObject({
     evict: verdict === "evict" ? [pod] : [],
     blockers: ["evict", "stay"].includes(verdict) ? [] : [`ns/p (${verdict})`],
   });

@@ -1,42 +1,99 @@
+import { OPERATOR_NAME, RUN_LABEL } from "../api/names.js";
 import type { Pod, Stored } from "../kit/index.js";
+import { toleratesCordon } from "./taints.js";
 
-/** What a drain needs to know of a pod on the node. */
+/** What a drain needs to know of a pod. */
 export interface NodePod {
   namespace: string;
   name: string;
   uid: string;
+  node?: string;
   deleting: boolean;
   finished: boolean;
+  ready: boolean;
   /** Stands for a static pod, which only the kubelet can remove. */
   mirror: boolean;
   usesEmptyDir: boolean;
+  /** Its PersistentVolumeClaims, as "namespace/name". */
+  volumeClaims: string[];
   controllerKind?: string;
+  controllerUid?: string;
+  toleratesCordon: boolean;
+  /** It belongs to some ClusterJob. */
+  isTask: boolean;
+  /** It is a replica of ClusterJob's own controller. */
+  isOperator: boolean;
+  /** It came after the drain began, and would come back if we evicted it. */
+  keepsReturning?: boolean;
 }
 
-interface Permissions {
+export interface DrainOptions {
   force: boolean;
   deleteEmptyDirData: boolean;
+  /** The namespace of the run that drains. */
+  namespace?: string;
+  /** The controller's pods on all nodes. Needed only if one of the pods to classify is among them. */
+  operatorPods?: readonly NodePod[];
 }
 
+const NAME_LABEL = "app.kubernetes.io/name";
+export const OPERATOR_PODS = { labelSelector: `${NAME_LABEL}=${OPERATOR_NAME}` };
+
 export function viewNodePod({ metadata, spec, status }: Stored<Pod>): NodePod {
+  const { namespace = "", name, uid, labels } = metadata;
+  const controller = metadata.ownerReferences?.find((owner) => owner.controller);
+  const volumes = spec?.volumes ?? [];
+  const claimNames = volumes.flatMap((volume) =>
+    volume.ephemeral ? `${name}-${volume.name}` : (volume.persistentVolumeClaim?.claimName ?? []),
+  );
   return {
-    namespace: metadata.namespace ?? "",
-    name: metadata.name,
-    uid: metadata.uid,
+    namespace,
+    name,
+    uid,
+    node: spec?.nodeName,
     deleting: metadata.deletionTimestamp !== undefined,
     finished: status?.phase === "Succeeded" || status?.phase === "Failed",
+    ready: status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false,
     mirror: metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined,
-    usesEmptyDir: spec?.volumes?.some(({ emptyDir }) => emptyDir) ?? false,
-    controllerKind: metadata.ownerReferences?.find(({ controller }) => controller)?.kind,
+    usesEmptyDir: volumes.some(({ emptyDir }) => emptyDir),
+    volumeClaims: claimNames.map((claim) => `${namespace}/${claim}`),
+    controllerKind: controller?.kind,
+    controllerUid: controller?.uid,
+    toleratesCordon: toleratesCordon(spec?.tolerations),
+    isTask: labels?.[RUN_LABEL] !== undefined,
+    isOperator: labels?.[NAME_LABEL] === OPERATOR_NAME && spec?.serviceAccountName === OPERATOR_NAME,
   };
 }
 
-/** Unlike kubectl, this does not look the DaemonSet up, so a pod whose DaemonSet is gone stays too. */
-function stays({ mirror, controllerKind, finished }: NodePod): boolean {
-  return mirror || (controllerKind === "DaemonSet" && !finished);
+/**
+ * Marks the pods that have arrived in spite of the cordon since the drain's first list. A late pod that the scheduler
+ * merely placed at the last moment is not marked, and gets evicted.
+ */
+export function markReturningPods(pods: readonly NodePod[], first: readonly NodePod[]): NodePod[] {
+  return pods.map((pod) => {
+    if (first.some(({ uid }) => uid === pod.uid)) return pod;
+    const isReplacement = pod.controllerUid && first.some(({ controllerUid }) => controllerUid === pod.controllerUid);
+    return { ...pod, keepsReturning: pod.toleratesCordon || Boolean(isReplacement) };
+  });
 }
 
-function objectionsTo(pod: NodePod, { force, deleteEmptyDirData }: Permissions): string[] {
+/** With no controller left, nobody would finish the maintenance and uncordon the node. */
+function isLastOperator(pod: NodePod, { operatorPods = [] }: DrainOptions): boolean {
+  const canTakeOver = (other: NodePod): boolean =>
+    other.isOperator && other.namespace === pod.namespace && other.node !== pod.node && other.ready && !other.deleting;
+  return pod.isOperator && !pod.deleting && !operatorPods.some(canTakeOver);
+}
+
+function treatmentOf(pod: NodePod, options: DrainOptions): "stay" | "await" | "evict" {
+  if (pod.mirror) return "stay";
+  if (pod.finished) return "evict";
+  // Tasks of other namespaces are evicted like any pod, or a tenant could block every drain.
+  if (pod.isTask && pod.namespace === options.namespace) return "await";
+  // Unlike kubectl, we do not look the DaemonSet up, so a pod whose DaemonSet is gone stays too.
+  return pod.controllerKind === "DaemonSet" || pod.keepsReturning || isLastOperator(pod, options) ? "stay" : "evict";
+}
+
+function objectionsTo(pod: NodePod, { force, deleteEmptyDirData }: DrainOptions): string[] {
   if (pod.finished) return [];
   return [
     ...(pod.usesEmptyDir && !deleteEmptyDirData ? ["uses emptyDir: set deleteEmptyDirData"] : []),
@@ -45,21 +102,18 @@ function objectionsTo(pod: NodePod, { force, deleteEmptyDirData }: Permissions):
 }
 
 /**
- * Divides a node's pods as `kubectl drain --ignore-daemonsets` does. A blocker reads like
+ * Divides a node's pods much as `kubectl drain --ignore-daemonsets` does. `evict` includes pods that are already being
+ * deleted. `await` holds tasks that are left to end by themselves. A blocker reads like
  * "ns/name (uses emptyDir: set deleteEmptyDirData)". Evict nothing while there is a blocker.
- * `evict` includes pods that are already being deleted, since a drain waits for them.
  */
-export function classifyForDrain(
-  pods: readonly NodePod[],
-  options: Permissions,
-): { evict: NodePod[]; blockers: string[] } {
-  const evict: NodePod[] = [];
+export function classifyForDrain(pods: readonly NodePod[], options: DrainOptions) {
+  const classes: Record<"stay" | "await" | "evict", NodePod[]> = { stay: [], await: [], evict: [] };
   const blockers: string[] = [];
   for (const pod of pods) {
-    if (stays(pod)) continue;
-    const objections = objectionsTo(pod, options);
-    if (objections.length === 0) evict.push(pod);
+    const treatment = treatmentOf(pod, options);
+    const objections = treatment === "evict" ? objectionsTo(pod, options) : [];
+    if (objections.length === 0) classes[treatment].push(pod);
     else blockers.push(`${pod.namespace}/${pod.name} (${objections.join("; ")})`);
   }
-  return { evict, blockers };
+  return { ...classes, blockers };
 }

@@ -7,16 +7,21 @@ function requiredTerms(spec: ClusterJobSpec) {
   return podSpecOf(spec).affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
 }
 
+/** Where a pod may run: its `nodeSelector`, and the terms of its required node affinity. */
+export interface Placement {
+  nodeSelector?: Record<string, string>;
+  terms?: ReturnType<typeof requiredTerms>;
+}
+
 /** As the scheduler sees it: any one term will do, and an empty term matches nothing. */
-function meetsAffinity(node: NodeView, spec: ClusterJobSpec): boolean {
-  return (
-    requiredTerms(spec)?.some(
-      ({ matchExpressions = [], matchFields = [] }) =>
-        matchExpressions.length + matchFields.length > 0 &&
-        matchesSelector(node.labels, { matchExpressions }) &&
-        matchFields.every((requirement) => meets(node.name, requirement)),
-    ) ?? true
+export function allowsNode({ nodeSelector, terms }: Placement, node: NodeView): boolean {
+  const meetsAffinity = terms?.some(
+    ({ matchExpressions = [], matchFields = [] }) =>
+      matchExpressions.length + matchFields.length > 0 &&
+      matchesSelector(node.labels, { matchExpressions }) &&
+      matchFields.every((requirement) => meets(node.name, requirement)),
   );
+  return (meetsAffinity ?? true) && matchesSelector(node.labels, { matchLabels: nodeSelector });
 }
 
 function isLeftOutOfGroups(node: NodeView, { strategy: { type, perNodeGroup } }: ClusterJobSpec): boolean {
@@ -31,8 +36,7 @@ export function selectorOf(spec: ClusterJobSpec): (node: NodeView) => boolean {
   return (node) =>
     (names?.has(node.name) ?? true) &&
     matchesSelector(node.labels, spec.nodeLabelSelector) &&
-    matchesSelector(node.labels, { matchLabels: podSpecOf(spec).nodeSelector }) &&
-    meetsAffinity(node, spec) &&
+    allowsNode({ nodeSelector: podSpecOf(spec).nodeSelector, terms: requiredTerms(spec) }, node) &&
     !isLeftOutOfGroups(node, spec);
 }
 

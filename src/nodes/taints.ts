@@ -23,6 +23,10 @@ function tolerates({ key, operator, value = "", effect }: Toleration, taint: Tai
   return operator === "Exists" || value === (taint.value ?? "");
 }
 
+export function toleratesCordon(tolerations: Toleration[] = []): boolean {
+  return tolerations.some((each) => tolerates(each, { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" }));
+}
+
 /** The taints that keep the pod off the node, as text, if there are any. Those that only say "not Ready" do not count. */
 export function untoleratedTaints(node: NodeView, podSpec: PodSpec): string | undefined {
   if (node.taints.length === 0) return undefined;

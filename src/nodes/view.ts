@@ -1,7 +1,19 @@
-import { CLAIM_ANNOTATION, LEFT_CORDONED_ANNOTATION } from "../api/names.js";
+import {
+  CLAIM_ANNOTATION,
+  LEFT_CORDONED_ANNOTATION,
+  NODE_FIELD_MANAGER,
+  REBOOT_PENDING_ANNOTATION,
+} from "../api/names.js";
 import type { Node, Stored } from "../kit/index.js";
 import { parseTime } from "../time/instants.js";
-import { type Claim, parseClaim } from "./claim.js";
+import {
+  type Claim,
+  type LeftCordon,
+  type PendingReboot,
+  parseClaim,
+  parseLeftCordon,
+  parsePendingReboot,
+} from "./claim.js";
 
 export interface Taint {
   key: string;
@@ -17,34 +29,78 @@ export interface NodeView {
   terminating: boolean;
   labels: Readonly<Record<string, string>>;
   taints: readonly Taint[];
-  /** Absent while the node is Ready. */
+  /** One of these two is set. Neither comes from the node's clock, so they may be compared with ours. */
   notReadySince?: number;
   readySince?: number;
+  /** When the node last became Ready, by its own clock. Compare it only with other times from that clock. */
+  readyAt?: number;
   version: string;
   unschedulable: boolean;
+  /** Someone else wrote the present cordon. It is worked out only for a node that bears one of our marks. */
+  cordonedByOthers?: boolean;
   bootId?: string;
   claim?: Claim;
-  leftCordoned?: string;
+  leftCordoned?: LeftCordon;
+  pendingReboot?: PendingReboot;
+  /** The volumes that the kubelet has mounted. They are kept only for a claimed node. */
+  volumesInUse?: readonly string[];
 }
 
 export type ClaimedNode = NodeView & { claim: Claim };
 
-export function viewNode({ metadata, spec, status }: Stored<Node>): NodeView {
+/** When this version of the node reached the controller, and the view of the version before. */
+interface Sighting {
+  seenAt: number;
+  previous?: NodeView;
+}
+
+// Older controllers sent no name with their writes, and the API server recorded them under "unknown".
+const OUR_MANAGERS = [NODE_FIELD_MANAGER, "unknown"];
+
+/** The API server records who wrote each field, so this also shows what happened while no controller ran. */
+function isCordonedByOthers({ metadata }: Stored<Node>): boolean {
+  return (metadata.managedFields ?? []).some(({ manager = "", fieldsV1 }) => {
+    const fields: { "f:spec"?: { "f:unschedulable"?: object } } | undefined = fieldsV1;
+    return fields?.["f:spec"]?.["f:unschedulable"] !== undefined && !OUR_MANAGERS.includes(manager);
+  });
+}
+
+function readReadiness({ metadata, spec, status }: Stored<Node>, { seenAt, previous }: Sighting) {
   const ready = status?.conditions?.find(({ type }) => type === "Ready");
-  const createdAt = parseTime(metadata.creationTimestamp);
+  if (ready?.status === "True") {
+    const readyAt = parseTime(ready.lastTransitionTime);
+    const stayedUp = previous?.readyAt === readyAt && previous?.bootId === status?.nodeInfo?.bootID;
+    return { readyAt, readySince: (stayedUp ? previous?.readySince : undefined) ?? seenAt };
+  }
+  if (previous) return { notReadySince: previous.notReadySince ?? seenAt };
+  // We did not see it go down. The control plane writes these three times, whereas a kubelet writes that of "False".
+  const taint = spec?.taints?.find(({ key, timeAdded }) => key === "node.kubernetes.io/not-ready" && timeAdded);
+  const ofCondition = ready?.status === "Unknown" ? ready.lastTransitionTime : taint?.timeAdded;
+  return { notReadySince: parseTime(ready ? ofCondition : metadata.creationTimestamp) ?? seenAt };
+}
+
+/** A caller that only asks whether the node is Ready, and not since when, needs no sighting. */
+export function viewNode(node: Stored<Node>, sighting: Sighting = { seenAt: 0 }): NodeView {
+  const { metadata, spec, status } = node;
+  const claim = parseClaim(metadata.annotations?.[CLAIM_ANNOTATION]);
+  const leftCordoned = parseLeftCordon(metadata.annotations?.[LEFT_CORDONED_ANNOTATION]);
+  const unschedulable = spec?.unschedulable ?? false;
   return {
     name: metadata.name,
     uid: metadata.uid,
-    createdAt,
+    createdAt: parseTime(metadata.creationTimestamp),
     terminating: metadata.deletionTimestamp !== undefined,
     version: metadata.resourceVersion,
-    unschedulable: spec?.unschedulable ?? false,
+    unschedulable,
+    cordonedByOthers: (claim || leftCordoned) && unschedulable && isCordonedByOthers(node),
     bootId: status?.nodeInfo?.bootID,
-    claim: parseClaim(metadata.annotations?.[CLAIM_ANNOTATION]),
-    leftCordoned: metadata.annotations?.[LEFT_CORDONED_ANNOTATION],
+    claim,
+    leftCordoned,
+    pendingReboot: parsePendingReboot(metadata.annotations?.[REBOOT_PENDING_ANNOTATION]),
+    volumesInUse: claim && status?.volumesInUse,
     labels: metadata.labels ?? {},
     taints: (spec?.taints ?? []).map(({ key, value, effect }) => ({ key, value, effect })),
-    [ready?.status === "True" ? "readySince" : "notReadySince"]: parseTime(ready?.lastTransitionTime) ?? createdAt,
+    ...readReadiness(node, sighting),
   };
 }
 
@@ -52,6 +108,30 @@ export function isReady(node: NodeView | undefined): node is NodeView & { notRea
   return node !== undefined && node.notReadySince === undefined;
 }
 
+export function isClaimed(node: NodeView | undefined): node is ClaimedNode {
+  return node?.claim !== undefined;
+}
+
 export function isClaimedBy(node: NodeView | undefined, runUid: string): node is ClaimedNode {
   return node?.claim?.runUid === runUid;
+}
+
+/** The cordon is still the one that a run set: nobody has lifted it, or lifted it and set their own. */
+export function hasUntouchedCordon(node: NodeView): boolean {
+  return node.unschedulable && !node.cordonedByOthers;
+}
+
+export function hasOwnCordon(node: ClaimedNode): boolean {
+  return node.claim.ownsCordon && hasUntouchedCordon(node);
+}
+
+/** Whether this run, or this ClusterCronJob, left the node cordoned, and nobody has touched that cordon since. */
+export function wasLeftCordonedBy(node: NodeView, uid: string | undefined): boolean {
+  return uid !== undefined && hasUntouchedCordon(node) && node.leftCordoned?.text.includes(`(${uid})`) === true;
+}
+
+/** The node's pending reboot, unless the node is back from it or its time is up. */
+export function awaitedReboot(node: NodeView, now: number, reboot = node.pendingReboot): PendingReboot | undefined {
+  const isBack = isReady(node) && node.bootId !== reboot?.bootId;
+  return reboot && now < reboot.until && !isBack ? reboot : undefined;
 }

@@ -15,7 +15,13 @@ export function nodeView(name, more = {}) {
 
 export function podView(node, more = {}) {
   const identity = { run: "run", runUid: "run-uid", node, nodeUid: `uid-${node}`, attempt: 1, role: "task", try: 0 };
-  const progress = { ran: true, queued: false, restarts: 0, finished: more.end !== undefined };
+  const progress = {
+    started: more.ran ?? true,
+    ran: true,
+    queued: false,
+    restarts: 0,
+    finished: more.end !== undefined,
+  };
   return {
     kind: "Pod",
     name: `pod-${node}`,
@@ -56,6 +62,7 @@ export function snapshotOf({ spec = {}, groups = "ab c", states = "www", progres
     patchRefusals: new Map(),
     drains: new Map(),
     rivals: [],
+    lastPodEndAt: 0,
     warningAbout: () => undefined,
     now: NOW,
     ...rest,

@@ -44,14 +44,16 @@ spec:
       expression: variables.versions.exists(v, (has(v.spec) && has(v.spec.maintenance)) || (has(v.spec) && has(v.spec.clusterJobTemplate) && has(v.spec.clusterJobTemplate.spec) && has(v.spec.clusterJobTemplate.spec.maintenance)))
     - name: drains
       expression: variables.versions.exists(v, (has(v.spec) && has(v.spec.maintenance) && has(v.spec.maintenance.drain)) || (has(v.spec) && has(v.spec.clusterJobTemplate) && has(v.spec.clusterJobTemplate.spec) && has(v.spec.clusterJobTemplate.spec.maintenance) && has(v.spec.clusterJobTemplate.spec.maintenance.drain)))
+    - name: isController
+      expression: authorizer.group('cluster-batch.beer1.com').resource('clusterjobs').subresource('finalizers').check('update').allowed() && authorizer.group('').resource('pods').subresource('').check('create').allowed()
+    - name: liftsMark
+      expression: "!variables.isCreation && object.metadata.?annotations[?'cluster-batch.beer1.com/started'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/started'].orValue('') && !variables.isController"
     - name: steers
-      expression: variables.isCreation || variables.isStatus || object.spec != oldObject.spec || object.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('')
+      expression: variables.isCreation || variables.isStatus || object.spec != oldObject.spec || object.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') || variables.liftsMark
     - name: cronOwners
       expression: object.metadata.?ownerReferences.orValue([]).filter(r, r.kind == 'ClusterCronJob' && r.?controller.orValue(false)).map(r, r.uid)
     - name: speaksForCronJob
       expression: request.kind.kind == 'ClusterJob' && size(variables.cronOwners) > 0 && (variables.isCreation || variables.cronOwners != oldObject.metadata.?ownerReferences.orValue([]).filter(r, r.kind == 'ClusterCronJob' && r.?controller.orValue(false)).map(r, r.uid) || object.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') || object.metadata.?annotations[?'cluster-batch.beer1.com/trigger-number'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/trigger-number'].orValue('') || object.metadata.?annotations[?'cluster-batch.beer1.com/scheduled-at'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/scheduled-at'].orValue(''))
-    - name: isController
-      expression: authorizer.group('cluster-batch.beer1.com').resource('clusterjobs').subresource('finalizers').check('update').allowed() && authorizer.group('').resource('pods').subresource('').check('create').allowed()
     - name: isControllersWork
       expression: (variables.isStatus || (variables.isCreation && request.kind.kind == 'ClusterJob')) && variables.isController
     - name: mayPatchNodes
@@ -5007,6 +5009,22 @@ spec:
                       message:
                         type: string
                         description: The task's termination message, or the cause in words.
+                      earlierFailure:
+                        type: object
+                        required:
+                          - reason
+                        properties:
+                          reason:
+                            type: string
+                            maxLength: 64
+                            description: Why they failed.
+                          exitCode:
+                            type: integer
+                            minimum: -2147483648
+                            maximum: 2147483647
+                            format: int32
+                            description: The task's exit code then.
+                        description: For nodes that failed before and have not ended since. If they cannot run again, they fail with this.
                       nodes:
                         type: array
                         items:
@@ -5123,6 +5141,103 @@ spec:
                             description: When its start timeout began.
                       x-kubernetes-list-type: atomic
                       description: Nodes whose turn it is, but which cannot start yet.
+                    deletedPods:
+                      maxItems: 50
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - node
+                          - nodeUid
+                          - uid
+                          - role
+                          - try
+                          - createdAt
+                          - started
+                          - ran
+                          - end
+                        properties:
+                          node:
+                            type: string
+                            maxLength: 253
+                            description: The node's name.
+                          nodeUid:
+                            type: string
+                            maxLength: 64
+                            description: The node's UID.
+                          uid:
+                            type: string
+                            maxLength: 64
+                            description: The pod's UID.
+                          role:
+                            type: string
+                            enum:
+                              - check
+                              - task
+                            description: What the pod was for.
+                          try:
+                            type: integer
+                            minimum: 0
+                            maximum: 2147483647
+                            format: int32
+                            description: Which try it was, from 0.
+                          createdAt:
+                            type: integer
+                            minimum: 0
+                            format: int64
+                            description: When it was created, in Unix milliseconds.
+                          started:
+                            type: boolean
+                            description: True if one of the task's containers started.
+                          startedAt:
+                            type: integer
+                            format: int64
+                            description: When that was, by the node's clock.
+                          ran:
+                            type: boolean
+                            description: True if one of the task's main containers started.
+                          end:
+                            type: object
+                            required:
+                              - succeeded
+                              - at
+                            properties:
+                              succeeded:
+                                type: boolean
+                                description: True if the task succeeded in this pod.
+                              at:
+                                type: integer
+                                minimum: 0
+                                format: int64
+                                description: When it ended, in Unix milliseconds.
+                              exitCode:
+                                type: integer
+                                minimum: -2147483648
+                                maximum: 2147483647
+                                format: int32
+                                description: Absent if none of the task's containers ended.
+                              message:
+                                type: string
+                                maxLength: 1024
+                                description: The termination message, or the cause in words.
+                              killed:
+                                type: boolean
+                                description: "It did not fail by itself: a signal, a shutdown, an eviction or a deletion ended it."
+                              deleted:
+                                type: boolean
+                                description: The pod was deleted before it had ended.
+                              evicted:
+                                type: boolean
+                                description: The kubelet evicted the pod.
+                              lost:
+                                type: boolean
+                                description: The container runtime lost its container, as in a reboot.
+                              rejected:
+                                type: boolean
+                                description: The kubelet did not admit the pod, so nothing of it ran.
+                            description: How it ended.
+                      x-kubernetes-list-type: atomic
+                      description: Pods of Running nodes that someone has deleted. They are noted here so that they can go.
                     holdsLock:
                       type: boolean
                       description: True while the run holds its lock.

@@ -2,26 +2,25 @@ import type { ClusterJob } from "../../api/cluster-job.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { PodDisruptionBudget } from "../../kit/core/builtins.js";
 import { type Client, isForbidden, Pod } from "../../kit/index.js";
-import { classifyForDrain, viewNodePod } from "../../nodes/drain-rules.js";
+import { classifyForDrain, type DrainOptions, OPERATOR_PODS, viewNodePod } from "../../nodes/drain-rules.js";
 import { listNames } from "../../run/status/messages.js";
 import { plural } from "../view/wording.js";
 import { evictionBlocker } from "./disruption-budgets.js";
 
 const MOST_NODES = 20;
 
-type Drain = Parameters<typeof classifyForDrain>[1];
-
 function ignoreForbidden(error: unknown): undefined {
   if (!isForbidden(error)) throw error;
 }
 
-async function findBlockers(client: Client, nodes: string[], drain: Drain, budgets: PodDisruptionBudget[]) {
+async function findBlockers(client: Client, nodes: string[], drain: DrainOptions, budgets: PodDisruptionBudget[]) {
+  const options = { ...drain, operatorPods: (await client.list(Pod, OPERATOR_PODS)).map(viewNodePod) };
   const byNode = new Map<string, string[]>(nodes.map((node) => [node, []]));
   for await (const { items } of client.pages(Pod)) {
     for (const pod of items) {
       const found = byNode.get(pod.spec?.nodeName ?? "");
       if (!found) continue;
-      const { evict, blockers } = classifyForDrain([viewNodePod(pod)], drain);
+      const { evict, blockers } = classifyForDrain([viewNodePod(pod)], options);
       const budgetBlocker = evict.length > 0 && evictionBlocker(pod, budgets);
       found.push(...blockers);
       if (budgetBlocker) found.push(`${pod.metadata.namespace}/${pod.metadata.name} (${budgetBlocker})`);
@@ -31,12 +30,14 @@ async function findBlockers(client: Client, nodes: string[], drain: Drain, budge
 }
 
 /** Says what would block the drain of each planned node just now. It is empty for a run that drains nothing. */
-export async function forecastDrain(client: Client, { spec, status }: ClusterJob): Promise<string[]> {
+export async function forecastDrain(client: Client, { metadata, spec, status }: ClusterJob): Promise<string[]> {
   const drain = spec.maintenance?.drain;
   const nodes = status?.nodeGroups?.flatMap((group) => group.nodes) ?? [];
   if (!drain || nodes.length === 0) return [];
   const budgets = await client.list(PodDisruptionBudget).catch(ignoreForbidden);
-  const blocked = await findBlockers(client, nodes, drain, budgets ?? []).catch(ignoreForbidden);
+  const blocked = await findBlockers(client, nodes, { ...drain, namespace: metadata.namespace }, budgets ?? []).catch(
+    ignoreForbidden,
+  );
   if (!blocked) return ["What would block a drain was not checked: you may not list pods in all namespaces."];
 
   const lines = [

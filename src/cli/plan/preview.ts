@@ -14,7 +14,7 @@ import type { RunManifest } from "../input/manifest.js";
  */
 export async function previewRun(client: Client, manifest: RunManifest): Promise<ClusterJob> {
   const nodes: NodeView[] = [];
-  for await (const { items } of client.pages(Node)) nodes.push(...items.map(viewNode));
+  for await (const { items } of client.pages(Node)) nodes.push(...items.map((node) => viewNode(node)));
   const metadata = {
     ...manifest.metadata,
     namespace: manifest.metadata.namespace ?? client.namespace,

@@ -25,6 +25,13 @@ export interface Page<T extends KubeObject> {
   metadata: { resourceVersion: string; continue?: string };
 }
 
+export interface PatchOptions {
+  type?: keyof typeof PATCH_TYPES;
+  subresource?: string;
+  /** Who `metadata.managedFields` says set the fields. By default, the program's name. */
+  fieldManager?: string;
+}
+
 export interface DeleteOptions {
   uid?: string;
   /** With `uid`: an object that has changed since this version is kept. */
@@ -114,9 +121,15 @@ export class Client {
     });
   }
 
-  /** Posts to a subresource of an object, such as a pod's eviction. */
-  async post(kind: Kind, ref: ObjectRef, subresource: string, body: unknown): Promise<void> {
-    await this.request({ method: "POST", path: this.#path(kind, ref, subresource), body });
+  /** Posts to a subresource of an object, such as a pod's eviction. With `retry: false`, a 429 is thrown at once. */
+  async post(
+    kind: Kind,
+    ref: ObjectRef,
+    subresource: string,
+    body: unknown,
+    { retry, signal }: Pick<ApiRequest, "retry" | "signal"> = {},
+  ): Promise<void> {
+    await this.request({ method: "POST", path: this.#path(kind, ref, subresource), body, retry, signal });
   }
 
   /** Fails with a Conflict if the object carries a resourceVersion that is no longer the latest. */
@@ -133,10 +146,16 @@ export class Client {
     kind: Kind<T, KubeObject>,
     ref: ObjectRef,
     patch: unknown,
-    { type = "merge", subresource }: { type?: keyof typeof PATCH_TYPES; subresource?: string } = {},
+    { type = "merge", subresource, fieldManager }: PatchOptions = {},
   ): Promise<Stored<T>> {
     const path = this.#path(kind, ref, subresource);
-    return this.request({ method: "PATCH", path, body: patch, contentType: PATCH_TYPES[type] });
+    return this.request({
+      method: "PATCH",
+      path,
+      query: { fieldManager },
+      body: patch,
+      contentType: PATCH_TYPES[type],
+    });
   }
 
   /** Server-side apply that takes over the fields it sets from any other manager. */

@@ -24,6 +24,7 @@ export interface ApiRequest {
   body?: unknown;
   contentType?: string;
   signal?: AbortSignal;
+  retry?: boolean;
 }
 
 export interface TransportHooks {
@@ -89,7 +90,7 @@ export class Transport {
       if (code >= 200 && code < 300) return response;
       const error = apiErrorFrom(code, await this.#read(response, request));
       // An eviction that a disruption budget blocks also gets 429, but with a cause. That is not throttling: no retry.
-      if (code === 429 && !error.details?.causes?.length && retries < THROTTLED_RETRIES) {
+      if (code === 429 && request.retry !== false && !error.details?.causes?.length && retries < THROTTLED_RETRIES) {
         const seconds = Math.min(Number(response.headers["retry-after"]) || 1, LONGEST_RETRY_AFTER_SECONDS);
         await sleep(seconds * 1000, undefined, { signal: request.signal ?? this.#closed.signal });
       } else if (code === 401 && retries === 0) {

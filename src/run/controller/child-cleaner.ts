@@ -1,10 +1,10 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
-import { type Context, messageOf, type ReconcileContext } from "../../kit/index.js";
+import { type Client, type Context, messageOf, type ReconcileContext } from "../../kit/index.js";
 import { SECOND } from "../../time/instants.js";
 import type { RunEvent } from "../status/events.js";
 import type { Child } from "../task/child-view.js";
 import type { Action } from "../task/task.js";
-import { deleteChild, removeResultFinalizer } from "./child-requests.js";
+import { deleteChild, endPod, nudgeJob, removeResultFinalizer } from "./child-requests.js";
 
 export type Chore = Extract<Action, { child: Child }>;
 
@@ -12,29 +12,51 @@ export type Chore = Extract<Action, { child: Child }>;
 const CHORES_PER_PASS = 64;
 const RETRY_AFTER = 5 * SECOND;
 
-/** Deletes children and removes their finalizers. A refusal holds up neither the other children nor the run. */
+const VERBS: Record<Chore["type"], string> = {
+  delete: "delete",
+  removeFinalizer: "remove our finalizer from",
+  endPod: "end",
+  nudge: "annotate",
+};
+
+function send(chore: Chore, client: Client): Promise<void> {
+  switch (chore.type) {
+    case "delete":
+      return deleteChild(client, chore.child);
+    case "removeFinalizer":
+      return removeResultFinalizer(client, chore.child);
+    case "endPod":
+      return endPod(client, chore.child);
+    case "nudge":
+      return nudgeJob(client, chore.child, chore.value);
+  }
+}
+
+/** Sends the writes to existing children. A refusal holds up neither the other children nor the run. */
 export class ChildCleaner {
   // Keyed by view. A changed child gets a new view, so each chore is done once until the watch shows its effect.
-  readonly #dueAt = { delete: new WeakMap<Child, number>(), removeFinalizer: new WeakMap<Child, number>() };
+  readonly #dueAt = new WeakMap<Child, Partial<Record<Chore["type"], number>>>();
 
   /** Does some of the chores, and returns those children and the time at which to come back for the rest. */
   async clean(
     chores: Chore[],
     { client, log, record }: Context & Partial<Pick<ReconcileContext<ClusterJob>, "record">>,
   ): Promise<{ touched: Child[]; wakeAt: number }> {
-    const dueAt = ({ type, child }: Chore): number => this.#dueAt[type].get(child) ?? 0;
+    const dueAt = ({ type, child }: Chore): number => this.#dueAt.get(child)?.[type] ?? 0;
     const now = Date.now();
     const batch = chores.filter((chore) => dueAt(chore) <= now).slice(0, CHORES_PER_PASS);
     await Promise.all(
-      batch.map(async ({ type, child }) => {
+      batch.map(async (chore) => {
+        const { type, child } = chore;
+        const dueAgainAt = (time: number) => this.#dueAt.set(child, { ...this.#dueAt.get(child), [type]: time });
         try {
-          await (type === "delete" ? deleteChild : removeResultFinalizer)(client, child);
-          this.#dueAt[type].set(child, Infinity);
+          await send(chore, client);
+          dueAgainAt(Infinity);
         } catch (error) {
-          const message = `Cannot ${type === "delete" ? "delete" : "remove our finalizer from"} the ${child.kind} ${child.name}: ${messageOf(error)}`;
+          const message = `Cannot ${VERBS[type]} the ${child.kind} ${child.name}: ${messageOf(error)}`;
           log.warn(message);
           record?.({ type: "Warning", reason: "CleanupFailed", message } satisfies RunEvent);
-          this.#dueAt[type].set(child, Date.now() + RETRY_AFTER);
+          dueAgainAt(Date.now() + RETRY_AFTER);
         }
       }),
     );

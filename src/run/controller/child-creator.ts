@@ -1,8 +1,12 @@
 import { type Client, delayAfter, hasCode, isAlreadyExists, isOutcomeUnknown, messageOf } from "../../kit/index.js";
 import { SECOND } from "../../time/instants.js";
 import type { Child } from "../task/child-view.js";
+import { isQuotaRefusal } from "../task/executor.js";
 import type { Manifest, Refusal } from "../task/task.js";
 import { type ChildRef, createChild, findChild } from "./child-requests.js";
+
+const RETRIES_PER_FREED_POD = 2;
+const QUOTA_LAG_MS = 200;
 
 const REFUSAL_BACKOFF = { firstMs: 500, longestMs: 15 * SECOND };
 
@@ -54,9 +58,10 @@ export class ChildCreator {
   }
 
   /** Reads a child again if no watch has shown it yet. */
-  async refresh({ kind, namespace, name, uid }: Child): Promise<void> {
+  async refresh(previous: Child): Promise<void> {
+    const { kind, namespace, name, uid } = previous;
     if (!this.#unseen.has(uid)) return;
-    const child = await findChild(this.client, { kind, namespace, name });
+    const child = await findChild(this.client, { kind, namespace, name }, previous);
     if (this.#unseen.delete(uid) && child?.uid === uid && (child.hasResultFinalizer || !child.finished))
       this.#unseen.set(uid, child);
   }
@@ -73,6 +78,16 @@ export class ChildCreator {
     if (next) this.#unseen.delete(next.uid);
     else if (previous?.hasResultFinalizer && previous.deleteBy === undefined && previous.runUid === this.runUid) {
       this.#unseen.set(previous.uid, { ...previous, seenAt: 0 });
+    }
+  }
+
+  /** A pod has ended and freed its share of a quota, so a few refused creates need not wait out their back-off. */
+  retryQuotaRefusalsSoon(): void {
+    const waiting = [...this.refusals].filter(([, { message }]) => isQuotaRefusal(message));
+    for (const [node, refusal] of waiting.slice(0, RETRIES_PER_FREED_POD)) {
+      // This moves it to the end of the map, so that the next freed pod gives others their chance.
+      this.refusals.delete(node);
+      this.refusals.set(node, { ...refusal, count: 0, retryAt: Math.min(refusal.retryAt, Date.now() + QUOTA_LAG_MS) });
     }
   }
 

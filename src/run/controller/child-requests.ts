@@ -1,4 +1,4 @@
-import { RESULT_FINALIZER } from "../../api/names.js";
+import { NUDGE_ANNOTATION, RESULT_FINALIZER } from "../../api/names.js";
 import {
   ApiError,
   type Client,
@@ -11,6 +11,7 @@ import {
   type Stored,
 } from "../../kit/index.js";
 import { type Child, viewJob, viewPod } from "../task/child-view.js";
+import { ENDING_DEADLINE_SECONDS } from "../task/pod-state.js";
 import type { Manifest } from "../task/task.js";
 
 export type ChildRef = ObjectRef & Pick<Child, "kind">;
@@ -33,9 +34,9 @@ export async function createChild(client: Client, manifest: Manifest): Promise<C
     : viewPod(await createPod(client, manifest), Date.now());
 }
 
-export async function findChild(client: Client, ref: ChildRef): Promise<Child | undefined> {
+export async function findChild(client: Client, ref: ChildRef, previous?: Child): Promise<Child | undefined> {
   if (ref.kind === "Job") return client.find(Job, ref).then((job) => job && viewJob(job, Date.now()));
-  return client.find(Pod, ref).then((pod) => pod && viewPod(pod, Date.now()));
+  return client.find(Pod, ref).then((pod) => pod && viewPod(pod, Date.now(), previous));
 }
 
 export function deleteChild(client: Client, child: Child): Promise<void> {
@@ -44,16 +45,29 @@ export function deleteChild(client: Client, child: Child): Promise<void> {
   return client.delete(KINDS[child.kind], child, { uid: child.uid, propagationPolicy });
 }
 
-export async function removeResultFinalizer(client: Client, child: Child): Promise<void> {
-  const { kind, uid, ttlSeconds } = child;
-  const patch = {
-    metadata: { uid, "$deleteFromPrimitiveList/finalizers": [RESULT_FINALIZER] },
-    spec: kind === "Job" && ttlSeconds !== undefined ? { ttlSecondsAfterFinished: ttlSeconds } : undefined,
-  };
+/** Succeeds if the child is gone, or if another object has taken its name. */
+async function patchChild(client: Client, child: Child, { metadata, spec }: { metadata?: object; spec?: object }) {
+  const patch = { metadata: { uid: child.uid, ...metadata }, spec };
   try {
-    await client.patch<Job | Pod>(KINDS[kind], child, patch, { type: "strategic" });
+    await client.patch<Job | Pod>(KINDS[child.kind], child, patch, { type: "strategic" });
   } catch (error) {
     const replaced = error instanceof ApiError && error.details?.causes?.some(({ field }) => field === "metadata.uid");
     if (!isNotFound(error) && !replaced) throw error;
   }
+}
+
+export function removeResultFinalizer(client: Client, child: Child): Promise<void> {
+  const { kind, ttlSeconds } = child;
+  return patchChild(client, child, {
+    metadata: { "$deleteFromPrimitiveList/finalizers": [RESULT_FINALIZER] },
+    spec: kind === "Job" && ttlSeconds !== undefined ? { ttlSecondsAfterFinished: ttlSeconds } : undefined,
+  });
+}
+
+export function endPod(client: Client, pod: Child): Promise<void> {
+  return patchChild(client, pod, { spec: { activeDeadlineSeconds: ENDING_DEADLINE_SECONDS } });
+}
+
+export function nudgeJob(client: Client, job: Child, value: string): Promise<void> {
+  return patchChild(client, job, { metadata: { annotations: { [NUDGE_ANNOTATION]: value } } });
 }

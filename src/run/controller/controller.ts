@@ -17,8 +17,17 @@ import type { Child } from "../task/child-view.js";
 import { ChildCleaner } from "./child-cleaner.js";
 import { RunDriver } from "./driver.js";
 import { registerMetrics } from "./metrics.js";
-import { claimantOf, jobSource, nodeSource, podSource, runOf, type Warning, warningSource } from "./sources.js";
-import { freeStrayChildren, releaseStrayClaims } from "./strays.js";
+import {
+  deletedNamespaceSource,
+  jobSource,
+  nodeSource,
+  podSource,
+  runMarkedOn,
+  runOf,
+  type Warning,
+  warningSource,
+} from "./sources.js";
+import { freeStrayChildren, removeStrayMarks } from "./strays.js";
 
 function runsAffectedByNode(next: NodeView | undefined, previous: NodeView | undefined, caches: Caches): ObjectRef[] {
   if (isDeepStrictEqual({ ...next, version: "" }, { ...previous, version: "" })) return [];
@@ -26,7 +35,14 @@ function runsAffectedByNode(next: NodeView | undefined, previous: NodeView | und
   const active = [...caches.cache(ClusterJob).values()]
     .map(({ metadata }) => metadata)
     .filter(({ finalizers }) => finalizers?.includes(RUN_FINALIZER));
-  return next?.claim ? [...active, claimantOf(next.claim)] : active;
+  const marked = runMarkedOn(next);
+  return marked ? [...active, marked] : active;
+}
+
+function runsInNamespace(name: string | undefined, _previous: unknown, caches: Caches): ObjectRef[] {
+  return [...caches.cache(ClusterJob).values()]
+    .map(({ metadata }) => metadata)
+    .filter(({ namespace }) => namespace === name);
 }
 
 function runWarnedOf(warning: Warning | undefined, _previous: unknown, caches: Caches): ObjectRef[] {
@@ -34,9 +50,15 @@ function runWarnedOf(warning: Warning | undefined, _previous: unknown, caches: C
   return child ? [runOf(child)] : [];
 }
 
-/** A change to such a pod cannot let another node start, so it is not urgent. */
+/** A change to a plain pod that is on its node and has not ended cannot let another node start, so it is not urgent. */
 function isScheduledAndLive(child: Child | undefined): boolean {
-  return child?.kind === "Pod" && !child.queued && !child.finished;
+  return (
+    child?.kind === "Pod" &&
+    !child.queued &&
+    !child.finished &&
+    child.state?.containers.length === 1 &&
+    child.state.nodeName === child.node
+  );
 }
 
 function rivalsOf(run: ClusterJob | undefined, caches: Caches): ClusterJob[] {
@@ -75,6 +97,7 @@ export function clusterJobController(): Controller {
       watch(jobSource, runOfChild),
       watch(podSource, runOfChild),
       watch(nodeSource, runsAffectedByNode),
+      watch(deletedNamespaceSource, runsInNamespace),
       watch(warningSource, runWarnedOf),
     ],
     related: (next, previous, caches) =>
@@ -90,22 +113,23 @@ export function clusterJobController(): Controller {
     async reconcile(run, context) {
       const key = keyOf(run.metadata);
       let driver = drivers.get(key);
-      if (driver?.runUid !== run.metadata.uid) {
-        driver = new RunDriver(run.metadata.uid, context);
+      if (!driver || driver.runUid !== run.metadata.uid) {
+        driver?.stop();
+        driver = new RunDriver(run, context);
         drivers.set(key, driver);
       }
-      const wakeAt = await driver.reconcile(run, () => rivalsOf(run, context).map(withLockBeingTaken), context);
-      await releaseStrayClaims(run.metadata, context);
+      const nextPassAt = await driver.reconcile(run, () => rivalsOf(run, context).map(withLockBeingTaken), context);
+      const wakeAt = Math.min(nextPassAt, await removeStrayMarks(run.metadata, context));
       // Looking for strays visits every child, so it waits until the run is not busy.
       if (driver.pace.isBusy) return { wakeAt: Math.min(wakeAt, driver.pace.busyUntil) };
       return { wakeAt: Math.min(wakeAt, await freeStrayChildren(run.metadata, strayCleaner, context)) };
     },
 
     async gone(ref, context) {
+      drivers.get(keyOf(ref))?.stop();
       drivers.delete(keyOf(ref));
       const wakeAt = await freeStrayChildren(ref, strayCleaner, context);
-      await releaseStrayClaims(ref, context);
-      return { wakeAt };
+      return { wakeAt: Math.min(wakeAt, await removeStrayMarks(ref, context)) };
     },
   });
 }

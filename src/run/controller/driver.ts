@@ -1,6 +1,6 @@
 import { ClusterJob } from "../../api/cluster-job.js";
-import { RUN_FINALIZER } from "../../api/names.js";
-import type { Caches, Context, ReconcileContext } from "../../kit/index.js";
+import { RUN_FINALIZER, STARTED_ANNOTATION } from "../../api/names.js";
+import { type Caches, type Context, keyOf, type ReconcileContext } from "../../kit/index.js";
 import { type Decision, decide } from "../rollout/decide.js";
 import type { Snapshot } from "../rollout/snapshot.js";
 import type { Child } from "../task/child-view.js";
@@ -11,7 +11,7 @@ import { ChildList } from "./child-list.js";
 import { NodeDrainer } from "./node-drainer.js";
 import { NodeWriter } from "./node-writer.js";
 import { Pace } from "./pace.js";
-import { nodeSource, warningSource } from "./sources.js";
+import { deletedNamespaceSource, nodeSource, warningSource } from "./sources.js";
 import { StatusWriter } from "./status-writer.js";
 
 const CACHE_LAG_MS = 100;
@@ -20,6 +20,7 @@ type RunContext = ReconcileContext<ClusterJob>;
 
 /** Carries one run forward: snapshot, decide, act. It is safe to lose all that it remembers, as a restart does. */
 export class RunDriver {
+  readonly runUid: string;
   readonly pace = new Pace();
   /** True from the decision to take the lock until the next pass, by when the cache shows whether that was stored. */
   isTakingLock = false;
@@ -31,22 +32,31 @@ export class RunDriver {
   readonly #cleaner = new ChildCleaner();
   readonly #statusWriter = new StatusWriter();
   #attempt = 0;
+  /** A new driver cannot know, so it assumes a moment ago. That only makes a timeout more patient. */
+  #lastPodEndAt = Date.now();
 
-  constructor(
-    readonly runUid: string,
-    { client, cache }: Context,
-  ) {
-    this.#creator = new ChildCreator(client, runUid, () => this.pace.noteTaskStartOrEnd(Date.now()));
+  constructor({ metadata }: ClusterJob, { client, cache }: Context) {
+    this.runUid = metadata.uid;
+    this.#creator = new ChildCreator(client, metadata.uid, () => this.pace.noteTaskStartOrEnd(Date.now()));
     this.#nodes = new NodeWriter(client, cache(nodeSource));
-    this.#drainer = new NodeDrainer(client);
+    this.#drainer = new NodeDrainer(client, keyOf(metadata));
   }
 
   /** `next` is undefined for a child that is gone, or whose annotations now name another run. */
   observe(next: Child | undefined, previous: Child | undefined): void {
     if (next?.finished && !previous?.finished) this.pace.noteTaskStartOrEnd(next.seenAt);
+    if (previous?.kind === "Pod" && !previous.finished && (!next || next.finished)) {
+      this.#lastPodEndAt = Date.now();
+      this.#creator.retryQuotaRefusalsSoon();
+    }
     if (next) this.#children.add(next);
     else if (previous) this.#children.remove(previous);
     this.#creator.observe(next, previous);
+  }
+
+  /** Call it when the run is gone. */
+  stop(): void {
+    this.#drainer.stopOthersThan([]);
   }
 
   /** Resolves with the time of the next pass. */
@@ -64,10 +74,11 @@ export class RunDriver {
     // Do not await between reading the rivals and setting isTakingLock, or two runs could both take the lock.
     const decideNow = (): Decision => decide(this.#snapshot(run, rivals(), isBusy, context));
     let decision = this.pace.restAfter(decideNow);
-    if (decision.plans) {
+    if (decision.needsFreshNodes) {
       await context.refresh(nodeSource);
       decision = decideNow();
     }
+    this.#drainer.stopOthersThan(decision.actions);
     const nextActionAt = await this.#act(run, decision, context);
     return Math.min(decision.wakeAt, nextActionAt, this.#creator.wakeAt(), isBusy ? busyUntil : Infinity);
   }
@@ -81,6 +92,9 @@ export class RunDriver {
       drains: this.#drainer.drains,
       children: this.#creator.withUnseen(children),
       rivals,
+      isNamespaceDeleted:
+        caches.cache(deletedNamespaceSource).get({ name: run.metadata.namespace ?? "" }) !== undefined,
+      lastPodEndAt: this.#lastPodEndAt,
       createRefusals: this.#creator.refusals,
       warningAbout: ({ uid }) =>
         [...caches.cache(warningSource).indexed(uid)].sort((a, b) => a.time.localeCompare(b.time)).at(-1)?.cause,
@@ -103,9 +117,11 @@ export class RunDriver {
     this.isTakingLock = status?.progress?.holdsLock === true && !run.status?.progress?.holdsLock;
 
     if (finalizer && !run.metadata.deletionTimestamp) await context.setFinalizer(RUN_FINALIZER, true);
-    if (status && storeFirst) await this.#statusWriter.write(run, status, context);
+    if (decision.hasStarted)
+      await context.setAnnotation(STARTED_ANNOTATION, `${run.metadata.name}/${run.metadata.uid}`);
+    if (status && storeFirst) await this.#statusWriter.write(run, status, decision, context);
     const nextActionAt = await this.#perform(actions, context);
-    if (status && !storeFirst) await this.#statusWriter.write(run, status, context);
+    if (status && !storeFirst) await this.#statusWriter.write(run, status, decision, context);
     if (!finalizer) await context.setFinalizer(RUN_FINALIZER, false);
     return Math.min(nextActionAt, mayWrite ? Infinity : writeAt);
   }
@@ -114,6 +130,7 @@ export class RunDriver {
   async #perform(actions: Action[], context: RunContext): Promise<number> {
     const requests: Promise<void>[] = [];
     const chores: Chore[] = [];
+    let nextRoundAt = Infinity;
     for (const action of actions) {
       switch (action.type) {
         case "create":
@@ -123,10 +140,12 @@ export class RunDriver {
           requests.push(this.#nodes.write(action.node, action.change));
           break;
         case "drain":
-          requests.push(this.#drainer.drain(action.node, action.evict));
+          nextRoundAt = Math.min(nextRoundAt, this.#drainer.pursue(action));
           break;
         case "delete":
         case "removeFinalizer":
+        case "endPod":
+        case "nudge":
           chores.push(action);
           break;
         default:
@@ -138,7 +157,7 @@ export class RunDriver {
     await Promise.all(requests);
     const { touched, wakeAt } = await this.#cleaner.clean(chores, context);
     for (const child of touched) await this.#creator.refresh(child);
-    // A refused write or a drain causes no watch event, so ask for the next pass at once.
-    return requests.length > 0 ? Date.now() : wakeAt;
+    // A refused write causes no watch event, so ask for the next pass at once.
+    return requests.length > 0 ? Date.now() : Math.min(wakeAt, nextRoundAt);
   }
 }

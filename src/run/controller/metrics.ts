@@ -1,13 +1,9 @@
-import { Histogram } from "prom-client";
 import { ClusterJob } from "../../api/cluster-job.js";
 import { waitInfo } from "../../api/reasons.js";
 import { keyOf, type MetricsContext, type ObjectRef } from "../../kit/index.js";
 import { type Sample, scrapedGauge } from "../../metrics/scraped-gauge.js";
 import { attemptHasEnded } from "../status/conditions.js";
-import { childName } from "../task/child-identity.js";
-import type { Child } from "../task/child-view.js";
-import { jobSource, podSource } from "./sources.js";
-import { statusBytesWritten } from "./status-writer.js";
+import { nodeDuration, statusBytesWritten } from "./status-writer.js";
 
 const PHASES = ["Preparing", "Running", "Completed", "Failed"];
 const NODE_STATES = ["Waiting", "Running", "Succeeded", "Failed", "Skipped"];
@@ -38,6 +34,7 @@ function shouldProgress(run: ClusterJob): boolean {
 
 export function registerMetrics({ registry, cache, subscribe }: MetricsContext): void {
   registry.registerMetric(statusBytesWritten);
+  registry.registerMetric(nodeDuration);
   const clock = new ProgressClock();
   subscribe(ClusterJob, (next, previous) => clock.observe(next, previous));
 
@@ -79,20 +76,4 @@ export function registerMetrics({ registry, cache, subscribe }: MetricsContext):
       return at === undefined ? [] : [[run.metadata.namespace, run.metadata.name, at / 1000]];
     },
   );
-
-  const duration = new Histogram({
-    name: "clusterjob_node_duration_seconds",
-    help: "From the creation of a node's Job, or of its pod under the Pod executor, to its end.",
-    labelNames: ["state"],
-    buckets: [2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 14_400],
-    registers: [registry],
-  });
-  function timeChild(next: Child | undefined, previous: Child | undefined): void {
-    // A Job's pod has another name, and is part of its Job's time.
-    if (!next?.finished || previous?.finished !== false || !next.genuine || next.name !== childName(next)) return;
-    const { succeeded } = (next.kind === "Job" ? next.outcome : next.end) ?? {};
-    duration.observe({ state: succeeded ? "Succeeded" : "Failed" }, Math.max(0, next.seenAt - next.createdAt) / 1000);
-  }
-  subscribe(jobSource, timeChild);
-  subscribe(podSource, timeChild);
 }

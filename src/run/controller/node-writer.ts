@@ -1,7 +1,12 @@
-import { CLAIM_ANNOTATION, LEFT_CORDONED_ANNOTATION } from "../../api/names.js";
 import {
+  CLAIM_ANNOTATION,
+  LEFT_CORDONED_ANNOTATION,
+  NODE_FIELD_MANAGER,
+  REBOOT_PENDING_ANNOTATION,
+} from "../../api/names.js";
+import {
+  ApiError,
   type Client,
-  hasCode,
   isForbidden,
   isOutcomeUnknown,
   isOvertaken,
@@ -28,12 +33,14 @@ export async function patchNode(client: Client, node: NodeView, change: NodeChan
   const annotations = {
     [CLAIM_ANNOTATION]: change.claim && JSON.stringify(change.claim),
     [LEFT_CORDONED_ANNOTATION]: change.leftCordoned,
+    [REBOOT_PENDING_ANNOTATION]: change.pendingReboot && JSON.stringify(change.pendingReboot),
   };
   const patch = {
     metadata: { resourceVersion: node.version, annotations },
     spec: { unschedulable: change.unschedulable },
   };
-  return viewNode(await client.patch(Node, node, patch));
+  const reply = await client.patch(Node, node, patch, { fieldManager: NODE_FIELD_MANAGER });
+  return viewNode(reply, { seenAt: Date.now(), previous: node });
 }
 
 /** The nodes as one run sees them: never older than its own last write to one. */
@@ -81,13 +88,20 @@ export class NodeWriter implements Nodes {
     }
   }
 
-  /** After a 500 the write may or may not have happened. If the node is unchanged, treat it as refused. */
+  /**
+   * After a 500, or when a write is repeated because its reply was lost, an error does not say whether the node was
+   * written. If the node is unchanged it was not. OwnWrites takes a 422 to mean that, and stops repeating the write.
+   */
   async #patch(node: NodeView, change: NodeChange): Promise<NodeView> {
     try {
       return await patchNode(this.client, node, change);
     } catch (error) {
-      const current = hasCode(error, 500) ? await this.client.find(Node, node) : undefined;
-      throw current?.metadata.resourceVersion === node.version ? new Error(messageOf(error)) : error;
+      if (!(error instanceof ApiError) || isOvertaken(error)) throw error;
+      const current = await this.client.get(Node, node).catch(() => undefined);
+      if (!current) throw error;
+      const isUnchanged = current.metadata.resourceVersion === node.version;
+      if (!isUnchanged) throw new ApiError({ code: 409, reason: "Conflict", message: messageOf(error) });
+      throw new ApiError({ code: 422, message: explainRefusal(error) });
     }
   }
 }

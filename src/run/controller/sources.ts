@@ -1,8 +1,7 @@
 import type { Obstacle } from "../../api/cluster-job-status.js";
 import { RUN_LABEL } from "../../api/names.js";
 import { kubernetesReason } from "../../api/reasons.js";
-import { defineSource, Event, Job, keyOf, Node, type ObjectRef, Pod, type Stored } from "../../kit/index.js";
-import type { Claim } from "../../nodes/claim.js";
+import { defineSource, Event, Job, keyOf, Namespace, Node, type ObjectRef, Pod, type Stored } from "../../kit/index.js";
 import { type NodeView, viewNode } from "../../nodes/view.js";
 import { cutMessage } from "../status/messages.js";
 import { resemblesChildName } from "../task/child-identity.js";
@@ -12,8 +11,10 @@ export function runOf({ namespace, run }: Child): ObjectRef {
   return { namespace, name: run };
 }
 
-export function claimantOf({ namespace, run }: Claim): ObjectRef {
-  return { namespace, name: run };
+/** The run whose claim or mark is on the node. */
+export function runMarkedOn(node: NodeView | undefined): ObjectRef | undefined {
+  const mark = node?.claim ?? node?.pendingReboot ?? node?.leftCordoned;
+  return mark?.run ? { namespace: mark.namespace, name: mark.run } : undefined;
 }
 
 const ofRuns = { labelSelector: RUN_LABEL, index: (child: Child) => keyOf(runOf(child)) };
@@ -27,8 +28,17 @@ export const podSource = defineSource(Pod, {
   project: (pod: Stored<Pod>, previous?: Child): Child => viewPod(pod, Date.now(), previous),
 });
 export const nodeSource = defineSource(Node, {
-  project: viewNode,
-  index: ({ claim }: NodeView) => claim && keyOf(claimantOf(claim)),
+  project: (node: Stored<Node>, previous?: NodeView): NodeView => viewNode(node, { seenAt: Date.now(), previous }),
+  index(node: NodeView) {
+    const run = runMarkedOn(node);
+    return run && keyOf(run);
+  },
+});
+
+/** Kubernetes deletes a namespace's pods first, and its runs only when those are gone. A run must stop before that. */
+export const deletedNamespaceSource = defineSource(Namespace, {
+  fieldSelector: "status.phase=Terminating",
+  project: ({ metadata }: Stored<Namespace>) => metadata.name,
 });
 
 export interface Warning {

@@ -1,7 +1,8 @@
-import { Counter } from "prom-client";
+import { Counter, Histogram } from "prom-client";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { ClusterJobStatus } from "../../api/cluster-job-status.js";
 import type { ReconcileContext } from "../../kit/index.js";
+import type { Decision } from "../rollout/decide.js";
 import { eventsBetween } from "../status/events.js";
 import { routinePause, urgentPause } from "./pace.js";
 
@@ -9,6 +10,14 @@ import { routinePause, urgentPause } from "./pace.js";
 export const statusBytesWritten = new Counter({
   name: "clusterjob_status_written_bytes_total",
   help: "Bytes of ClusterJob status written.",
+  registers: [],
+});
+
+export const nodeDuration = new Histogram({
+  name: "clusterjob_node_duration_seconds",
+  help: "From the creation of a node's first Job or pod to the node's result.",
+  labelNames: ["state"],
+  buckets: [2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 14_400],
   registers: [],
 });
 
@@ -23,12 +32,18 @@ export class StatusWriter {
     return this.#last.at + (urgent ? urgentPause(this.#last) : routinePause(this.#last));
   }
 
-  async write(run: ClusterJob, status: ClusterJobStatus, context: ReconcileContext<ClusterJob>): Promise<void> {
+  async write(
+    run: ClusterJob,
+    status: ClusterJobStatus,
+    decision: Decision,
+    context: ReconcileContext<ClusterJob>,
+  ): Promise<void> {
     if (!(await context.writeStatus(status))) return;
     const bytes = JSON.stringify(status).length;
     this.#last = { at: Date.now(), bytes, inARow: this.#last.inARow + 1 };
     statusBytesWritten.inc(bytes);
-    for (const event of eventsBetween(run.status, status)) {
+    for (const { state, seconds } of decision.endedNodes?.() ?? []) nodeDuration.observe({ state }, seconds);
+    for (const event of [...(decision.warning ? [decision.warning] : []), ...eventsBetween(run.status, status)]) {
       context.record(event);
       context.log.info({ reason: event.reason }, event.message);
     }

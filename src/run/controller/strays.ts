@@ -1,9 +1,11 @@
 import { ClusterJob } from "../../api/cluster-job.js";
-import { type Context, keyOf, type ObjectRef } from "../../kit/index.js";
-import { releaseOf } from "../maintenance/release.js";
+import { type Context, isOvertaken, keyOf, type ObjectRef } from "../../kit/index.js";
+import { isClaimed, isClaimedBy } from "../../nodes/view.js";
+import { earliest, SECOND } from "../../time/instants.js";
+import { releaseWithoutRun, removalOfStaleMarks } from "../maintenance/release.js";
 import type { ChildCleaner } from "./child-cleaner.js";
 import { belongsTo, cachedChildren } from "./child-list.js";
-import { patchNode } from "./node-writer.js";
+import { explainRefusal, patchNode } from "./node-writer.js";
 import { nodeSource } from "./sources.js";
 
 /** Removes our finalizer from children that belong to no run. Resolves with the time to call it again. */
@@ -23,16 +25,30 @@ export async function freeStrayChildren(ref: ObjectRef, cleaner: ChildCleaner, c
   return wakeAt;
 }
 
-/** Ends the claims of a run with this name that no longer exists, as when its finalizer was removed by hand. */
-export async function releaseStrayClaims(ref: ObjectRef, context: Context): Promise<void> {
-  const cached = context.cache(ClusterJob).get(ref);
-  const suspects = [...context.cache(nodeSource).indexed(keyOf(ref))].filter(
-    ({ claim }) => claim?.runUid !== cached?.metadata.uid,
+const RETRY_AFTER = 5 * SECOND;
+
+/**
+ * Removes what runs of this name have left on nodes: the claim of one that no longer exists, as when its finalizer was
+ * removed by hand, and marks that are no longer true. Resolves with the time to call it again.
+ */
+export async function removeStrayMarks(ref: ObjectRef, { cache, client, log }: Context): Promise<number> {
+  const cachedUid = cache(ClusterJob).get(ref)?.metadata.uid;
+  const nodes = [...cache(nodeSource).indexed(keyOf(ref))].filter(
+    (node) => !cachedUid || !isClaimedBy(node, cachedUid),
   );
-  if (suspects.length === 0) return;
-  const run = await context.client.find(ClusterJob, ref);
-  for (const node of suspects) {
-    if (node.claim && node.claim.runUid !== run?.metadata.uid)
-      await patchNode(context.client, node, releaseOf(node.claim));
+  // The cache may not show a claim's run yet.
+  const run = nodes.some(isClaimed) ? await client.find(ClusterJob, ref) : undefined;
+  let wakeAt = Infinity;
+  for (const node of nodes) {
+    if (run && isClaimedBy(node, run.metadata.uid)) continue;
+    const change = isClaimed(node) ? releaseWithoutRun(node, Date.now()) : removalOfStaleMarks(node, Date.now());
+    try {
+      if (change) await patchNode(client, node, change);
+      else wakeAt = earliest(wakeAt, node.pendingReboot?.until);
+    } catch (error) {
+      if (!isOvertaken(error)) log.warn({ node: node.name, error: explainRefusal(error) }, "cannot tidy up a node");
+      wakeAt = earliest(wakeAt, Date.now() + RETRY_AFTER);
+    }
   }
+  return wakeAt;
 }

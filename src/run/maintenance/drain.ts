@@ -3,42 +3,69 @@ import { classifyForDrain, type NodePod } from "../../nodes/drain-rules.js";
 import { SECOND } from "../../time/instants.js";
 import { listNames } from "../status/messages.js";
 import { failed, RUNNING } from "../status/results.js";
-import type { NodeUpdate } from "../task/task.js";
-import type { StepFacts } from "./facts.js";
+import type { Action, NodeUpdate } from "../task/task.js";
+import { type DrainProgress, hasLostCordon, type StepFacts } from "./facts.js";
 
 // The controller caches only its own pods, so a drain polls the API server for the others.
 const POLL_INTERVAL = SECOND;
 
-/** Succeeds once every pod that has to leave the node is gone. */
+/** The volumes that are still mounted and belong to no pod that stays. */
+function volumesToLeave(inUse: readonly string[], stayingClaims: string[], { volumes }: DrainProgress): string[] {
+  const staying = stayingClaims.map((claim) => volumes.get(claim));
+  const others = inUse.filter((volume) => !staying.some((each) => each?.name === volume));
+  // We cannot tell which of the others such a claim is, only that it accounts for one of them.
+  const unnamed = staying.filter((each) => each?.name === undefined && each?.attachable).length;
+  return others.length > unnamed ? others : [];
+}
+
+/** Succeeds once every pod that has to leave the node has stopped, and its volumes are unmounted. */
 export function followDrain(options: NonNullable<Maintenance["drain"]>, facts: StepFacts): NodeUpdate {
-  const { node, drain, runChildren, now } = facts;
-  if (!node.unschedulable) return { result: failed("DrainFailed", "Someone uncordoned the node during its drain.") };
-  if (!drain) return { result: RUNNING, actions: [{ type: "drain", node: node.name, evict: [] }] };
+  const { node, task, runChildren, now } = facts;
+  if (hasLostCordon(node)) return { result: failed("DrainFailed", "Someone uncordoned the node during its drain.") };
+  // A list from before this claim may be of another machine with the same name.
+  const id = `${node.uid} ${node.claim.since}`;
+  const drain = facts.drain?.id === id ? facts.drain : undefined;
+  const round = (notBefore: number, evict: NodePod[] = [], volumeClaims: string[] = []): Action[] => [
+    { type: "drain", node: node.name, id, notBefore, evict, volumeClaims },
+  ];
+  if (!drain) return { result: RUNNING, actions: round(now) };
 
-  const others = (drain.pods ?? []).filter(({ uid }) => !runChildren.some((child) => child.uid === uid));
-  const { evict, blockers } = classifyForDrain(others, options);
-  if (blockers.length > 0) return { result: failed("DrainFailed", `Cannot evict ${listNames(blockers)}.`) };
-  if (evict.length === 0 && !drain.error) return { result: { state: "Succeeded" } };
+  const isOurs = ({ uid }: NodePod): boolean => runChildren.some((child) => child.uid === uid);
+  const { pods = [], operatorPods, answers } = drain;
+  const others = pods.filter((pod) => !isOurs(pod));
+  const classes = classifyForDrain(others, { ...options, namespace: task.owner.namespace, operatorPods });
+  if (classes.blockers.length > 0) {
+    return { result: failed("DrainFailed", `Cannot evict ${listNames(classes.blockers)}.`) };
+  }
 
-  const refusalOf = ({ uid }: NodePod) => drain.refused.get(uid);
-  const describe = (pods: NodePod[]): string =>
-    listNames(
-      pods.map((pod) => `${pod.namespace}/${pod.name}${refusalOf(pod) ? ` (${refusalOf(pod)?.message})` : ""}`),
-    );
-  const refusedForGood = evict.filter((pod) => refusalOf(pod)?.permanent);
-  if (refusedForGood.length > 0) return { result: failed("DrainFailed", `Cannot evict ${describe(refusedForGood)}.`) };
+  // A finished pod gets one eviction. We do not wait for it to go: someone's finalizer may keep it for ever.
+  const toEvict = classes.evict.filter((pod) => !pod.deleting && !(pod.finished && answers.has(pod.uid)));
+  const live = [...classes.evict.filter(({ finished }) => !finished), ...classes.await];
+  const inUse = live.length === 0 ? (node.volumesInUse ?? []) : [];
+  const staying = inUse.length > 0 ? [...classes.stay, ...pods.filter((pod) => isOurs(pod) && !pod.finished)] : [];
+  const stayingClaims = [...new Set(staying.flatMap(({ volumeClaims }) => volumeClaims))];
+  const volumes = volumesToLeave(inUse, stayingClaims, drain);
+  const isEmpty = live.length === 0 && volumes.length === 0 && !drain.error;
+  const timeoutAt = node.claim.since + options.timeoutSeconds * SECOND;
+  if (isEmpty && (toEvict.length === 0 || now >= timeoutAt)) return { result: { state: "Succeeded" } };
 
-  const remaining = drain.error
-    ? `pods that cannot be listed (${drain.error})`
-    : describe(evict.toSorted((a, b) => Number(a.deleting) - Number(b.deleting)));
-  if (drain.listedAt >= node.claim.since + options.timeoutSeconds * SECOND) {
+  const describe = (pod: NodePod): string => {
+    const why = classes.await.includes(pod) ? "the task of another ClusterJob" : answers.get(pod.uid);
+    return `${pod.namespace}/${pod.name}${why && !pod.deleting ? ` (${why})` : ""}`;
+  };
+  const names = [
+    ...live.toSorted((a, b) => Number(a.deleting) - Number(b.deleting)).map(describe),
+    ...volumes.map((volume) => `the volume ${volume}`),
+  ];
+  const remaining = drain.error ? `pods that cannot be listed (${drain.error})` : listNames(names);
+  if (drain.listedAt >= timeoutAt) {
     const field = `drain.timeoutSeconds (${options.timeoutSeconds})`;
     return { result: failed("DrainFailed", `Still there after ${field}: ${remaining}.`) };
   }
-  const toEvict = evict.filter(({ deleting }) => !deleting);
-  const hasUntriedEviction = !drain.error && toEvict.some((pod) => !refusalOf(pod));
-  const pollAt = hasUntriedEviction ? now : drain.listedAt + POLL_INTERVAL;
-  const result = { state: "Running", message: `Waiting for ${remaining}.` } as const;
-  if (now < pollAt) return { result, wakeAt: pollAt };
-  return { result, actions: [{ type: "drain", node: node.name, evict: toEvict }] };
+  const result = { state: "Running", message: remaining ? `Waiting for ${remaining}.` : undefined } as const;
+  if (now >= timeoutAt) return { result, actions: round(now) };
+  const hasNewWork =
+    toEvict.some(({ uid }) => !answers.has(uid)) || stayingClaims.some((claim) => !drain.volumes.has(claim));
+  const notBefore = hasNewWork && !drain.error ? now : drain.listedAt + POLL_INTERVAL;
+  return { result, actions: round(notBefore, toEvict, stayingClaims), wakeAt: timeoutAt };
 }

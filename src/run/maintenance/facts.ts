@@ -1,17 +1,31 @@
 import type { Maintenance } from "../../api/fields/maintenance.js";
 import type { NodeChange } from "../../nodes/claim.js";
 import type { NodePod } from "../../nodes/drain-rules.js";
-import type { ClaimedNode, NodeView } from "../../nodes/view.js";
+import { type ClaimedNode, hasOwnCordon, type NodeView } from "../../nodes/view.js";
 import type { Role } from "../task/child-identity.js";
 import type { Child } from "../task/child-view.js";
 import type { NodeUpdate, Refusal, TaskFacts, TaskSpec } from "../task/task.js";
 
-/** What is left of the pods that were on a node when its drain began. */
+/** The volume behind a PersistentVolumeClaim. */
+export interface Volume {
+  /** False if it is of a type that never shows in a node's `volumesInUse`. */
+  attachable: boolean;
+  /** Its name there, if we know it. */
+  name?: string;
+}
+
+/** What the last round of a node's drain found. */
 export interface DrainProgress {
-  /** Absent until a list has succeeded. */
+  /** From the action that asked for the round. */
+  id: string;
+  /** The pods on the node. Absent until a list has succeeded. */
   pods?: readonly NodePod[];
-  /** Why the last eviction of a pod was refused, by the pod's UID. */
-  refused: ReadonlyMap<string, { message: string; permanent: boolean }>;
+  /** The controller's own pods on all nodes, if one is on this node. */
+  operatorPods?: readonly NodePod[];
+  /** What came of the last eviction of each pod, by its UID. */
+  answers: ReadonlyMap<string, string>;
+  /** By the claim's "namespace/name". */
+  volumes: ReadonlyMap<string, Volume>;
   listedAt: number;
   /** Why the last list failed. */
   error?: string;
@@ -31,6 +45,15 @@ export interface MaintenanceFacts extends TaskFacts {
 /** The facts that a step gets. The node bears this run's claim. */
 export interface StepFacts extends MaintenanceFacts {
   node: ClaimedNode;
+}
+
+export function wantsCordon({ cordon, drain }: Maintenance): boolean {
+  return cordon || drain !== undefined;
+}
+
+/** Someone has uncordoned the node, if only for a while, so workloads may have landed on it. */
+export function hasLostCordon(node: ClaimedNode): boolean {
+  return !node.unschedulable || (node.claim.ownsCordon && !hasOwnCordon(node));
 }
 
 export function factsOfRole(role: Role, facts: TaskFacts): TaskFacts {

@@ -5,27 +5,30 @@
 import type { Result } from "../../api/cluster-job-status.js";
 import type { StepName } from "../../api/reasons.js";
 import type { NodeChange } from "../../nodes/claim.js";
-import { isClaimedBy, type NodeView } from "../../nodes/view.js";
+import { hasOwnCordon, isClaimed, isClaimedBy, type NodeView, wasLeftCordonedBy } from "../../nodes/view.js";
 import { earliest } from "../../time/instants.js";
 import { failed, isFinal } from "../status/results.js";
+import { endLingeringPods } from "../task/executor.js";
 import { abortResult, deletedNodeResult, followTask } from "../task/follow.js";
 import type { NodeUpdate, StartRequest } from "../task/task.js";
-import { factsOfRole, type MaintenanceFacts, requestPatch, type StepFacts } from "./facts.js";
+import { factsOfRole, type MaintenanceFacts, requestPatch, type StepFacts, wantsCordon } from "./facts.js";
+import { removalOfStaleMarks } from "./release.js";
 import { maintenanceTask } from "./run-task.js";
 import { nextStep, STEPS } from "./steps.js";
 
 /** The write that begins a step. It stores the claim, and cordons the node if the step needs that. */
 function changeFor(step: StepName, node: NodeView, { task, maintenance, now }: MaintenanceFacts): NodeChange {
-  const { namespace = "", name: run, uid: runUid } = task.owner;
+  const { namespace = "", name: run, uid: runUid, cronUid, lockName } = task.owner;
   const { cordoned, taskHasBegun } = STEPS[step];
-  const cordons = cordoned && (maintenance.cordon || maintenance.drain !== undefined) && !node.unschedulable;
-  const failedBefore = node.claim?.failedBefore ?? (node.unschedulable && node.leftCordoned?.includes(runUid) === true);
-  const ownsCordon = cordons || (node.claim?.ownsCordon ?? failedBefore);
-  const bootId = taskHasBegun ? node.bootId : undefined;
+  const cordons = cordoned && wantsCordon(maintenance) && !node.unschedulable;
+  const failedBefore = wasLeftCordonedBy(node, runUid) || wasLeftCordonedBy(node, cronUid);
+  const ownsCordon = cordons || failedBefore || (isClaimed(node) && hasOwnCordon(node));
+  const beforeTask = taskHasBegun && { taskRan: false, bootId: node.bootId, readyAt: node.readyAt };
+  const holder = { namespace, run, runUid, cronUid, lockName, attempt: task.attempt };
   return {
-    claim: { namespace, run, runUid, attempt: task.attempt, step, since: now, ownsCordon, failedBefore, bootId },
+    ...removalOfStaleMarks(node, now),
+    claim: { ...holder, step, since: now, ownsCordon, failedBefore, ...beforeTask },
     unschedulable: cordons || undefined,
-    leftCordoned: node.unschedulable ? undefined : null,
   };
 }
 
@@ -80,5 +83,8 @@ export function followMaintenance(attemptStartedAt: number, facts: MaintenanceFa
     reason: node.claim.step,
     message: reason ? `${reason}: ${message}` : message,
   };
-  return { ...update, wakeAt, result };
+  const beforeTask = !node.claim.taskRan && !facts.children.some(({ role }) => role === "task");
+  const checks = node.claim.step === "Checking" ? [] : factsOfRole("check", facts).children;
+  const actions = [...(update.actions ?? []), ...endLingeringPods(checks.filter((child) => child.kind === "Pod"))];
+  return { ...update, wakeAt, result, beforeTask, actions };
 }

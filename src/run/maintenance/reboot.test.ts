@@ -2,16 +2,19 @@ import { expect, it } from "vitest";
 import { at, NOW, nodeView, podView } from "../../../test/support/snapshots.js";
 import { followReboot } from "./reboot.js";
 
-const claim = { step: "RunningTask", since: at(-100), bootId: "first" };
+const claim = { step: "RunningTask", since: at(-100), bootId: "first", readyAt: at(-9000) };
 const up = { bootId: "first" };
 const down = { bootId: "first", notReadySince: at(-30) };
-const back = { bootId: "second", readySince: at(-10) };
+const back = { bootId: "second", readySince: at(-10), readyAt: at(-10) };
 
 const ran = { startedAt: at(-50) };
 const exited = { ...ran, end: { succeeded: true, exitCode: 0, at: at(-40) } };
 const crashed = { ...ran, end: { succeeded: false, exitCode: 3, at: at(-40) } };
 const killed = { ...ran, end: { succeeded: false, exitCode: 143, killed: true, at: at(-40) } };
 const deleted = { ...ran, end: { ...killed.end, deleted: true } };
+const noted = { ...claim, taskRan: true, ranOnBoot: "first" };
+const lateByClock = { ...exited, startedAt: at(-5) };
+const lostByReboot = { startedAt: at(-5), end: { ...killed.end, exitCode: 255, lost: true } };
 const pulling = { ran: false, obstacle: { reason: "ImagePullBackOff" } };
 
 const running = { result: { state: "Running", message: "as a plain task" } };
@@ -47,7 +50,24 @@ it.each([
   ["the node is back, and the pod still shows as starting", back, { ran: false }, running, running],
   ["the Job has succeeded, and its pod lags", back, { ran: false }, succeeded, { result: { state: "Running" } }],
   ["the node rebooted before the task was created", back, undefined, running, STORES_NEW_BOOT_ID],
-  ["the node rebooted during the image pull", back, pulling, running, STORES_NEW_BOOT_ID],
+  ["the pod looks stuck, but its watch may lag", back, pulling, running, { ...running, wakeAt: at(20) }],
+  ["the node rebooted during the image pull", { ...back, readySince: at(-30) }, pulling, running, STORES_NEW_BOOT_ID],
+  [
+    "the same, without ever showing as not Ready",
+    { ...back, readyAt: at(-9000) },
+    pulling,
+    running,
+    STORES_NEW_BOOT_ID,
+  ],
+  ["the kubelet evicted the task", up, { ...ran, end: { ...killed.end, evicted: true } }, failed, failed],
+  [
+    "the node's clock was fast, and the claim knows better",
+    { ...back, claim: noted },
+    lateByClock,
+    succeeded,
+    succeeded,
+  ],
+  ["the same, and the runtime lost the container", back, lostByReboot, failed, { result: { state: "Succeeded" } }],
   ["the task started after the reboot", back, { startedAt: at(-5) }, running, STORES_NEW_BOOT_ID],
 ])("when %s", (_case, node, pod, plain, expected) => {
   expect(follow(node, pod, plain)).toMatchObject(expected);

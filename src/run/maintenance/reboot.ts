@@ -2,7 +2,7 @@ import { isReady } from "../../nodes/view.js";
 import { earliest, timeoutEnd } from "../../time/instants.js";
 import { failed, RUNNING } from "../status/results.js";
 import type { PodView } from "../task/child-view.js";
-import { succeededWith } from "../task/executor.js";
+import { POD_LAG, succeededWith } from "../task/executor.js";
 import { ranPastOwnDeadline } from "../task/follow.js";
 import type { NodeUpdate } from "../task/task.js";
 import { factsOfRole, requestPatch, type StepFacts } from "./facts.js";
@@ -26,16 +26,31 @@ interface RebootState {
 }
 
 /** A pod that merely shows as starting does not count: it may have rebooted the node before the kubelet could report. */
-function cannotHaveRun({ hasChild, pod }: Signs): boolean {
-  return !hasChild || (pod !== undefined && !pod.end && !pod.ran && (pod.queued || pod.obstacle !== undefined));
+function cannotHaveRun({ pod }: Signs): boolean {
+  return pod !== undefined && !pod.end && !pod.ran && (pod.queued || pod.obstacle !== undefined);
 }
 
-function failedByItself({ pod }: Signs): boolean {
-  return pod?.end?.succeeded === false && (!pod.end.killed || pod.end.rejected === true);
+function failedByItself({ pod, plain }: Signs): boolean {
+  if (plain.result.reason === "Misplaced" || plain.result.reason === "Rejected") return true;
+  const { succeeded, killed, rejected, evicted } = pod?.end ?? {};
+  return succeeded === false && Boolean(!killed || rejected || evicted);
 }
 
-function startedAfterReboot({ node: { readySince = 0, claim }, pod }: Signs): boolean {
-  return readySince > claim.since && (pod?.startedAt ?? 0) >= readySince;
+/** False if the reboot was so quick that the node never showed as not Ready. Its `readyAt` then says nothing. */
+function becameReadyAnew({ node: { readyAt = 0, claim } }: Signs): boolean {
+  return claim.readyAt === undefined ? readyAt > claim.since : readyAt !== claim.readyAt;
+}
+
+/** The node's clock may jump in a reboot, so its times are asked only if there is no proof that the task came first. */
+function startedAfterReboot(signs: Signs): boolean {
+  const { node, pod } = signs;
+  const cameFirst = (node.claim.taskRan && node.claim.ranOnBoot === node.claim.bootId) || pod?.end?.lost;
+  return !cameFirst && becameReadyAnew(signs) && (pod?.startedAt ?? 0) >= (node.readyAt ?? 0);
+}
+
+/** Pods and nodes arrive on separate watches. A pod that looks stuck may have run, and caused this very reboot. */
+function podViewTrustedAt(signs: Signs): number {
+  return becameReadyAnew(signs) ? (signs.node.readySince ?? Infinity) + POD_LAG : 0;
 }
 
 function hasSucceeded({ pod, plain }: Signs): boolean {
@@ -53,13 +68,17 @@ function ignoreReboot(signs: Signs): NodeUpdate {
   const { node, now } = signs;
   return {
     result: RUNNING,
-    ...requestPatch(node, { claim: { ...node.claim, bootId: node.bootId, since: now } }, signs),
+    ...requestPatch(
+      node,
+      { claim: { ...node.claim, bootId: node.bootId, readyAt: node.readyAt, since: now, rebootBy: undefined } },
+      signs,
+    ),
   };
 }
 
 function waitForReboot({ node, pod, timeoutSeconds, now }: Signs): NodeUpdate {
   const since = Math.max(node.claim.since, earliest(pod?.end?.at, node.notReadySince, now));
-  const timeoutAt = timeoutEnd(since, timeoutSeconds);
+  const timeoutAt = node.claim.rebootBy ?? timeoutEnd(since, timeoutSeconds);
   if (now < timeoutAt) return { result: { state: "Running", reason: "Rebooting" }, wakeAt: timeoutAt };
   const what = isReady(node) ? "did not reboot" : "did not come back";
   const result = failed("RebootTimeout", `The node ${what} within awaitReboot.timeoutSeconds (${timeoutSeconds}).`);
@@ -68,12 +87,19 @@ function waitForReboot({ node, pod, timeoutSeconds, now }: Signs): NodeUpdate {
 
 /** The first state that applies decides. If none does, the node is rebooting, or about to. */
 const STATES: Record<string, RebootState> = {
-  rebootedBeforeTaskCouldRun: {
-    applies: (signs) => signs.hasRebooted && cannotHaveRun(signs),
+  rebootedBeforeTaskWasCreated: {
+    applies: ({ hasRebooted, hasChild }) => hasRebooted && !hasChild,
     outcome: ignoreReboot,
   },
   taskNotCreated: { applies: ({ hasChild }) => !hasChild, outcome: judgeAsPlainTask },
   taskFailedByItself: { applies: failedByItself, outcome: judgeAsPlainTask },
+  backWhileTaskCouldNotRun: {
+    applies: (signs) => signs.isBack && cannotHaveRun(signs),
+    outcome: (signs) =>
+      signs.now >= podViewTrustedAt(signs)
+        ? ignoreReboot(signs)
+        : { ...signs.plain, wakeAt: earliest(signs.plain.wakeAt, podViewTrustedAt(signs)) },
+  },
   backWithNoSignOfTask: {
     applies: ({ isBack, pod }) => isBack && !pod?.ran,
     outcome: ({ plain }) => (plain.result.state === "Succeeded" ? { result: RUNNING } : plain),

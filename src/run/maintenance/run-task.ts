@@ -1,9 +1,20 @@
 import { jobSpecOf } from "../../api/fields/template-parts.js";
-import { RUNNING } from "../status/results.js";
-import { couldNotStart, startOrFollowTask } from "../task/follow.js";
+import type { Claim } from "../../nodes/claim.js";
+import type { ClaimedNode } from "../../nodes/view.js";
+import { earliest } from "../../time/instants.js";
+import { failed, isFinal } from "../status/results.js";
+import type { PodView } from "../task/child-view.js";
+import { startOrFollowTask } from "../task/follow.js";
 import type { NodeUpdate, TaskSpec } from "../task/task.js";
 import { withOneTry } from "../task/variants.js";
-import { factsOfRole, type MaintenanceFacts, requestPatch, type StepFacts } from "./facts.js";
+import {
+  factsOfRole,
+  hasLostCordon,
+  type MaintenanceFacts,
+  requestPatch,
+  type StepFacts,
+  wantsCordon,
+} from "./facts.js";
 import { followReboot } from "./reboot.js";
 
 /** Under maintenance `backoffLimit` defaults to 0. A task that reboots never gets a second try, which would reboot again. */
@@ -12,14 +23,36 @@ export function maintenanceTask({ task, maintenance }: MaintenanceFacts): TaskSp
   return { ...task, jobTemplate: { ...task.jobTemplate, spec: { backoffLimit: 0, ...jobSpecOf(task) } } };
 }
 
+/** The claim, with a note if one of these pods has started on the node. The pods may be gone when we need to know. */
+export function noteTaskStart({ claim, bootId, name }: ClaimedNode, pods: readonly PodView[]): Claim {
+  const hasStarted = pods.some(({ started, state }) => started && (state?.nodeName ?? name) === name);
+  return hasStarted && !claim.taskRan ? { ...claim, taskRan: true, ranOnBoot: bootId } : claim;
+}
+
+export function differsInNotes(a: Claim, b: Claim): boolean {
+  return a.taskRan !== b.taskRan || a.rebootBy !== b.rebootBy;
+}
+
 export function followMaintenanceTask(facts: StepFacts): NodeUpdate {
   const { node, maintenance } = facts;
   const ofTask = factsOfRole("task", facts);
-  const update = startOrFollowTask(maintenanceTask(facts), node.claim.since, ofTask);
-  const anyRan = ofTask.children.some((child) => child.kind === "Pod" && (child.ran || child.startedAt));
-  // Note it in the claim now, because the pods are gone by the time we decide whether to uncordon.
-  if (couldNotStart(update.result) && !anyRan && !node.claim.nothingRan) {
-    return { result: RUNNING, ...requestPatch(node, { claim: { ...node.claim, nothingRan: true } }, facts) };
+  const pods = ofTask.children.filter((child) => child.kind === "Pod");
+  const plain = startOrFollowTask(maintenanceTask(facts), node.claim.since, ofTask);
+  const { awaitReboot } = maintenance;
+  const update = awaitReboot ? followReboot(plain, awaitReboot.timeoutSeconds, facts) : plain;
+  if (isFinal(update.result)) return update;
+
+  // A task that is under way is left to end, since killing it halfway could do more harm than its new neighbours.
+  const isUnderWay =
+    update.failing || pods.some(({ started, end }) => started && (awaitReboot || end?.succeeded !== false));
+  if (wantsCordon(maintenance) && hasLostCordon(node) && !isUnderWay) {
+    return { result: failed("Uncordoned", "Someone uncordoned the node before its task started.") };
   }
-  return maintenance.awaitReboot ? followReboot(update, maintenance.awaitReboot.timeoutSeconds, facts) : update;
+
+  const rebootBy = update.result.reason === "Rebooting" ? update.wakeAt : undefined;
+  const claim = { ...noteTaskStart(node, pods), rebootBy };
+  const writesClaim = update.actions?.some(({ type }) => type === "patchNode");
+  if (writesClaim || !differsInNotes(claim, node.claim)) return update;
+  const { actions = [], wakeAt } = requestPatch(node, { claim }, facts);
+  return { ...update, actions: [...(update.actions ?? []), ...actions], wakeAt: earliest(update.wakeAt, wakeAt) };
 }

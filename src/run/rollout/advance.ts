@@ -3,9 +3,10 @@ import { earliest } from "../../time/instants.js";
 import { followMaintenance } from "../maintenance/follow.js";
 import { ResultDraft } from "../status/result-draft.js";
 import { isFinal, WAITING } from "../status/results.js";
-import { followTask } from "../task/follow.js";
+import { EXECUTORS, followTask } from "../task/follow.js";
 import type { NodeUpdate } from "../task/task.js";
 import { findStoppingTasks } from "./cleanup.js";
+import { deletedPodsToStore } from "./deleted-pods.js";
 import { checkGates } from "./gates.js";
 import { updateLock } from "./lock.js";
 import { makePlan } from "./plan.js";
@@ -18,6 +19,7 @@ import {
   recordUpdate,
   taskFactsOf,
 } from "./rollout.js";
+import { isWithdrawn } from "./snapshot.js";
 import { finishSoak, isSoaking, startSoakIfNeeded } from "./soak.js";
 import { firstStop, isAboutToStop } from "./stops.js";
 import { giveTurns, recordBlockedTurns } from "./turns.js";
@@ -46,12 +48,13 @@ function updateStartedNodes(rollout: Rollout): void {
       const stored = results.get(node);
       if (isFinal(stored)) continue;
       unvisited.delete(node);
+      if (isWithdrawn(node, rollout.snapshot.run)) continue;
       if (children.has(node) || claimed.get(node)?.claim.attempt === attempt || stored?.state === "Running") {
         recordUpdate(node, followNode(node, rollout), rollout);
         progress.begunGroups = Math.max(progress.begunGroups, index + 1);
       } else if (stored?.reason) {
         // If the node is still blocked, its turn will say so again.
-        results.set(node, WAITING);
+        results.set(node, { state: "Waiting", earlierFailure: stored.earlierFailure });
       }
     }
   }
@@ -61,10 +64,11 @@ function updateStartedNodes(rollout: Rollout): void {
 }
 
 function applyPlan(rollout: Rollout): void {
-  const { groups, results, failure } = makePlan(rollout.snapshot.run, rollout.snapshot.nodes.values());
+  const { groups, results, failure, warning } = makePlan(rollout.snapshot.run, rollout.snapshot.nodes.values());
   rollout.groups = groups;
   rollout.results = new ResultDraft(results);
   rollout.progress.stop = failure;
+  rollout.newPlan = { warning };
 }
 
 /** Returns false if the group must soak first. */
@@ -87,7 +91,6 @@ function moveOn(queued: number, rollout: Rollout): boolean {
   if (rollout.groups.length === 0) {
     if (!mayStartNodes(rollout)) return false;
     applyPlan(rollout);
-    rollout.madePlan = true;
     return true;
   }
   const group = currentGroup(rollout);
@@ -96,19 +99,48 @@ function moveOn(queued: number, rollout: Rollout): boolean {
   return nodesOf(group, "Running", rollout).length === 0 && endGroup(group, rollout);
 }
 
+const withoutCreates = (update: NodeUpdate): NodeUpdate => ({
+  ...update,
+  actions: update.actions?.filter(({ type }) => type !== "create"),
+});
+
+/** Returns how many nodes are queued. Under maintenance a Running node creates its first child, and that needs room too. */
+function limitQueue({ updates, spec }: Rollout): number {
+  const queued: [string, NodeUpdate][] = [];
+  for (const entry of updates) if (entry[1].queued) queued.push(entry);
+  const entering = queued.filter(([, { actions }]) => actions?.some(({ type }) => type === "create"));
+  const room = EXECUTORS[spec.executor].queueLimit - (queued.length - entering.length);
+  for (const [node, update] of entering.slice(Math.max(room, 0))) updates.set(node, withoutCreates(update));
+  return queued.length;
+}
+
+/** After a stop, a claimed node whose task has not begun is Waiting again. Once that is stored, it is released. */
+function withdrawUnbegunNodes(rollout: Rollout): void {
+  const unbegun = [...rollout.updates].filter(([, { beforeTask }]) => beforeTask);
+  if (rollout.progress.stop)
+    for (const [node] of unbegun) recordUpdate(node, { result: WAITING, beforeTask: true }, rollout);
+  else if (unbegun.length > 0 && isAboutToStop(rollout)) {
+    for (const [node, update] of unbegun) rollout.updates.set(node, withoutCreates(update));
+  }
+}
+
+function recordDeletedPods({ snapshot, children, results, progress }: Rollout): void {
+  const hasDeletedPod = progress.deletedPods || snapshot.children.some(({ deleteBy }) => deleteBy !== undefined);
+  if (!hasDeletedPod) return;
+  const ofRunningNodes = [...children].filter(([node]) => results.get(node)?.state === "Running");
+  progress.deletedPods = deletedPodsToStore(snapshot.run, new Map(ofRunningNodes));
+}
+
 /** Moves the run as far as it can go now. Returns when to do so again if nothing changes. */
 export function advance(rollout: Rollout): number {
   const { snapshot, attempt, progress, updates, claimed, task } = rollout;
   updateStartedNodes(rollout);
-  let queued = 0;
+  const queued = limitQueue(rollout);
   const failing: string[] = [];
-  for (const [node, update] of updates) {
-    if (update.queued) queued++;
-    if (update.failing) failing.push(node);
-  }
+  for (const [node, update] of updates) if (update.failing) failing.push(node);
 
   const isOver = (node: string, itsAttempt: number): boolean =>
-    itsAttempt < attempt || isFinal(rollout.results.get(node));
+    itsAttempt < attempt || isFinal(rollout.results.get(node)) || isWithdrawn(node, snapshot.run);
   const givenUp = snapshot.children.filter((child) => !child.finished && isOver(child.node, child.attempt));
   const stopping = findStoppingTasks(givenUp, snapshot);
   rollout.failing = failing;
@@ -121,7 +153,9 @@ export function advance(rollout: Rollout): number {
     progress.stop ??= firstStop(rollout);
     updateLock(rollout);
   } while (moveOn(queued, rollout));
+  if (rollout.spec.maintenance) withdrawUnbegunNodes(rollout);
   recordBlockedTurns(rollout);
+  recordDeletedPods(rollout);
 
   let { wakeAt } = stopping;
   for (const update of updates.values()) wakeAt = Math.min(wakeAt, update.wakeAt ?? Infinity);

@@ -2,28 +2,33 @@ import type { ClusterJob } from "../../api/cluster-job.js";
 import { isReady } from "../../nodes/view.js";
 import { earliest, timeoutEnd } from "../../time/instants.js";
 import { requestPatch } from "../maintenance/facts.js";
-import { releaseOf } from "../maintenance/release.js";
+import { planRelease } from "../maintenance/release.js";
 import { isFinalPhase } from "../status/conditions.js";
 import { isFinal, storedResults } from "../status/results.js";
 import type { Child } from "../task/child-view.js";
+import { endLingeringPods } from "../task/executor.js";
 import type { Action } from "../task/task.js";
-import { nodesClaimedBy, type Snapshot } from "./snapshot.js";
+import { storedDeletedPods } from "./deleted-pods.js";
+import { isWithdrawn, nodesClaimedBy, type Snapshot } from "./snapshot.js";
 
 interface Cleanup {
   actions: Action[];
   wakeAt: number;
 }
 
+type IsStored = (node: string, attempt: number) => boolean;
+
 /**
  * Tells whether the stored status has a node's final result for an attempt. Until it has, the node's children and claim
  * must stay, because they are the only proof that the node has started.
  */
-function isStoredIn(run: ClusterJob): (node: string, attempt: number) => boolean {
+function isStoredIn(run: ClusterJob): IsStored {
   if (run.metadata.deletionTimestamp) return () => true;
   const results = storedResults(run.status);
   const stored = run.status?.attempt ?? 0;
   const ended = isFinalPhase(run.status);
-  return (node, attempt) => attempt < stored || (attempt === stored && (ended || isFinal(results.get(node))));
+  return (node, attempt) =>
+    attempt < stored || (attempt === stored && (ended || isFinal(results.get(node)) || isWithdrawn(node, run)));
 }
 
 /**
@@ -51,8 +56,9 @@ export function findStoppingTasks(children: readonly Child[], snapshot: Snapshot
   const { run, nodes, now } = snapshot;
   const stopping = new Set<string>();
   let wakeAt = Infinity;
-  for (const { finished, node, deleteBy = Infinity } of children) {
-    if (finished || !isReady(nodes.get(node))) continue;
+  for (const child of children) {
+    const { finished, node, deleteBy = Infinity } = child;
+    if (finished || (child.kind === "Pod" && child.end) || !isReady(nodes.get(node))) continue;
     const waitEnd = timeoutEnd(deleteBy, run.spec.startTimeoutSeconds);
     if (now >= waitEnd) continue;
     stopping.add(node);
@@ -67,7 +73,7 @@ function expiryOf(child: Child, { spec }: ClusterJob): number {
   return timeoutEnd(child.end.at, child.ttlSeconds);
 }
 
-function cleanUpChildren(children: readonly Child[], { run, now }: Snapshot): Cleanup {
+function endChildren(children: readonly Child[], { run, now }: Snapshot): Cleanup {
   const actions: Action[] = [];
   let wakeAt = Infinity;
   const present = children.filter(({ deleteBy }) => deleteBy === undefined);
@@ -75,32 +81,62 @@ function cleanUpChildren(children: readonly Child[], { run, now }: Snapshot): Cl
   const withLiveJob = new Set(present.flatMap(({ kind, finished, node }) => (kind === "Job" && !finished ? node : [])));
   for (const child of present) {
     if (child.kind === "Pod" && withLiveJob.has(child.node)) continue;
-    const deleteAt = child.finished ? expiryOf(child, run) : now;
+    // Only a container that admission added is still running. Ending the pod, unlike deleting it, keeps the task's log.
+    const isLingering = child.kind === "Pod" && child.end && !child.finished && !run.metadata.deletionTimestamp;
+    if (isLingering) actions.push(...endLingeringPods([child]));
+    const deleteAt = child.finished || isLingering ? expiryOf(child, run) : now;
     if (now >= deleteAt) actions.push({ type: "delete", child });
     else wakeAt = Math.min(wakeAt, deleteAt);
   }
-  for (const child of children) if (child.hasResultFinalizer) actions.push({ type: "removeFinalizer", child });
   return { actions, wakeAt };
 }
 
-/** For nodes whose result is stored: ends what could still run, removes our finalizers, and then releases the nodes. */
-export function cleanUp(snapshot: Snapshot): Cleanup {
+/** `keep` holds the children that must keep our finalizer until a write to their node has succeeded. */
+function releaseNodes(isStored: IsStored, snapshot: Snapshot): Cleanup & { keep: Set<Child> } {
   const { run, patchRefusals, now } = snapshot;
-  const isStored = isStoredIn(run);
-  const children = snapshot.children.filter(({ node, attempt }) => isStored(node, attempt));
-  const ofChildren = cleanUpChildren(children, snapshot);
-  const claimed = nodesClaimedBy(snapshot).filter(({ name, claim }) => isStored(name, claim.attempt));
-  if (claimed.length === 0) return ofChildren;
-
-  const stopping = findStoppingTasks(children, snapshot);
-  const releases = claimed
-    .filter(({ name }) => !stopping.nodes.includes(name))
-    .map((node) => {
-      const change = releaseOf(node.claim, storedResults(run.status).get(node.name));
-      return requestPatch(node, change, { patchRefusal: patchRefusals.get(node.name), now });
+  const cleanup = { actions: [] as Action[], wakeAt: Infinity, keep: new Set<Child>() };
+  for (const node of nodesClaimedBy(snapshot)) {
+    const all = snapshot.children.filter((child) => child.node === node.name);
+    const children = all.filter(({ role, attempt }) => role === "task" && attempt === node.claim.attempt);
+    if (!isStored(node.name, node.claim.attempt)) {
+      // Status forgets a deleted pod when its node ends, so the claim must know first that the task ran.
+      const unnoted = children.filter((child) => child.kind === "Pod" && child.started && node.claim.taskRan === false);
+      for (const child of unnoted) cleanup.keep.add(child);
+      continue;
+    }
+    const stopping = findStoppingTasks(all, snapshot);
+    const result = storedResults(run.status).get(node.name);
+    const isStopping = stopping.nodes.length > 0;
+    const { change, keep } = planRelease({
+      node,
+      maintenance: run.spec.maintenance,
+      result,
+      children,
+      isStopping,
+      now,
     });
+    const request = change && requestPatch(node, change, { patchRefusal: patchRefusals.get(node.name), now });
+    for (const child of keep) cleanup.keep.add(child);
+    cleanup.actions.push(...(request?.actions ?? []));
+    cleanup.wakeAt = earliest(cleanup.wakeAt, stopping.wakeAt, request?.wakeAt);
+  }
+  return cleanup;
+}
+
+/** For nodes whose result is stored: ends what could still run, removes our finalizers, and releases the nodes. */
+export function cleanUp(snapshot: Snapshot): Cleanup {
+  const isStored = isStoredIn(snapshot.run);
+  const stored = snapshot.children.filter(({ node, attempt }) => isStored(node, attempt));
+  const endings = endChildren(stored, snapshot);
+  const releases = releaseNodes(isStored, snapshot);
+  const remembered = storedDeletedPods(snapshot.run).flatMap(({ uid }) =>
+    snapshot.children.filter((child) => child.uid === uid && !isStored(child.node, child.attempt)),
+  );
+  const removals = [...stored, ...remembered]
+    .filter((child) => child.hasResultFinalizer && !releases.keep.has(child))
+    .map((child): Action => ({ type: "removeFinalizer", child }));
   return {
-    actions: [...ofChildren.actions, ...releases.flatMap(({ actions = [] }) => actions)],
-    wakeAt: earliest(ofChildren.wakeAt, stopping.wakeAt, ...releases.map(({ wakeAt }) => wakeAt)),
+    actions: [...endings.actions, ...removals, ...releases.actions],
+    wakeAt: earliest(endings.wakeAt, releases.wakeAt),
   };
 }

@@ -1,13 +1,20 @@
-import type { ClusterJobStatus } from "../../api/cluster-job-status.js";
-import { parseTime, timeoutEnd } from "../../time/instants.js";
+import type { ClusterJobStatus, Result } from "../../api/cluster-job-status.js";
+import { parseTime, SECOND, timeoutEnd } from "../../time/instants.js";
 import { attemptHasEnded, conditionsFor, isFinalPhase } from "../status/conditions.js";
+import type { RunEvent } from "../status/events.js";
 import { isFinal } from "../status/results.js";
-import type { Action } from "../task/task.js";
+import { ignoreAddedContainers } from "../task/admission.js";
+import { type Action, taskOf } from "../task/task.js";
 import { advance } from "./advance.js";
 import { cleanUp, findStoppingTasks } from "./cleanup.js";
-import { hasEnded, restoreRollout } from "./rollout.js";
+import { hasEnded, type Rollout, restoreRollout } from "./rollout.js";
 import { nodesClaimedBy, type Snapshot } from "./snapshot.js";
-import { buildStatus } from "./status.js";
+import { buildStatus, waitingForRelease } from "./status.js";
+
+export interface EndedNode {
+  state: Result["state"];
+  seconds: number;
+}
 
 export interface Decision {
   /** Whether the run needs its finalizer. Add it before the actions, and remove it after them. */
@@ -16,8 +23,14 @@ export interface Decision {
   readonly status?: ClusterJobStatus;
   /** Store the status before taking any action. */
   storeFirst: boolean;
-  /** This decision makes the plan. A node that the snapshot lacks is left out for good, so list the nodes afresh. */
-  plans?: boolean;
+  /** It makes the plan or takes the lock. Both would go wrong if the node cache is behind, so refresh it and decide again. */
+  needsFreshNodes?: boolean;
+  /** The run has a plan, and needs the mark by which a restored copy is known. Set it before storing the status. */
+  hasStarted?: boolean;
+  /** To record once the status is stored. */
+  warning?: RunEvent;
+  /** The nodes whose final result is new in this status, and how long each took. */
+  endedNodes?(): EndedNode[];
   /** The run's TTL has passed. Delete it, and do nothing else. */
   expired?: boolean;
   actions: Action[];
@@ -29,18 +42,19 @@ export interface Decision {
 interface Milestones extends Pick<ClusterJobStatus, "attempt" | "progress"> {
   groupCount: number;
   ended: boolean;
-  /** A node has a new final result that its children do not show, such as a skip or a timeout. */
+  /** A node has a new result that its children do not show: a skip, a timeout, or Waiting after a stop. */
   hasUnprovenResult: boolean;
 }
 
 interface PartialDecision extends Omit<Decision, "status" | "storeFirst"> {
-  /** Absent for a run that is being deleted, which writes no status. */
+  /** Absent if there is no status to write. */
   next?: { milestones: Milestones; build(): ClusterJobStatus };
 }
 
 /** If we acted on one of these changes and crashed before storing it, the next controller could decide otherwise. */
 function mustStoreFirst(next: Milestones, stored: ClusterJobStatus = {}): boolean {
   const knownTurns = new Set(stored.progress?.turns?.map(({ node }) => node));
+  const knownPods = new Set(stored.progress?.deletedPods?.map(({ uid }) => uid));
   return (
     next.hasUnprovenResult ||
     next.attempt !== stored.attempt ||
@@ -49,20 +63,36 @@ function mustStoreFirst(next: Milestones, stored: ClusterJobStatus = {}): boolea
     next.progress?.stop?.reason !== stored.progress?.stop?.reason ||
     next.progress?.soakStartTime !== stored.progress?.soakStartTime ||
     next.progress?.holdsLock !== stored.progress?.holdsLock ||
-    (next.progress?.turns ?? []).some(({ node }) => !knownTurns.has(node))
+    (next.progress?.turns ?? []).some(({ node }) => !knownTurns.has(node)) ||
+    (next.progress?.deletedPods ?? []).some(({ uid }) => !knownPods.has(uid))
   );
+}
+
+function endedNodesOf({ updates, children, snapshot }: Rollout): EndedNode[] {
+  return [...updates].flatMap(([node, { result, shownByChildren }]) => {
+    const own = children.get(node) ?? [];
+    if (!isFinal(result) || !own[0]) return [];
+    // Such a result may be stored seconds after it was seen.
+    const endedAt = shownByChildren ? Math.max(...own.map(({ seenAt }) => seenAt)) : snapshot.now;
+    return { state: result.state, seconds: Math.max(0, endedAt - own[0].createdAt) / SECOND };
+  });
 }
 
 function decideActiveRun(snapshot: Snapshot): PartialDecision {
   const rollout = restoreRollout(snapshot);
   const wakeAt = advance(rollout);
-  const { attempt, progress, groups, madePlan } = rollout;
+  const { attempt, progress, groups, newPlan } = rollout;
   const updates = [...rollout.updates.values()];
-  const hasUnprovenResult = updates.some(({ result, shownByChildren }) => isFinal(result) && !shownByChildren);
+  const hasUnprovenResult = updates.some(({ result, shownByChildren, beforeTask }) =>
+    isFinal(result) ? !shownByChildren : beforeTask && result.state === "Waiting",
+  );
   const milestones = { attempt, progress, groupCount: groups.length, ended: hasEnded(rollout), hasUnprovenResult };
   return {
     finalizer: true,
-    plans: madePlan,
+    needsFreshNodes: newPlan !== undefined || (progress.holdsLock && !snapshot.run.status?.progress?.holdsLock),
+    hasStarted: groups.length > 0,
+    warning: newPlan?.warning,
+    endedNodes: () => endedNodesOf(rollout),
     actions: updates.filter(({ actions }) => actions?.length).flatMap(({ actions }) => actions ?? []),
     wakeAt,
     next: { milestones, build: () => buildStatus(rollout) },
@@ -74,28 +104,47 @@ function decideEndedRun(snapshot: Snapshot): PartialDecision {
   const { run, children, now } = snapshot;
   const { metadata, spec, status } = run;
   const stopping = findStoppingTasks(children, snapshot);
-  const hasLeftNodes = stopping.nodes.length === 0 && nodesClaimedBy(snapshot).length === 0;
+  const claimed = nodesClaimedBy(snapshot).map(({ name }) => name);
+  const hasLeftNodes = stopping.nodes.length === 0 && claimed.length === 0;
   const finalizer =
     !hasLeftNodes || children.some((child) => child.hasResultFinalizer || (!child.finished && !child.deleteBy));
-  if (!status || metadata.deletionTimestamp) return { finalizer, actions: [], wakeAt: stopping.wakeAt };
+  const partial = { finalizer, actions: [], wakeAt: stopping.wakeAt };
+  if (!status) return partial;
+  const write = (changes: ClusterJobStatus): PartialDecision["next"] => {
+    const next = { ...status, ...changes, observedGeneration: metadata.generation };
+    const { attempt, progress, nodeGroups = [] } = next;
+    return {
+      milestones: {
+        attempt,
+        progress,
+        groupCount: nodeGroups.length,
+        ended: isFinalPhase(next),
+        hasUnprovenResult: false,
+      },
+      build: () => ({ ...next, conditions: conditionsFor(next, run, now) }),
+    };
+  };
+  if (metadata.deletionTimestamp) {
+    // A deleted run writes its status only to say why it cannot go.
+    const wait = waitingForRelease(claimed, snapshot);
+    return { ...partial, next: wait && write(wait) };
+  }
 
   const progress = status.progress && hasLeftNodes ? { ...status.progress, holdsLock: undefined } : status.progress;
-  const groupCount = status.nodeGroups?.length ?? 0;
-  const milestones = { attempt: status.attempt, progress, groupCount, ended: true, hasUnprovenResult: false };
-  const conditions = conditionsFor(status, run, now);
   const expiry = timeoutEnd(parseTime(status.completionTime) ?? Infinity, spec.ttlSecondsAfterFinished ?? Infinity);
   return {
-    finalizer,
+    ...partial,
+    hasStarted: status.nodeGroups !== undefined,
     expired: now >= expiry,
-    actions: [],
     wakeAt: now < expiry ? Math.min(stopping.wakeAt, expiry) : stopping.wakeAt,
-    next: { milestones, build: () => ({ ...status, conditions, observedGeneration: metadata.generation, progress }) },
+    next: write({ progress }),
   };
 }
 
 /** What to do next about a run. It does no I/O and reads no clock. */
-export function decide(snapshot: Snapshot): Decision {
-  const { run } = snapshot;
+export function decide(raw: Snapshot): Decision {
+  const { run } = raw;
+  const snapshot = { ...raw, children: ignoreAddedContainers(raw.children, taskOf(run)) };
   const cleanup = cleanUp(snapshot);
   const isOver = run.metadata.deletionTimestamp || attemptHasEnded(run);
   const { next, ...partial } = isOver ? decideEndedRun(snapshot) : decideActiveRun(snapshot);

@@ -1,5 +1,6 @@
 import type { ClusterJobSpec } from "../../api/cluster-job-spec.js";
 import type { Cause } from "../../api/cluster-job-status.js";
+import { STARTED_ANNOTATION } from "../../api/names.js";
 import type { WaitReason } from "../../api/reasons.js";
 import { earliest, formatTime } from "../../time/instants.js";
 import { windowAt } from "../../time/windows.js";
@@ -36,6 +37,16 @@ export function waitingForTasksToStop(nodes: readonly string[]): Cause<WaitReaso
   return { reason: "WaitingForNode", message: `Waiting for the task to stop on ${listNames(nodes)}.` };
 }
 
+/** A backup tool creates the object first, and writes its status a moment later. Planning in between would rerun it. */
+const restoration: PauseGate = ({ run: { metadata, status } }) => {
+  const [name, uid] = metadata.annotations?.[STARTED_ANNOTATION]?.split("/") ?? [];
+  if (name !== metadata.name || uid === metadata.uid || status?.nodeGroups?.length) return open();
+  const message =
+    "This is a copy of a run that had started, and it has no results. Restore its status, " +
+    `or run every node again with: clusterjob resume ${metadata.name} -n ${metadata.namespace}`;
+  return closed("Restored", message, Infinity);
+};
+
 const suspension: PauseGate = ({ run: { spec } }) =>
   spec.suspend ? closed("Suspended", "No node starts while spec.suspend is true.", Infinity) : open();
 
@@ -46,10 +57,9 @@ const windows: PauseGate = ({ run: { spec }, now }) => {
   return closed("OutsideWindow", message, changesAt);
 };
 
-const lock: Gate = ({ spec, progress, aheadForLock }) => {
+const lock: Gate = ({ spec, progress, lockWait }) => {
   if (!spec.lockName || progress.holdsLock) return open();
-  const message = `${aheadForLock} is ahead for the lock ${spec.lockName}.`;
-  return closed("WaitingForLock", message, Infinity);
+  return closed("WaitingForLock", lockWait?.message ?? "", lockWait?.until ?? Infinity);
 };
 
 const soak: Gate = (rollout) => {
@@ -75,7 +85,7 @@ const earlierTasks: Gate = (rollout) => {
 };
 
 // Status names the first gate that is closed, in this order.
-const PAUSE_GATES: PauseGate[] = [suspension, windows];
+const PAUSE_GATES: PauseGate[] = [restoration, suspension, windows];
 const GATES: Gate[] = [lock, soak, approval, earlierTasks];
 
 export function isPaused(snapshot: Pick<Snapshot, "run" | "now">): boolean {

@@ -1,5 +1,6 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { RUN_FINALIZER } from "../../api/names.js";
+import { awaitedReboot } from "../../nodes/view.js";
 import { attemptHasEnded } from "../status/conditions.js";
 import { isPaused } from "./gates.js";
 import { hasEnded, hasNodeIn, type Rollout } from "./rollout.js";
@@ -23,14 +24,31 @@ function runAhead({ run, rivals, now }: Snapshot): ClusterJob | undefined {
   return rivals.find(holdsLock) ?? rivals.find((rival) => rank(rival) < rank(run) && wantsLock(rival, now));
 }
 
+function lockWaitOf(snapshot: Snapshot): Rollout["lockWait"] {
+  const { run, nodes, now } = snapshot;
+  const { lockName } = run.spec;
+  const ahead = runAhead(snapshot);
+  if (ahead) return { message: `${ahead.metadata.name} is ahead for the lock ${lockName}.`, until: Infinity };
+  // The earlier holder may have ended or been deleted, but its node is still out.
+  for (const node of nodes.values()) {
+    const reboot = awaitedReboot(node, now);
+    if (!reboot || reboot.lockName !== lockName || reboot.namespace !== run.metadata.namespace) continue;
+    return {
+      message: `${reboot.run} held the lock ${lockName}, and ${node.name} has yet to reboot.`,
+      until: reboot.until,
+    };
+  }
+  return undefined;
+}
+
 /** Takes the lock if it is this run's turn, and unlocks it if the run is idle. */
 export function updateLock(rollout: Rollout): void {
   const { snapshot, spec, progress } = rollout;
   if (!spec.lockName) return;
   const wants = !progress.stop && !hasEnded(rollout) && wantsLock(snapshot.run, snapshot.now);
-  rollout.aheadForLock = runAhead(snapshot)?.metadata.name;
+  rollout.lockWait = progress.holdsLock ? undefined : lockWaitOf(snapshot);
   const holds = progress.holdsLock
     ? wants || rollout.stopping.length > 0 || rollout.claimed.size > 0 || hasNodeIn(rollout, "Running")
-    : wants && rollout.aheadForLock === undefined;
+    : wants && !rollout.lockWait;
   progress.holdsLock = holds || undefined;
 }

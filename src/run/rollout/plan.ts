@@ -1,14 +1,17 @@
+import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { Cause, NodeGroup, Result } from "../../api/cluster-job-status.js";
 import { resolveAmount } from "../../api/fields/amount.js";
 import { podSpecOf } from "../../api/fields/template-parts.js";
 import { hashOf } from "../../api/hash.js";
 import type { StopReason } from "../../api/reasons.js";
+import { controllerOf } from "../../kit/index.js";
 import { labelOf } from "../../nodes/labels.js";
 import { selectorOf } from "../../nodes/selection.js";
 import { untoleratedTaints } from "../../nodes/taints.js";
-import { isReady, type NodeView } from "../../nodes/view.js";
-import { type Results, skipped, WAITING } from "../status/results.js";
+import { isReady, type NodeView, wasLeftCordonedBy } from "../../nodes/view.js";
+import type { RunEvent } from "../status/events.js";
+import { type Results, skipped, WAITING, waitingAfter } from "../status/results.js";
 import { largestSize, MAX_OBJECT_BYTES } from "../status/size.js";
 
 interface Plan {
@@ -17,6 +20,7 @@ interface Plan {
   results: Results;
   /** Why the plan cannot run. It then has no groups. */
   failure?: Cause<StopReason>;
+  warning?: RunEvent;
 }
 
 type Strategy = ClusterJob["spec"]["strategy"];
@@ -57,17 +61,34 @@ function byLabel(nodes: NodeView[], { groupLabel, firstValues = [] }: NonNullabl
   return [...[...values].flatMap((value) => drafts.get(value) ?? []), unlabelled];
 }
 
-function divide(nodes: NodeView[], planned: number, { metadata, spec: { strategy } }: ClusterJob): Draft[] {
-  if (strategy.type === "perNodeGroup" && strategy.perNodeGroup) return byLabel(nodes, strategy.perNodeGroup);
-  if (strategy.type !== "batch" || !strategy.batch) return [{ suffix: "all", own: true, nodes }];
+/** An earlier run of the same ClusterCronJob failed on this node, and left it cordoned. */
+function isInherited(node: NodeView, run: ClusterJob): boolean {
+  if (!node.leftCordoned || !run.spec.maintenance) return false;
+  return wasLeftCordonedBy(node, controllerOf(run, ClusterCronJob)?.uid);
+}
+
+function moveToFront<T>(items: T[], test: (item: T) => boolean): T[] {
+  return [...items.filter(test), ...items.filter((item) => !test(item))];
+}
+
+/** Inherited nodes go first. If the task still fails, the run then stops before it cordons a further node. */
+function divide(nodes: NodeView[], planned: number, run: ClusterJob): Draft[] {
+  const { type, batch, perNodeGroup } = run.spec.strategy;
+  const goesFirst = (node: NodeView): boolean => isInherited(node, run);
   // The run's UID seeds the shuffle, so that planning stays pure.
-  const ordered = strategy.batch.order === "random" ? sortBy(nodes, ({ name }) => hashOf(metadata.uid, name)) : nodes;
-  return inBatches(ordered, resolveAmount(strategy.batch.size, planned));
+  const isShuffled = type === "batch" && batch?.order === "random";
+  const ordered = moveToFront(
+    isShuffled ? sortBy(nodes, ({ name }) => hashOf(run.metadata.uid, name)) : nodes,
+    goesFirst,
+  );
+  if (type === "batch" && batch) return inBatches(ordered, resolveAmount(batch.size, planned));
+  if (type !== "perNodeGroup" || !perNodeGroup) return [{ suffix: "all", own: true, nodes: ordered }];
+  return moveToFront(byLabel(ordered, perNodeGroup), (draft) => draft.nodes.some(goesFirst));
 }
 
 function pickCanaries(planned: NodeView[], run: ClusterJob): NodeView[] {
   const inOrder = divide(planned, planned.length, run).flatMap(({ nodes }) => nodes);
-  const ready = inOrder.filter((node) => !node.terminating && isReady(node));
+  const ready = inOrder.filter((node) => !node.terminating && (isReady(node) || isInherited(node, run)));
   // Pick a canary even if no node is Ready, or the other nodes would run an untested task.
   return (ready.length > 0 ? ready : inOrder).slice(0, run.spec.strategy.canaryNodes);
 }
@@ -96,9 +117,18 @@ function nameGroups(drafts: Draft[], runName: string): NodeGroup[] {
   });
 }
 
-function firstResultOf(node: NodeView, { spec }: ClusterJob): Result {
-  const taints = untoleratedTaints(node, podSpecOf(spec));
+function firstResultOf(node: NodeView, run: ClusterJob): Result {
+  if (isInherited(node, run)) return waitingAfter({ reason: node.leftCordoned?.reason });
+  const taints = untoleratedTaints(node, podSpecOf(run.spec));
   return taints ? skipped("UntoleratedTaint", taints) : WAITING;
+}
+
+/** A misspelt label would silently run every node at once. */
+function warningAbout(selected: NodeView[], { spec: { strategy } }: ClusterJob): RunEvent | undefined {
+  const label = strategy.type === "perNodeGroup" ? strategy.perNodeGroup?.groupLabel : undefined;
+  if (!label || selected.some(({ labels }) => labelOf(labels, label) !== undefined)) return undefined;
+  const message = `No selected node has the label ${label}, so they all form one group. Check groupLabel.`;
+  return { type: "Warning", reason: "UnknownGroupLabel", message };
 }
 
 export function makePlan(run: ClusterJob, nodes: Iterable<NodeView>): Plan {
@@ -119,7 +149,7 @@ export function makePlan(run: ClusterJob, nodes: Iterable<NodeView>): Plan {
       `and the limit is ${MAX_OBJECT_BYTES}. Select fewer nodes, or use larger groups or a shorter name.`;
     return { groups: [], results: new Map(), failure: { reason: "PlanTooLarge", message } };
   }
-  if (groups.length > 0) return { groups, results };
+  if (groups.length > 0) return { groups, results, warning: warningAbout(selected, run) };
   const message = results.size > 0 ? "Every selected node was skipped." : "No node matches the selection.";
   return { groups, results, failure: { reason: "NoMatchingNodes", message } };
 }

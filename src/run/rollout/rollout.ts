@@ -5,11 +5,13 @@ import { selectorOf } from "../../nodes/selection.js";
 import type { ClaimedNode, NodeView } from "../../nodes/view.js";
 import { parseTime, timeoutEnd } from "../../time/instants.js";
 import type { MaintenanceFacts } from "../maintenance/facts.js";
+import type { RunEvent } from "../status/events.js";
 import { ResultDraft } from "../status/result-draft.js";
-import { nodesIn, storedResults, WAITING } from "../status/results.js";
+import { isFinal, storedResults, waitingAfter } from "../status/results.js";
 import { byAge } from "../task/child-identity.js";
 import type { Child } from "../task/child-view.js";
 import { type Abort, type NodeUpdate, type TaskFacts, type TaskSpec, taskOf } from "../task/task.js";
+import { restoreDeletedPods } from "./deleted-pods.js";
 import { nodesClaimedBy, type Snapshot } from "./snapshot.js";
 
 /** The working state of one decision. It starts as a copy of the stored status, and ends as the next status. */
@@ -29,16 +31,17 @@ export interface Rollout {
   readonly blockedSince: ReadonlyMap<string, number>;
   /** When the attempt's first node started. */
   readonly startedAt?: number;
+  readonly siblingsActiveUntil: TaskFacts["siblingsActiveUntil"];
   /** What this decision has found out about each node that it looked at. */
   readonly updates: Map<string, NodeUpdate>;
   /** Empty until the plan is made. */
   groups: readonly NodeGroup[];
   results: ResultDraft;
   progress: Progress;
-  /** The name of the run that holds the lock, or gets it before this one. */
-  aheadForLock?: string;
-  /** True if this decision made the plan. */
-  madePlan?: boolean;
+  /** Why the run cannot take its lock, and when that ends by itself. */
+  lockWait?: { message: string; until: number };
+  /** Set if this decision made the plan. */
+  newPlan?: { warning?: RunEvent };
   /** The Waiting nodes whose turn it is. Undefined if this decision gives out no turns, as at a closed gate. */
   turns?: readonly string[];
   /** Nodes whose task was given up on and has not stopped yet. They still count towards maxParallel. */
@@ -58,11 +61,18 @@ function childrenByNode(children: readonly Child[]): Map<string, Child[]> {
   return byNode;
 }
 
-function abortOf(spec: ClusterJobSpec, startedAt: number): Abort | undefined {
+function abortOf({ run: { spec }, isNamespaceDeleted }: Snapshot, startedAt: number): Abort | undefined {
+  if (isNamespaceDeleted) {
+    return { at: -Infinity, cause: { reason: "NamespaceDeleted", message: "The run's namespace is being deleted." } };
+  }
   if (spec.cancel) return { at: -Infinity, cause: { reason: "Cancelled", message: "The run was cancelled." } };
   if (spec.activeDeadlineSeconds === undefined || startedAt === Infinity) return undefined;
   const message = `The run's activeDeadlineSeconds (${spec.activeDeadlineSeconds}) passed.`;
   return { at: timeoutEnd(startedAt, spec.activeDeadlineSeconds), cause: { reason: "DeadlineExceeded", message } };
+}
+
+function takesUpRoom(child: Child): boolean {
+  return child.kind === "Pod" && !child.finished && !child.deleteBy && child.obstacle?.reason !== "SchedulingGated";
 }
 
 /** Picks the run up where its stored status left it. In a new attempt, failed nodes are Waiting again. */
@@ -71,11 +81,15 @@ export function restoreRollout(snapshot: Snapshot): Rollout {
   const { attempt } = spec;
   const results = new ResultDraft(storedResults(status));
   const isRetry = attempt > (status.attempt ?? attempt);
-  if (isRetry) for (const node of nodesIn(results.all(), "Failed")) results.set(node, WAITING);
+  if (isRetry) {
+    for (const [node, result] of storedResults(status))
+      if (result.state === "Failed") results.set(node, waitingAfter(result));
+  }
 
   const { everStarted, holdsLock } = status.progress ?? {};
   const { turns = [], ...progress } = (!isRetry && status.progress) || { begunGroups: 0, endedGroups: 0 };
-  const own = snapshot.children.filter((child) => child.attempt === attempt);
+  const present = snapshot.children.filter((child) => child.attempt === attempt);
+  const own = [...present, ...restoreDeletedPods(snapshot.run, present)];
   const storedStart = (isRetry ? undefined : parseTime(status.startTime)) ?? Infinity;
   const claimed = nodesClaimedBy(snapshot);
   const claimTimes = claimed.flatMap(({ claim }) => (claim.attempt === attempt ? claim.since : []));
@@ -88,13 +102,14 @@ export function restoreRollout(snapshot: Snapshot): Rollout {
     snapshot,
     spec,
     attempt,
-    task: taskOf(snapshot.run, abortOf(spec, startedAt)),
+    task: taskOf(snapshot.run, abortOf(snapshot, startedAt)),
     isSelected: selectorOf(spec),
     children: childrenByNode(own),
     unfinishedEarlier: new Set(earlier.map(({ node }) => node)),
     claimed: new Map(claimed.map((node) => [node.name, node])),
     blockedSince: new Map(turns.map(({ node, since }) => [node, parseTime(since)])),
     startedAt: startedAt < Infinity ? startedAt : undefined,
+    siblingsActiveUntil: present.some(takesUpRoom) ? Infinity : snapshot.lastPodEndAt,
     updates: new Map(),
     groups: status.nodeGroups ?? [],
     results,
@@ -105,10 +120,18 @@ export function restoreRollout(snapshot: Snapshot): Rollout {
   };
 }
 
-export function taskFactsOf(name: string, { snapshot, children }: Rollout): TaskFacts {
-  const { nodes, createRefusals, warningAbout, now } = snapshot;
-  const createRefusal = createRefusals.get(name);
-  return { node: nodes.get(name), children: children.get(name) ?? [], createRefusal, warningAbout, now };
+export function taskFactsOf(name: string, { snapshot, children, siblingsActiveUntil }: Rollout): TaskFacts {
+  const { nodes, createRefusals, warningAbout, lastPodEndAt, now } = snapshot;
+  return {
+    node: nodes.get(name),
+    children: children.get(name) ?? [],
+    createRefusal: createRefusals.get(name),
+    warningAbout,
+    siblingsActiveUntil,
+    lastPodEndAt,
+    allNodes: nodes,
+    now,
+  };
 }
 
 export function maintenanceFactsOf(name: string, maintenance: Maintenance, rollout: Rollout): MaintenanceFacts {
@@ -124,7 +147,8 @@ export function maintenanceFactsOf(name: string, maintenance: Maintenance, rollo
 }
 
 export function recordUpdate(node: string, update: NodeUpdate, { results, updates }: Rollout): void {
-  results.set(node, update.result);
+  const { earlierFailure } = results.get(node) ?? {};
+  results.set(node, earlierFailure && !isFinal(update.result) ? { ...update.result, earlierFailure } : update.result);
   updates.set(node, update);
 }
 

@@ -1,6 +1,7 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { type ClaimedNode, isClaimedBy, type NodeView } from "../../nodes/view.js";
 import type { DrainProgress } from "../maintenance/facts.js";
+import { storedResults } from "../status/results.js";
 import type { Child } from "../task/child-view.js";
 import type { Refusal, TaskFacts } from "../task/task.js";
 
@@ -10,7 +11,7 @@ export interface Nodes {
 }
 
 /** All that a decision may depend on. Times are in milliseconds since the epoch. */
-export interface Snapshot extends Pick<TaskFacts, "warningAbout" | "now"> {
+export interface Snapshot extends Pick<TaskFacts, "warningAbout" | "lastPodEndAt" | "now"> {
   /** Never older than the controller's last write to it. */
   run: ClusterJob;
   /** Never older than this run's last write to one of them. */
@@ -26,8 +27,18 @@ export interface Snapshot extends Pick<TaskFacts, "warningAbout" | "now"> {
   patchRefusals: ReadonlyMap<string, Refusal>;
   /** By node name, once the node's pods have been listed in this attempt. */
   drains: ReadonlyMap<string, DrainProgress>;
+  isNamespaceDeleted: boolean;
   /** The other runs in the namespace that name the same lock. Each is as fresh as `run`. */
   rivals: readonly ClusterJob[];
+}
+
+/**
+ * Whether the stored status shows that a stop has put this node back to Waiting, or kept it there. If the node has a
+ * claim, that is only left to be released.
+ */
+export function isWithdrawn(node: string, { spec, status }: ClusterJob): boolean {
+  const hasStopped = status?.attempt === spec.attempt && status.progress?.stop !== undefined;
+  return spec.maintenance !== undefined && hasStopped && storedResults(status).get(node)?.state === "Waiting";
 }
 
 export function nodesClaimedBy({ run, nodes }: Snapshot): ClaimedNode[] {

@@ -7,6 +7,7 @@ import { countNodes, isFinal, nodesIn, writeResults } from "../status/results.js
 import { roomForMessages } from "../status/size.js";
 import { checkGates, waitingForTasksToStop } from "./gates.js";
 import { currentGroupHasBegun, hasEnded, hasNodeIn, type Rollout } from "./rollout.js";
+import type { Snapshot } from "./snapshot.js";
 
 type Headline = Pick<ClusterJobStatus, "phase" | "reason" | "message">;
 
@@ -39,7 +40,7 @@ function finalHeadline(rollout: Rollout, counts: NodeCounts): Headline {
   return { phase: "Completed", reason: "CompletedWithSkips", message: sentences(message, skips) };
 }
 
-function waitingForRelease({ releasing, snapshot }: Rollout): Cause<WaitReason> | undefined {
+export function waitingForRelease(releasing: readonly string[], snapshot: Snapshot): Cause<WaitReason> | undefined {
   const node = releasing.findLast((name) => snapshot.patchRefusals.has(name));
   if (node === undefined) return undefined;
   return { reason: "WaitingForNode", message: `Cannot release ${node}: ${snapshot.patchRefusals.get(node)?.message}` };
@@ -58,7 +59,7 @@ function waitingForTurns({ turns, results, stopping }: Rollout): Cause<WaitReaso
 /** What an active run waits for, other than its running nodes. */
 function waitOf(rollout: Rollout): Cause<WaitReason> | undefined {
   const { releasing, progress, groups } = rollout;
-  if (releasing.length > 0) return waitingForRelease(rollout);
+  if (releasing.length > 0) return waitingForRelease(releasing, rollout.snapshot);
   if (progress.stop) return undefined;
   // A closed gate is not worth reporting once every node has started.
   const gatesMatter = groups.length === 0 || progress.soakStartTime || hasNodeIn(rollout, "Waiting");
@@ -113,7 +114,7 @@ export function buildStatus(rollout: Rollout): ClusterJobStatus {
     nodeGroups: groups.length > 0 ? [...groups] : undefined,
     nodeCounts,
     nodesDone: `${nodeCounts.total - nodeCounts.waiting - nodeCounts.running}/${nodeCounts.total}`,
-    results: writeResults(results, roomForMessages(run, groups, results.keys())),
+    results: writeResults(results, roomForMessages(run, groups, results.keys(), rollout.progress)),
     conditions: conditionsFor(headline, run, now),
     attempt: rollout.attempt,
     observedGeneration: run.metadata.generation,

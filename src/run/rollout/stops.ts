@@ -33,6 +33,15 @@ const invalidSpec: Stop = (rollout) => {
   return message && !hasSucceeded(rollout) ? { reason: "InvalidSpec", message } : undefined;
 };
 
+/** A policy that moves one pod will move them all, so no failure budget applies. */
+const misplaced: Stop = ({ updates }) => {
+  for (const { result } of updates.values()) {
+    if (result.reason !== "Misplaced") continue;
+    return { reason: "Misplaced", message: "Admission sends the run's pods to other nodes. Exempt them, then retry." };
+  }
+  return undefined;
+};
+
 const canaryFailed: Stop = (rollout) => {
   const [canary] = rollout.groups;
   if (!canary || !rollout.spec.strategy.canaryNodes) return undefined;
@@ -57,7 +66,7 @@ const failureLimit: Stop = (rollout) => {
   return { reason: "FailureLimitReached", message: `The run stopped ${when}.` };
 };
 
-const STOPS: Stop[] = [aborted, invalidSpec, canaryFailed, failureLimit];
+const STOPS: Stop[] = [aborted, invalidSpec, misplaced, canaryFailed, failureLimit];
 
 /** Whether the run would stop if the nodes that are about to fail had failed. */
 export function isAboutToStop(rollout: Rollout): boolean {

@@ -9,21 +9,22 @@ import type { NodeGroup, Obstacle } from "../../api/cluster-job-status.js";
 import { resolveAmount } from "../../api/fields/amount.js";
 import { podSpecOf } from "../../api/fields/template-parts.js";
 import { untoleratedTaints } from "../../nodes/taints.js";
-import { isReady, type NodeView } from "../../nodes/view.js";
-import { earliest, timeoutEnd } from "../../time/instants.js";
+import { awaitedReboot, isReady, type NodeView } from "../../nodes/view.js";
+import { earliest } from "../../time/instants.js";
 import { requestClaim } from "../maintenance/follow.js";
 import { isFinal, skipped, WAITING } from "../status/results.js";
 import { MOST_TURNS } from "../status/size.js";
-import { EXECUTORS, NOT_READY, requestChild, startTimeoutResult } from "../task/follow.js";
+import { EXECUTORS, NOT_READY, requestChild, startTimeoutEnd, startTimeoutResult } from "../task/follow.js";
 import type { NodeUpdate, StartRequest } from "../task/task.js";
 import { beginCurrentGroup, maintenanceFactsOf, nodesOf, type Rollout, recordUpdate, taskFactsOf } from "./rollout.js";
 
 const STILL_STOPPING: Obstacle = { reason: "EarlierPodRunning", message: "A pod of an earlier attempt has not ended." };
 
 /** The node keeps its turn, and fails if it is still blocked at the start timeout. */
-function blockedBy(obstacle: Obstacle, name: string, { snapshot, blockedSince, task }: Rollout): NodeUpdate {
+function blockedBy(obstacle: Obstacle, name: string, rollout: Rollout): NodeUpdate {
+  const { snapshot, blockedSince, task } = rollout;
   const since = blockedSince.get(name) ?? snapshot.now;
-  const timeoutAt = timeoutEnd(since, task.startTimeoutSeconds);
+  const timeoutAt = startTimeoutEnd(since, obstacle, task, taskFactsOf(name, rollout));
   if (snapshot.now >= timeoutAt) return { result: startTimeoutResult(obstacle, task) };
   return { result: { state: "Waiting", ...obstacle }, blockedSince: since, wakeAt: timeoutAt };
 }
@@ -45,6 +46,11 @@ function judgeTurn(name: string, rollout: Rollout): NodeUpdate {
     const message = `The node is being maintained by ${node.claim.namespace}/${node.claim.run}.`;
     return { result: { state: "Waiting", reason: "Claimed", message } };
   }
+  const reboot = spec.maintenance && awaitedReboot(node, snapshot.now);
+  if (reboot) {
+    const message = `The node has yet to come back from a reboot that ${reboot.namespace}/${reboot.run} began.`;
+    return { result: { state: "Waiting", reason: "RebootPending", message }, wakeAt: reboot.until };
+  }
   const taints = untoleratedTaints(node, podSpecOf(spec));
   if (taints) return { result: skipped("UntoleratedTaint", taints) };
   if (!isReady(node)) {
@@ -56,7 +62,16 @@ function judgeTurn(name: string, rollout: Rollout): NodeUpdate {
   const { failure, obstacle, actions, wakeAt } = requestStart(node, rollout);
   const update: NodeUpdate = obstacle ? blockedBy(obstacle, name, rollout) : { result: failure ?? WAITING };
   if (isFinal(update.result)) return update;
-  return { ...update, actions, queued: !spec.maintenance, wakeAt: earliest(update.wakeAt, wakeAt) };
+  return { ...update, actions, queued: true, wakeAt: earliest(update.wakeAt, wakeAt) };
+}
+
+/** Skipping a node that failed before would let the run complete. Only a node that no longer exists may be skipped. */
+function keepEarlierFailure(node: string, update: NodeUpdate, { results }: Rollout): NodeUpdate {
+  const { state, reason, message } = update.result;
+  const { earlierFailure } = results.get(node) ?? {};
+  if (state !== "Skipped" || reason === "NodeDeleted" || !earlierFailure) return update;
+  const why = `It failed before, and could not run again. ${reason}: ${message}`;
+  return { result: { state: "Failed", ...earlierFailure, message: why } };
 }
 
 /**
@@ -77,7 +92,7 @@ export function giveTurns(group: NodeGroup, queued: number, rollout: Rollout): b
     // The start timeout of a blocked node keeps running while the queue is full.
     if (!hasPlace || (queueRoom <= 0 && !blockedSince.has(node))) continue;
     beginCurrentGroup(rollout);
-    const update = judgeTurn(node, rollout);
+    const update = keepEarlierFailure(node, judgeTurn(node, rollout), rollout);
     // A node that failed keeps its place for now, so that maxFailures is checked before the next node starts.
     if (update.result.state !== "Skipped") placed.add(node);
     if (isFinal(update.result)) {

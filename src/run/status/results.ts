@@ -17,6 +17,11 @@ const STATE_ORDER: Result["state"][] = ["Failed", "Running", "Waiting", "Skipped
 export const failed = (reason: FailureReason, message: string): Result => ({ state: "Failed", reason, message });
 export const skipped = (reason: SkipReason, message: string): Result => ({ state: "Skipped", reason, message });
 
+/** What a failed node becomes when it gets another go. */
+export function waitingAfter({ reason, exitCode }: Pick<Result, "reason" | "exitCode">): Result {
+  return { state: "Waiting", earlierFailure: { reason: (reason ?? "TaskFailed") as FailureReason, exitCode } };
+}
+
 export function isFinal(result: Result | undefined): boolean {
   return result !== undefined && result.state !== "Waiting" && result.state !== "Running";
 }
@@ -40,7 +45,7 @@ export function storedResults(status: ClusterJobStatus | undefined): Results {
 function mergeEqual(entries: Iterable<ResultEntry>): ResultEntry[] {
   const merged = new Map<string, ResultEntry>();
   for (const entry of entries) {
-    const key = JSON.stringify([entry.state, entry.reason, entry.exitCode, entry.message]);
+    const key = JSON.stringify([entry.state, entry.reason, entry.exitCode, entry.message, entry.earlierFailure]);
     const first = merged.get(key);
     if (first) for (const node of entry.nodes) first.nodes.push(node);
     else merged.set(key, entry);

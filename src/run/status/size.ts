@@ -1,5 +1,5 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
-import type { NodeGroup } from "../../api/cluster-job-status.js";
+import type { NodeGroup, Progress } from "../../api/cluster-job-status.js";
 
 /** etcd refuses objects over 1.5 MiB, and a full one can be neither edited nor deleted. */
 export const MAX_OBJECT_BYTES = 1_400_000;
@@ -38,6 +38,11 @@ export function largestSize(run: ClusterJob, groups: readonly NodeGroup[], selec
   return own + FIXED_STATUS_BYTES + storedBytes(groups) + results + turns;
 }
 
-export function roomForMessages(run: ClusterJob, groups: readonly NodeGroup[], selected: Iterable<string>): number {
-  return Math.min(MAX_MESSAGE_BYTES, MAX_OBJECT_BYTES - largestSize(run, groups, selected));
+export function roomForMessages(
+  run: ClusterJob,
+  groups: readonly NodeGroup[],
+  selected: Iterable<string>,
+  { deletedPods = [] }: Progress,
+): number {
+  return Math.min(MAX_MESSAGE_BYTES, MAX_OBJECT_BYTES - largestSize(run, groups, selected) - storedBytes(deletedPods));
 }

@@ -16,6 +16,8 @@ export interface NewChild {
 
 type Container = PodSpec["containers"][number];
 
+export const HOSTNAME_LABEL = "kubernetes.io/hostname";
+
 // Leaves time to fetch the logs, whatever TTL the template asks for.
 const MIN_TTL_SECONDS = 30;
 
@@ -57,7 +59,9 @@ function withNodeName(container: Container, value: string): Container {
     : { ...container, env: [{ name: "NODE_NAME", value }, ...env] };
 }
 
-export function pinnedPodSpec({ task, node }: NewChild): PodSpec {
+/** With `bound`, the pod gets its node by `nodeName`. Otherwise the scheduler places it. */
+export function pinnedPodSpec({ task, node }: NewChild, bound = false): PodSpec {
+  const hostname = bound ? undefined : node.labels[HOSTNAME_LABEL];
   const spec = podSpecOf(task);
   const onlyThisNode = { matchFields: [{ key: "metadata.name", operator: "In", values: [node.name] }] };
   return {
@@ -65,6 +69,9 @@ export function pinnedPodSpec({ task, node }: NewChild): PodSpec {
     restartPolicy: spec.restartPolicy || "Never",
     initContainers: spec.initContainers?.map((container) => withNodeName(container, node.name)),
     containers: spec.containers.map((container) => withNodeName(container, node.name)),
+    nodeName: bound ? node.name : undefined,
+    // A second pin. If a policy replaces our affinity, the pod runs nowhere instead of on the wrong node.
+    nodeSelector: hostname ? { ...spec.nodeSelector, [HOSTNAME_LABEL]: hostname } : spec.nodeSelector,
     tolerations: tolerationsOf(spec),
     affinity: {
       ...spec.affinity,

@@ -1,8 +1,9 @@
-import { CHILD_ANNOTATIONS, RESULT_FINALIZER } from "../../api/names.js";
+import { CHILD_ANNOTATIONS, NUDGE_ANNOTATION, RESULT_FINALIZER } from "../../api/names.js";
 import type { Job, Pod, Stored } from "../../kit/index.js";
 import { parseTime } from "../../time/instants.js";
 import { type ChildIdentity, childName, readIdentity } from "./child-identity.js";
 import { type PodProgress, readPodProgress } from "./pod-progress.js";
+import { type PodState, readPodState } from "./pod-state.js";
 
 interface ChildView extends ChildIdentity {
   namespace: string;
@@ -31,10 +32,14 @@ export interface JobView extends ChildView {
   /** How many pods the Job controller knows of, and how many of them have ended. */
   knownPods: number;
   endedPods: number;
+  suspended: boolean;
+  nudge?: string;
 }
 
 export interface PodView extends ChildView, PodProgress {
   kind: "Pod";
+  /** Absent for a deleted pod that only status remembers. */
+  state?: PodState;
 }
 
 /** What decisions need of a run's Job or pod. */
@@ -80,15 +85,13 @@ export function viewJob(job: Stored<Job>, seenAt: number): JobView {
     },
     knownPods: active + terminating + endedPods,
     endedPods,
+    suspended: job.spec?.suspend === true,
+    nudge: job.metadata.annotations?.[NUDGE_ANNOTATION],
   };
 }
 
 export function viewPod(pod: Stored<Pod>, seenAt: number, previous?: Child): PodView {
-  const progress = readPodProgress(pod);
-  // A restarted kubelet may reject a running pod, and then erases the signs that it ran. Keep the ones we saw.
-  if (progress.end?.rejected && previous?.kind === "Pod" && (previous.ran || previous.startedAt !== undefined)) {
-    Object.assign(progress, { ran: previous.ran, startedAt: previous.startedAt });
-    progress.end.rejected = false;
-  }
-  return { kind: "Pod", ...viewChild(pod, seenAt), ...progress, finished: progress.end !== undefined };
+  const child = viewChild(pod, seenAt);
+  const state = readPodState(pod, child.node, seenAt, previous?.kind === "Pod" ? previous.state : undefined);
+  return { kind: "Pod", ...child, ...readPodProgress(state), state, finished: state.finished };
 }

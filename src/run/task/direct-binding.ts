@@ -1,9 +1,17 @@
 import { type PodSpec, podSpecOf } from "../../api/fields/template-parts.js";
 import { untoleratedTaints } from "../../nodes/taints.js";
 import type { NodeView } from "../../nodes/view.js";
+import { SECOND } from "../../time/instants.js";
 import type { NewChild } from "./child-manifest.js";
 import type { PodView } from "./child-view.js";
 import type { TaskSpec } from "./task.js";
+
+/** A kubelet admits a pod that asks for such a resource, like nvidia.com/gpu, even if the node has none. */
+function asksForExtendedResource({ containers = [], initContainers = [] }: PodSpec): boolean {
+  return [...containers, ...initContainers].some(({ resources }) =>
+    Object.keys({ ...resources?.requests, ...resources?.limits }).some((name) => name.includes("/")),
+  );
+}
 
 /**
  * Whether a pod can be created with `nodeName` set, which avoids the scheduler's request limit.
@@ -18,6 +26,7 @@ export function needsNoScheduler(spec: PodSpec): boolean {
     !affinity?.podAntiAffinity &&
     !topologySpreadConstraints?.length &&
     !resourceClaims?.length &&
+    !asksForExtendedResource(spec) &&
     // A runtime class brings a selector of its own, and a claim may wait for the scheduler to bind it.
     !spec.runtimeClassName &&
     !volumes?.some(({ persistentVolumeClaim, ephemeral }) => persistentVolumeClaim || ephemeral)
@@ -33,7 +42,7 @@ export function bindsDirectly({ task, node, try: tryIndex }: NewChild): boolean 
 /** Whether the kubelet rejected a directly bound pod before it ran. If the node has restarted since, we cannot tell. */
 export function wasRejectedOnArrival(pod: PodView, task: TaskSpec, node: NodeView | undefined): boolean {
   const { readySince = Infinity, claim, bootId } = node ?? {};
-  const stayedUp = readySince <= pod.createdAt && (!claim || claim.bootId === bootId);
+  const stayedUp = readySince < pod.createdAt + SECOND && (!claim || claim.bootId === bootId);
   const wasBoundDirectly = pod.role === "task" && pod.try === 0 && needsNoScheduler(podSpecOf(task));
   return wasBoundDirectly && pod.end?.rejected === true && stayedUp;
 }

@@ -1,10 +1,9 @@
-import type { Obstacle, Result } from "../../api/cluster-job-status.js";
+import type { Obstacle, PodEnd, Result } from "../../api/cluster-job-status.js";
 import { SECOND } from "../../time/instants.js";
 import { failed } from "../status/results.js";
 import type { NewChild } from "./child-manifest.js";
 import type { Child, PodView } from "./child-view.js";
-import type { PodEnd } from "./pod-progress.js";
-import type { Manifest, TaskFacts, TaskSpec } from "./task.js";
+import type { Action, Manifest, TaskFacts, TaskSpec } from "./task.js";
 
 /** What a node's children say about its task. */
 export interface Observation {
@@ -21,8 +20,7 @@ export interface Observation {
   idleSince?: number;
   /** The try to start at `idleSince`. */
   nextTry?: number;
-  /** Pods to delete, so that the task ends. */
-  podsToDelete?: PodView[];
+  actions?: Action[];
   wakeAt?: number;
 }
 
@@ -34,6 +32,9 @@ export interface Executor {
   /** Called only for a node that has at least one child. */
   observe(task: TaskSpec, facts: TaskFacts): Observation;
 }
+
+/** Pods arrive on a watch of their own. We wait this long for it to catch up with a Job or a node. */
+export const POD_LAG = 30 * SECOND;
 
 export const TASK_DEADLINE = failed("DeadlineExceeded", "The task ran past the template's activeDeadlineSeconds.");
 
@@ -61,7 +62,17 @@ export function observeQueued(child: Child, queue: string, now: number): Observa
   return { queued: true, idleSince, obstacle };
 }
 
-/** For pods that have not ended. */
+/** Ends the pods in which the task has ended while a container that admission added runs on. */
+export function endLingeringPods(pods: readonly PodView[]): Action[] {
+  const lingering = pods.filter((pod) => pod.end && !pod.finished && !pod.state?.endedByUs && !pod.deleteBy);
+  return lingering.map((child) => ({ type: "endPod", child }));
+}
+
+export function isQuotaRefusal(message: string): boolean {
+  return message.includes("exceeded quota");
+}
+
+/** For pods in which the task has not ended. */
 export function observeLivePods(pods: readonly PodView[], facts: TaskFacts): Observation {
   const [first] = pods;
   if (first && pods.every(({ queued }) => queued)) return observeQueued(first, "the scheduler", facts.now);

@@ -6,11 +6,12 @@ import type { FailureReason } from "../../api/reasons.js";
 import { isReady, type NodeView } from "../../nodes/view.js";
 import { earliest, timeoutEnd } from "../../time/instants.js";
 import { failed, RUNNING, skipped } from "../status/results.js";
+import { failureByAdmission } from "./admission.js";
 import type { Child } from "./child-view.js";
-import { type Executor, type Observation, TASK_DEADLINE } from "./executor.js";
+import { type Executor, isQuotaRefusal, type Observation, TASK_DEADLINE } from "./executor.js";
 import { jobExecutor } from "./job-executor.js";
 import { podExecutor } from "./pod-executor.js";
-import type { Abort, Action, NodeUpdate, StartRequest, TaskFacts, TaskSpec } from "./task.js";
+import type { Abort, NodeUpdate, StartRequest, TaskFacts, TaskSpec } from "./task.js";
 
 export const EXECUTORS: Record<TaskSpec["executor"], Executor> = { Job: jobExecutor, Pod: podExecutor };
 
@@ -39,8 +40,16 @@ export function abortResult({ cause }: Abort): Result {
   return failed(cause.reason, cause.message);
 }
 
-export function couldNotStart(result: Result | undefined): boolean {
-  return result?.reason === "StartTimeout" || result?.reason === "Rejected";
+/** When the start timeout ends. Time spent behind the run's own pods, in a quota or a queueing system, does not count. */
+export function startTimeoutEnd(
+  since: number,
+  obstacle: Obstacle | undefined,
+  task: TaskSpec,
+  facts: TaskFacts,
+): number {
+  const { reason, message = "" } = obstacle ?? {};
+  const waitsForRoom = reason === "JobSuspended" || reason === "SchedulingGated" || isQuotaRefusal(message);
+  return timeoutEnd(waitsForRoom ? Math.max(since, facts.siblingsActiveUntil) : since, task.startTimeoutSeconds);
 }
 
 /** True for the template's deadline. The run's deadline has the same reason, but is not the task's fault. */
@@ -65,10 +74,15 @@ export function startOrFollowTask(task: TaskSpec, since: number, facts: TaskFact
   const request: StartRequest = isReady(node) ? requestChild(task, node, 0, facts) : { obstacle: NOT_READY };
   const { failure, obstacle, actions } = request;
   if (failure) return { result: failure };
-  if (!obstacle) return { result: RUNNING, actions };
-  const timeoutAt = timeoutEnd(since, task.startTimeoutSeconds);
+  if (!obstacle) return { result: RUNNING, actions, queued: true };
+  const timeoutAt = startTimeoutEnd(since, obstacle, task, facts);
   if (now >= timeoutAt) return { result: startTimeoutResult(obstacle, task) };
-  return { result: { state: "Running", ...obstacle }, actions, wakeAt: earliest(timeoutAt, request.wakeAt) };
+  return {
+    result: { state: "Running", ...obstacle },
+    actions,
+    queued: isReady(node),
+    wakeAt: earliest(timeoutAt, request.wakeAt),
+  };
 }
 
 /** Whether the task ran to its end before its node was deleted, and not on a new node of the same name. */
@@ -78,7 +92,8 @@ function endedBeforeNodeWasDeleted({ result, likely }: Observation, { children, 
   return (result ?? likely)?.exitCode !== undefined && !ranLater;
 }
 
-function deadlinesOf(task: TaskSpec, first: Child, seen: Observation, { node, children }: TaskFacts): Deadline[] {
+function deadlinesOf(task: TaskSpec, first: Child, seen: Observation, facts: TaskFacts): Deadline[] {
+  const { node, children } = facts;
   const deadlines: Deadline[] = [];
   if (task.abort) deadlines.push({ at: task.abort.at, result: abortResult(task.abort), aborted: true });
 
@@ -94,7 +109,7 @@ function deadlinesOf(task: TaskSpec, first: Child, seen: Observation, { node, ch
     // After a reboot, the next try gets a full start timeout.
     const since = Math.max(seen.idleSince, (hasRun && node?.readySince) || 0);
     deadlines.push({
-      at: timeoutEnd(since, task.startTimeoutSeconds),
+      at: startTimeoutEnd(since, seen.obstacle, task, facts),
       result: startTimeoutResult(seen.obstacle, task),
     });
   }
@@ -107,8 +122,25 @@ function deadlinesOf(task: TaskSpec, first: Child, seen: Observation, { node, ch
   return deadlines;
 }
 
+/** A deadline or a cancel says nothing about why the task never started. The obstacle does. */
+function withCauseOfNoStart(update: NodeUpdate, { children, warningAbout }: TaskFacts): NodeUpdate {
+  const { result } = update;
+  const hidesCause = update.aborted || result.reason === "DeadlineExceeded" || result.reason === "TaskFailed";
+  if (!hidesCause || children.some((child) => child.kind === "Pod" && child.ran)) return update;
+  const last = children.at(-1);
+  const cause = last && ((last.kind === "Pod" && last.state?.lastObstacle) || warningAbout(last));
+  if (!cause) return update;
+  const message = `${result.message ?? ""} It never started. ${cause.reason}: ${cause.message}`.trim();
+  return { ...update, result: { ...result, message } };
+}
+
 /** Judges a task that has started, by its children, its node and the time. */
 export function followTask(task: TaskSpec, facts: TaskFacts): NodeUpdate {
+  const failure = failureByAdmission(task, facts);
+  return failure ? { result: failure } : withCauseOfNoStart(judgeTask(task, facts), facts);
+}
+
+function judgeTask(task: TaskSpec, facts: TaskFacts): NodeUpdate {
   const { node, children, now } = facts;
   const [first] = children;
   if (!first) return { result: failed("Deleted", "The node's Job or pod was removed before its result was stored.") };
@@ -133,14 +165,11 @@ export function followTask(task: TaskSpec, facts: TaskFacts): NodeUpdate {
   if (deadline && now >= deadline.at) {
     return seen.likely ? { result: seen.likely } : { result: deadline.result, aborted: deadline.aborted };
   }
-  const deletions = (seen.podsToDelete ?? [])
-    .filter(({ deleteBy }) => deleteBy === undefined)
-    .map((child): Action => ({ type: "delete", child }));
   return {
     result: obstacle ? { state: "Running", ...obstacle } : RUNNING,
     queued: seen.queued,
     failing: seen.likely?.state === "Failed",
-    actions: retry.actions ?? deletions,
+    actions: retry.actions ?? seen.actions,
     wakeAt: earliest(deadline?.at, seen.wakeAt, retry.wakeAt, now < retryAt ? retryAt : undefined),
   };
 }

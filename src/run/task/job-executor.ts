@@ -1,24 +1,24 @@
 import type { Obstacle, Result } from "../../api/cluster-job-status.js";
 import { backoffLimitOf, jobSpecOf } from "../../api/fields/template-parts.js";
-import { SECOND } from "../../time/instants.js";
+import { formatTime } from "../../time/instants.js";
 import { failed } from "../status/results.js";
 import { childMetadata, markedMetadata, pinnedPodSpec } from "./child-manifest.js";
 import type { JobView, PodView } from "./child-view.js";
 import {
   type Executor,
+  endLingeringPods,
   failedWith,
+  isQuotaRefusal,
   lastEnd,
   type Observation,
   observeBackoff,
   observeLivePods,
   observeQueued,
+  POD_LAG,
   succeededWith,
   TASK_DEADLINE,
 } from "./executor.js";
-import type { TaskFacts, TaskSpec } from "./task.js";
-
-// Jobs and pods arrive on separate watches. We wait this long for pods that a Job has already counted.
-const POD_LAG = 30 * SECOND;
+import type { Action, TaskFacts, TaskSpec } from "./task.js";
 
 const DELETED = failed("Deleted", "The Job was deleted before its task ended.");
 
@@ -42,10 +42,51 @@ function observeDeleted(job: JobView | undefined, pods: PodView[], task: TaskSpe
   const obstacle: Obstacle = { reason: "Terminating", message: "The Job is being deleted." };
   const live = pods.filter(({ finished }) => !finished);
   // A Job that is missing from the cache may still exist, and would replace a pod that we delete.
-  if (live.length > 0) return { ...observeLivePods(live, facts), obstacle, podsToDelete: job ? live : [] };
+  const doomed = job ? live.filter(({ deleteBy }) => deleteBy === undefined) : [];
+  const actions = doomed.map((child): Action => ({ type: "delete", child }));
+  if (live.length > 0) return { ...observeLivePods(live, facts), obstacle, actions };
   // A deleted Job's status no longer changes, so it may have a pod that it never counted.
   const podsDueAt = job && pods.length < Math.max(job.knownPods, 1) ? job.seenAt + POD_LAG : 0;
   return facts.now < podsDueAt ? { obstacle, wakeAt: podsDueAt } : { result: DELETED };
+}
+
+/** The Job controller backs off for up to a minute after a refusal. When a pod has freed its quota, that is too long. */
+function nudgeIfQuotaWasFreed(job: JobView, obstacle: Obstacle | undefined, { lastPodEndAt }: TaskFacts): Action[] {
+  if (!obstacle || !isQuotaRefusal(obstacle.message) || lastPodEndAt < job.createdAt) return [];
+  const value = formatTime(lastPodEndAt);
+  return job.nudge === value ? [] : [{ type: "nudge", child: job, value }];
+}
+
+/** A suspension deletes the Job's pods, and does not count that as a failure. On resuming, the task would run again. */
+function observeSuspended(job: JobView, pods: PodView[], task: TaskSpec): Observation {
+  const interrupted = pods.filter(({ started, end }) => started && !end?.succeeded);
+  if (interrupted.length > backoffLimitOf(task)) {
+    return { result: { ...failedWith(lastEnd(pods, false)), message: "The Job was suspended while its task ran." } };
+  }
+  const message = "The Job was suspended by something else in the cluster, such as a queueing system.";
+  const idleSince = Math.max(job.createdAt, ...pods.map(({ end }) => end?.at ?? 0));
+  return { queued: true, obstacle: { reason: "JobSuspended", message }, idleSince };
+}
+
+/** For a Job that has not ended, and has no pod in which the task is running. */
+function observeBetweenPods(job: JobView, pods: PodView[], task: TaskSpec, facts: TaskFacts): Observation {
+  // A pod that the Job controller killed may exit 0, and its Job still fails.
+  const undeleted = pods.filter(({ deleteBy }) => deleteBy === undefined);
+  const likely = successOf(undeleted, task);
+  if (likely) return { ...observeBackoff(pods, 0), likely };
+  if (job.suspended) return observeSuspended(job, pods, task);
+  const obstacle = facts.warningAbout(job);
+  const actions = [...nudgeIfQuotaWasFreed(job, obstacle, facts), ...endLingeringPods(pods)];
+  if (pods.length === 0) {
+    if (obstacle) return { obstacle, queued: true, idleSince: job.createdAt, actions };
+    return observeQueued(job, "the cluster's Job controller", facts.now);
+  }
+  const failures = pods.filter(({ end }) => !end?.succeeded).length;
+  const pause = observeBackoff(pods, failures);
+  if (failures <= backoffLimitOf(task)) return { ...pause, obstacle: obstacle ?? pause.obstacle, actions };
+  // The Job controller deletes pods at the deadline, so only the Job can say why a deleted pod ended.
+  if (undeleted.length < pods.length) return { idleSince: pause.idleSince, actions };
+  return { idleSince: pause.idleSince, likely: failedWith(lastEnd(pods, false)), actions };
 }
 
 export const jobExecutor: Executor = {
@@ -69,31 +110,25 @@ export const jobExecutor: Executor = {
   observe(task, facts) {
     const job = facts.children.find((child) => child.kind === "Job");
     const pods = facts.children.filter((child) => child.kind === "Pod");
-    const live = pods.filter(({ finished }) => !finished);
+
+    // A container that admission added can keep the pod, and so the Job, from ever succeeding.
+    const jobWillNotSay = pods.some(({ end, state }) => end?.succeeded && state && state.phase !== "Succeeded");
+    const ownSuccess =
+      jobWillNotSay &&
+      successOf(
+        pods.filter(({ end }) => !end?.deleted),
+        task,
+      );
+    if (ownSuccess) return { result: ownSuccess };
 
     if (job?.outcome) {
       const result = resultOf(job.outcome, pods);
-      if (pods.length - live.length >= job.endedPods) return { result, lasting: true };
+      if (pods.filter(({ finished }) => finished).length >= job.endedPods) return { result, lasting: true };
       const podsDueAt = job.seenAt + POD_LAG;
       return facts.now < podsDueAt ? { likely: result, wakeAt: podsDueAt } : { result };
     }
     if (!job || job.deleteBy !== undefined) return observeDeleted(job, pods, task, facts);
-    if (live.length > 0) return observeLivePods(live, facts);
-
-    // A pod that the Job controller killed may exit 0, and its Job still fails.
-    const undeleted = pods.filter(({ deleteBy }) => deleteBy === undefined);
-    const likely = successOf(undeleted, task);
-    if (likely) return { ...observeBackoff(pods, 0), likely };
-    const obstacle = facts.warningAbout(job);
-    if (pods.length === 0) {
-      if (obstacle) return { obstacle, queued: true, idleSince: job.createdAt };
-      return observeQueued(job, "the cluster's Job controller", facts.now);
-    }
-    const failures = pods.filter(({ end }) => !end?.succeeded).length;
-    const pause = observeBackoff(pods, failures);
-    if (failures <= backoffLimitOf(task)) return { ...pause, obstacle: obstacle ?? pause.obstacle };
-    // The Job controller deletes pods at the deadline, so only the Job can say why a deleted pod ended.
-    if (undeleted.length < pods.length) return { idleSince: pause.idleSince };
-    return { idleSince: pause.idleSince, likely: failedWith(lastEnd(pods, false)) };
+    const live = pods.filter(({ end }) => !end);
+    return live.length > 0 ? observeLivePods(live, facts) : observeBetweenPods(job, pods, task, facts);
   },
 };

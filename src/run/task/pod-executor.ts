@@ -4,6 +4,7 @@ import { childMetadata, pinnedPodSpec } from "./child-manifest.js";
 import { bindsDirectly, wasRejectedOnArrival } from "./direct-binding.js";
 import {
   type Executor,
+  endLingeringPods,
   failedWith,
   lastEnd,
   observeBackoff,
@@ -23,15 +24,14 @@ export const podExecutor: Executor = {
       labels: { ...ofJob?.labels, ...ofPod?.labels },
       annotations: { ...ofJob?.annotations, ...ofPod?.annotations },
     });
-    const spec = pinnedPodSpec(child);
+    const spec = pinnedPodSpec(child, bindsDirectly(child));
     // With the deadline on the pod, the kubelet ends an overlong task even while the controller is down.
     const seconds = Math.min(
       spec.activeDeadlineSeconds ?? Infinity,
       jobSpecOf(child.task).activeDeadlineSeconds ?? Infinity,
     );
     const activeDeadlineSeconds = seconds < 2 ** 31 ? seconds : undefined;
-    const nodeName = bindsDirectly(child) ? child.node.name : undefined;
-    return { kind: "Pod", metadata, spec: { ...spec, activeDeadlineSeconds, nodeName } };
+    return { kind: "Pod", metadata, spec: { ...spec, activeDeadlineSeconds } };
   },
 
   observe(task, facts) {
@@ -40,7 +40,7 @@ export const podExecutor: Executor = {
     if (success) return { result: succeededWith(success), lasting: true };
 
     const limit = backoffLimitOf(task);
-    const live = pods.filter(({ finished }) => !finished);
+    const live = pods.filter(({ end }) => !end);
     // With restartPolicy OnFailure, a Job fails as soon as the restarts reach backoffLimit. Do the same.
     const crashing = live.find(({ restarts }) => restarts >= Math.max(limit, 1));
     if (crashing) return { result: failedWith(crashing.lastCrash) };
@@ -54,6 +54,9 @@ export const podExecutor: Executor = {
     // The scheduler would have waited for room, so a rejection by a full node does not use up a try.
     const failures = pods[0] && wasRejectedOnArrival(pods[0], task, facts.node) ? nextTry - 1 : nextTry;
     if (failures > limit) return { result: failedWith(lastEnd(pods, false)), lasting: true };
-    return { ...observeBackoff(pods, failures), nextTry };
+    const pause = observeBackoff(pods, failures);
+    return pods.every(({ finished }) => finished)
+      ? { ...pause, nextTry }
+      : { ...pause, actions: endLingeringPods(pods) };
   },
 };

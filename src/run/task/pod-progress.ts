@@ -1,140 +1,134 @@
-import type { Obstacle } from "../../api/cluster-job-status.js";
-import { kubernetesReason } from "../../api/reasons.js";
-import type { Pod, Stored } from "../../kit/index.js";
-import { parseTime, SECOND } from "../../time/instants.js";
-import { cutMessage } from "../status/messages.js";
+// What a pod says about the task. Only the template's own containers count: admission may have added others.
 
-export interface PodEnd {
-  succeeded: boolean;
-  at: number;
-  /** Absent if no container ended, as when the pod was deleted before it ran. */
-  exitCode?: number;
-  message?: string;
-  /** It did not fail by itself: a signal, a shutdown, an eviction or a deletion ended it. */
-  killed?: boolean;
-  /** It was deleted before it had ended. */
-  deleted?: boolean;
-  /** The kubelet did not admit it, so nothing of it ran. */
-  rejected?: boolean;
-}
+import type { Obstacle, PodEnd } from "../../api/cluster-job-status.js";
+import { cutMessage, listNames } from "../status/messages.js";
+import type { ContainerState, Exit, PodState } from "./pod-state.js";
 
 export interface PodProgress {
+  /** The task has ended in this pod. The pod itself lives on if a container that admission added keeps running. */
   end?: PodEnd;
-  /** When its first container started, by the node's clock. */
+  /** One of the task's containers has started, if only an init container. */
+  started: boolean;
+  /** When the first of them started, by the node's clock. */
   startedAt?: number;
-  /** One of its main containers is known to have started. */
+  /** One of the task's main containers has started. */
   ran: boolean;
-  /** Since when the pod has waited for a container to start. Absent while one runs. */
+  /** Since when the pod has waited for one of the task's containers to start. Absent while one runs. */
   idleSince?: number;
   /** The scheduler has not looked at it yet. */
   queued: boolean;
-  /** What keeps it from running, if the pod says. */
+  /** What keeps the task from running or ending, if the pod says. */
   obstacle?: Obstacle;
   /** With restartPolicy OnFailure: how often its containers were restarted, and the exit that caused the last. */
   restarts: number;
   lastCrash?: PodEnd;
 }
 
-type ContainerStatus = NonNullable<NonNullable<Pod["status"]>["containerStatuses"]>[number];
-type Exit = NonNullable<NonNullable<ContainerStatus["state"]>["terminated"]>;
+interface Containers {
+  /** The template's, less its sidecars. Those are killed at the end, so their exit codes say nothing. */
+  own: ContainerState[];
+  added: ContainerState[];
+}
 
 // SIGKILL, SIGTERM, and what a runtime reports for a container that it lost in a reboot.
 const KILLED_EXIT_CODES = [137, 143, 255];
 const SHUTDOWN_REASONS = ["Terminated", "NodeShutdown", "NodeLost"];
+const EVICTION_REASONS = ["Evicted", "Preempting"];
+const LOST_CONTAINER_REASONS = ["Unknown", "ContainerStatusUnknown"];
 
-const ORDINARY_WAITS = new Set(["ContainerCreating", "PodInitializing"]);
+const isMain = ({ kind }: ContainerState): boolean => kind === "main";
 
-/** The containers that make up the task. A sidecar is killed at the end, and its exit code says nothing. */
-function taskContainers({ spec, status }: Pod): ContainerStatus[] {
-  const isSidecar = ({ name }: ContainerStatus): boolean =>
-    spec?.initContainers?.some((container) => container.name === name && container.restartPolicy === "Always") ?? false;
-  return [...(status?.containerStatuses ?? []), ...(status?.initContainerStatuses ?? []).filter((c) => !isSidecar(c))];
-}
-
-function hasStarted({ state, lastState, containerID }: ContainerStatus): boolean {
-  // The kubelet also gives this reason to a container that was still waiting when its pod ended.
-  const exited = state?.terminated && state.terminated.reason !== "ContainerStatusUnknown";
-  return Boolean(containerID || state?.running || exited || lastState?.terminated);
-}
-
-/** A restarted kubelet also rejects pods that were running, so we check that no container has started. */
-function isRejected({ reason = "", message = "", ...status }: NonNullable<Pod["status"]> = {}): boolean {
-  const containers = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
-  return (reason.startsWith("OutOf") || message.startsWith("Pod was rejected")) && !containers.some(hasStarted);
-}
-
-function readEnd({ metadata, spec, status }: Stored<Pod>, exits: Exit[], lastChange: number): PodEnd | undefined {
-  if (status?.phase === "Succeeded") {
-    const message = cutMessage(exits.find((exit) => exit.message)?.message);
-    return { succeeded: true, at: lastChange, exitCode: 0, message };
-  }
-  // No kubelet will ever report on a pod that was deleted before it had a node.
-  const abandoned = metadata.deletionTimestamp !== undefined && !spec?.nodeName;
-  if (status?.phase !== "Failed" && !abandoned) return undefined;
-
-  const exit = exits.find(({ exitCode }) => exitCode !== 0);
-  const disruption = status?.conditions?.find(({ type }) => type === "DisruptionTarget")?.message;
-  const deletion = metadata.deletionTimestamp && "The pod was deleted.";
-  // A container that was lost in a reboot or an eviction has no time of its end.
-  const at = Math.max(lastChange, ...(status?.conditions ?? []).map((each) => parseTime(each.lastTransitionTime) ?? 0));
-  const killer = exit?.reason === "Error" ? undefined : exit?.reason;
-  const message = cutMessage(status?.message || exit?.message || disruption || deletion || killer);
-  const deletedAt =
-    (parseTime(metadata.deletionTimestamp) ?? Infinity) - (metadata.deletionGracePeriodSeconds ?? 0) * SECOND;
-  const deleted = deletedAt <= (parseTime(exit?.finishedAt) ?? (metadata.deletionTimestamp ? Infinity : at));
-  const rejected = isRejected(status);
-  const killed =
-    deleted ||
-    status?.conditions?.some(({ type }) => type === "DisruptionTarget") ||
-    SHUTDOWN_REASONS.includes(status?.reason ?? "") ||
-    (KILLED_EXIT_CODES.includes(exit?.exitCode ?? 0) && exit?.reason !== "OOMKilled");
-  return { succeeded: false, at, exitCode: exit?.exitCode, message, killed, deleted, rejected };
-}
-
-function readObstacle({ status }: Pod): Obstacle | undefined {
-  const unscheduled = status?.conditions?.find(({ type, status }) => type === "PodScheduled" && status === "False");
-  const waiting = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])]
-    .map(({ state }) => state?.waiting)
-    .find((waiting) => waiting?.reason && !ORDINARY_WAITS.has(waiting.reason));
-  const { reason, message } = waiting ?? unscheduled ?? {};
-  return reason ? { reason: kubernetesReason(reason), message: cutMessage(message) ?? "" } : undefined;
-}
-
-export function readPodProgress(pod: Stored<Pod>): PodProgress {
-  const containers = taskContainers(pod);
+/** Main containers first. */
+function exitsOf(own: ContainerState[], pod: PodState): Exit[] {
   // A Job deletes a pod that restarts too often. Report the last crash, which is the cause, and not the kill.
-  const isDeleted = pod.metadata.deletionTimestamp !== undefined && pod.status?.phase !== "Succeeded";
-  const exits = containers.flatMap(
-    ({ state, lastState }) =>
-      (isDeleted && lastState?.terminated) || (state?.terminated ?? lastState?.terminated ?? []),
-  );
-  const lastChange = Math.max(
-    parseTime(pod.metadata.creationTimestamp),
-    ...exits.map(({ finishedAt }) => parseTime(finishedAt) ?? 0),
-  );
-  const end = readEnd(pod, exits, lastChange);
-  const starts = containers.flatMap(({ state }) => parseTime((state?.running ?? state?.terminated)?.startedAt) || []);
-  const startedAt = starts.length > 0 ? Math.min(...starts) : undefined;
-  const ran =
-    pod.status?.containerStatuses?.some(hasStarted) ?? ["Running", "Succeeded"].includes(pod.status?.phase ?? "");
-  if (end) return { end, ran, startedAt, queued: false, restarts: 0 };
+  const prefersCrash = pod.deleting && pod.phase !== "Succeeded";
+  return [...own.filter(isMain), ...own.filter((container) => !isMain(container))]
+    .map(({ exit, lastExit }) => (prefersCrash && lastExit) || (exit ?? lastExit))
+    .filter((exit) => exit !== undefined);
+}
 
-  const obstacle = readObstacle(pod);
-  const running = pod.status?.phase === "Running" || containers.some(({ state }) => state?.running);
-  const crash = containers.find(({ lastState }) => lastState?.terminated)?.lastState?.terminated;
+/** True if the pod's phase is, or will be, decided by the added containers alone. */
+function hasTaskEndedFirst({ own, added }: Containers, pod: PodState): boolean {
+  const isDone = ({ started, exit }: ContainerState): boolean =>
+    started && exit !== undefined && (exit.exitCode === 0 || !pod.restartsOnFailure);
+  // If the kubelet ended the pod, even an exit code of 0 is no success.
+  const wasInterrupted = pod.reason !== undefined && !pod.endedByUs;
+  return added.some(isMain) && own.filter(isMain).every(isDone) && !wasInterrupted;
+}
+
+function readFailure({ own, added }: Containers, pod: PodState): PodEnd {
+  const failure = { succeeded: false, at: pod.changedAt, deleted: pod.deletedLive };
+  const isDisrupted = pod.deletedLive || pod.disruption !== undefined;
+  const culprit = added.find(({ kind, started, exit }) => kind === "init" && started && exit?.exitCode);
+  if (culprit?.exit && !isDisrupted && !pod.reason) {
+    const { exitCode, message = "" } = culprit.exit;
+    const text = `The init container ${culprit.name}, which admission added, exited with ${exitCode}. ${message}`;
+    return { ...failure, message: cutMessage(text) };
+  }
+
+  const { reason = "", message = "" } = pod.endedByUs && added.length > 0 ? {} : pod;
+  const exit = exitsOf(own, pod).find(({ exitCode }) => exitCode !== 0);
+  const drain = pod.evictedBy && `The drain of ClusterJob ${pod.evictedBy} evicted the pod.`;
+  const deletion = pod.deleting ? "The pod was deleted." : undefined;
+  const killer = exit?.reason === "Error" ? undefined : exit?.reason;
+  const wasSignalled = KILLED_EXIT_CODES.includes(exit?.exitCode ?? 0) && exit?.reason !== "OOMKilled";
+  const evicted = EVICTION_REASONS.includes(reason);
+  // A restarted kubelet also rejects pods that were running, so we check that no container has started.
+  const soundsRejected = reason.startsWith("OutOf") || message.startsWith("Pod was rejected");
   return {
-    ran,
-    startedAt,
+    ...failure,
+    exitCode: exit?.exitCode,
+    message: drain || message || exit?.message || pod.disruption || deletion || killer,
+    killed: isDisrupted || evicted || wasSignalled || SHUTDOWN_REASONS.includes(reason),
+    evicted,
+    lost: own.some(({ started, exit }) => started && LOST_CONTAINER_REASONS.includes(exit?.reason ?? "")),
+    rejected: soundsRejected && !pod.containers.some(({ started }) => started),
+  };
+}
+
+function readEnd(containers: Containers, pod: PodState): PodEnd | undefined {
+  const endedFirst = hasTaskEndedFirst(containers, pod);
+  if (!pod.finished && !endedFirst) return undefined;
+  const exits = exitsOf(containers.own, pod);
+  const succeeded = pod.phase === "Succeeded" || (endedFirst && exits.every(({ exitCode }) => exitCode === 0));
+  if (!succeeded) return readFailure(containers, pod);
+  const message = exits.find((exit) => exit.message)?.message;
+  return { succeeded, at: pod.changedAt, exitCode: 0, message, deleted: pod.deletedLive };
+}
+
+/** Names a container that runs on, if the task is waiting for just that. */
+function readAwaitedContainer({ own, added }: Containers): Obstacle | undefined {
+  const mains = own.filter(isMain);
+  const reason = "WaitingForContainer";
+  const running = mains.filter((container) => container.running).map(({ name }) => name);
+  if (running.length > 0 && mains.some(({ exit }) => exit)) {
+    return { reason, message: `A container of the template has ended, and ${listNames(running)} has not.` };
+  }
+  if (own.some((container) => container.running) || mains.some(({ started }) => started)) return undefined;
+  const init = added.find((container) => container.kind === "init" && container.running);
+  return init && { reason, message: `The init container ${init.name}, which admission added, has not ended.` };
+}
+
+/** `ownNames` are the template's containers. Without it, every container counts as the template's. */
+export function readPodProgress(pod: PodState, ownNames?: ReadonlySet<string>): PodProgress {
+  const isOwn = ({ name }: ContainerState): boolean => ownNames?.has(name) ?? true;
+  const own = pod.containers.filter((container) => isOwn(container) && container.kind !== "sidecar");
+  const containers = { own, added: pod.containers.filter((container) => !isOwn(container)) };
+  const end = readEnd(containers, pod);
+  const crash = end ? undefined : own.find(({ lastExit }) => lastExit)?.lastExit;
+  const waiting = pod.containers.find(({ obstacle }) => obstacle)?.obstacle;
+  const obstacle = end ? undefined : (waiting ?? pod.unscheduled ?? readAwaitedContainer(containers));
+  // An init container in CrashLoopBackOff has already run, so the start timeout does not apply.
+  const isActive = own.some(({ running, obstacle }) => running || obstacle?.reason === "CrashLoopBackOff");
+  return {
+    end,
+    started: own.some(({ started }) => started),
+    startedAt: own.find(({ startedAt }) => startedAt)?.startedAt,
+    ran: own.some((container) => isMain(container) && container.started),
+    idleSince: end || isActive || pod.phase === "Running" ? undefined : pod.changedAt,
+    queued: !end && !pod.nodeName && !obstacle,
     obstacle,
-    queued: !pod.spec?.nodeName && !obstacle,
-    // An init container in CrashLoopBackOff has already run, so the start timeout does not apply.
-    idleSince: running || obstacle?.reason === "CrashLoopBackOff" ? undefined : lastChange,
-    restarts: containers.reduce((sum, { restartCount }) => sum + restartCount, 0),
-    lastCrash: crash && {
-      succeeded: false,
-      at: lastChange,
-      exitCode: crash.exitCode,
-      message: cutMessage(crash.message),
-    },
+    restarts: end ? 0 : own.reduce((sum, { restarts }) => sum + restarts, 0),
+    lastCrash: crash && { succeeded: false, at: pod.changedAt, exitCode: crash.exitCode, message: crash.message },
   };
 }

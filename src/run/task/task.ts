@@ -1,17 +1,18 @@
+import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { ClusterJobSpec } from "../../api/cluster-job-spec.js";
 import type { Cause, Obstacle, Result } from "../../api/cluster-job-status.js";
-import type { Job, Pod } from "../../kit/index.js";
+import { controllerOf, type Job, type Pod } from "../../kit/index.js";
 import type { NodeChange } from "../../nodes/claim.js";
 import type { NodePod } from "../../nodes/drain-rules.js";
 import type { NodeView } from "../../nodes/view.js";
 import type { Role } from "./child-identity.js";
-import type { Child } from "./child-view.js";
+import type { Child, JobView, PodView } from "./child-view.js";
 
 /** From `at` on, running tasks are ended instead of being left to finish. */
 export interface Abort {
   at: number;
-  cause: Cause<"Cancelled" | "DeadlineExceeded">;
+  cause: Cause<"Cancelled" | "DeadlineExceeded" | "NamespaceDeleted">;
 }
 
 type Settings = "jobTemplate" | "executor" | "startTimeoutSeconds" | "unreachableTimeoutSeconds" | "deletedNodePolicy";
@@ -19,7 +20,7 @@ type Settings = "jobTemplate" | "executor" | "startTimeoutSeconds" | "unreachabl
 /** What to run on a node, and how long to wait for it. A maintenance check is a task with another role and template. */
 export interface TaskSpec extends Pick<ClusterJobSpec, Settings> {
   /** The run that owns the task's Jobs and pods. */
-  owner: { name: string; namespace?: string; uid: string };
+  owner: { name: string; namespace?: string; uid: string; cronUid?: string; lockName?: string };
   attempt: number;
   role: Role;
   abort?: Abort;
@@ -43,6 +44,12 @@ export interface TaskFacts {
   createRefusal?: Refusal;
   /** The latest warning Event about a child. Some causes, such as a failed mount, show nowhere else. */
   warningAbout(child: Child): Obstacle | undefined;
+  /** When another pod of the run last took up room in a quota or queue. Infinity while one does. */
+  siblingsActiveUntil: number;
+  /** When a pod of the run last ended. */
+  lastPodEndAt: number;
+  /** Only to name the nodes that a misplaced pod was sent to. */
+  allNodes: { values(): Iterable<NodeView> };
   now: number;
 }
 
@@ -52,12 +59,19 @@ export type Manifest = ({ kind: "Job" } & Job) | ({ kind: "Pod" } & Pod);
 export type Action =
   | { type: "create"; node: string; manifest: Manifest }
   | { type: "delete"; child: Child }
+  /** Stops the containers that admission added, and keeps the pod with its log. */
+  | { type: "endPod"; child: PodView }
+  /** Makes the Job controller try again at once to create the pod. */
+  | { type: "nudge"; child: JobView; value: string }
   /** Also sets the template's TTL on a Job. */
   | { type: "removeFinalizer"; child: Child }
   /** Takes effect only if the node has not changed since this view of it. */
   | { type: "patchNode"; node: NodeView; change: NodeChange }
-  /** Evicts these pods, then lists the pods that are left on the node. */
-  | { type: "drain"; node: string; evict: NodePod[] };
+  /**
+   * One round of a drain: evict these pods, look these claims up, and list the node's pods again. Each decision repeats
+   * the action for as long as it wants the round. `id` tells one drain of a node from the next.
+   */
+  | { type: "drain"; node: string; id: string; notBefore: number; evict: NodePod[]; volumeClaims: string[] };
 
 /** Where one node stands now, and what to do about it. */
 export interface NodeUpdate {
@@ -70,6 +84,8 @@ export interface NodeUpdate {
   queued?: boolean;
   /** The task's last pod has failed, but its Job has not reported that yet. */
   failing?: boolean;
+  /** The node is under maintenance, and its task has no child yet. It can still be put back untouched. */
+  beforeTask?: boolean;
   /** Since when it has been the node's turn although it cannot start. */
   blockedSince?: number;
   actions?: Action[];
@@ -85,8 +101,11 @@ export interface StartRequest extends Pick<NodeUpdate, "actions" | "wakeAt"> {
   obstacle?: Obstacle;
 }
 
-export function taskOf({ metadata, spec }: ClusterJob, abort?: Abort): TaskSpec {
+export function taskOf(run: ClusterJob, abort?: Abort): TaskSpec {
+  const { metadata, spec } = run;
+  const { name, namespace, uid } = metadata;
+  const owner = { name, namespace, uid, cronUid: controllerOf(run, ClusterCronJob)?.uid, lockName: spec.lockName };
   const { jobTemplate, executor, startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy, attempt } = spec;
   const settings = { jobTemplate, executor, startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy };
-  return { ...settings, owner: metadata, attempt, role: "task", abort };
+  return { ...settings, owner, attempt, role: "task", abort };
 }

@@ -1,0 +1,180 @@
+// The few facts of a pod that we keep in memory. No time in here comes from a node's clock, except `startedAt`.
+
+import type { Obstacle } from "../../api/cluster-job-status.js";
+import { EVICTED_BY_ANNOTATION } from "../../api/names.js";
+import { kubernetesReason } from "../../api/reasons.js";
+import type { Pod, Stored } from "../../kit/index.js";
+import type { Placement } from "../../nodes/selection.js";
+import { parseTime, SECOND } from "../../time/instants.js";
+import { cutMessage } from "../status/messages.js";
+
+/** We end a pod by setting its activeDeadlineSeconds to this. Unlike a deletion, that keeps its log. */
+export const ENDING_DEADLINE_SECONDS = 1;
+
+export interface Exit {
+  exitCode: number;
+  reason?: string;
+  message?: string;
+}
+
+export interface ContainerState {
+  name: string;
+  /** A sidecar is an init container with restartPolicy Always. */
+  kind: "main" | "init" | "sidecar";
+  started: boolean;
+  /** By the node's clock. */
+  startedAt?: number;
+  running: boolean;
+  exit?: Exit;
+  /** The exit before its last restart. */
+  lastExit?: Exit;
+  restarts: number;
+  /** Why it is waiting, unless that is ordinary. */
+  obstacle?: Obstacle;
+}
+
+export interface PodState {
+  /** Init containers first. */
+  containers: ContainerState[];
+  phase?: string;
+  /** Set if the kubelet itself rejected or ended the pod. */
+  reason?: string;
+  message?: string;
+  /** Why the pod was evicted or preempted, if it was. */
+  disruption?: string;
+  /** The run whose drain asked for its eviction. */
+  evictedBy?: string;
+  nodeName?: string;
+  /** Where the pod may run. It is set only if admission has replaced the affinity that pins it to its node. */
+  unpinned?: Placement;
+  unscheduled?: Obstacle;
+  /** The latest obstacle. The kubelet erases it when it ends a pod that never started. */
+  lastObstacle?: Obstacle;
+  restartsOnFailure: boolean;
+  endedByUs: boolean;
+  deleting: boolean;
+  /** It was deleted before it had ended. */
+  deletedLive: boolean;
+  /** It will run nothing more. */
+  finished: boolean;
+  /** When it was created, one of its containers last exited, or it finished. */
+  changedAt: number;
+}
+
+type Status = NonNullable<Pod["status"]>;
+type ContainerStatus = NonNullable<Status["containerStatuses"]>[number];
+
+const ORDINARY_WAITS = new Set(["ContainerCreating", "PodInitializing"]);
+
+function readObstacle({ reason, message }: { reason?: string; message?: string } = {}): Obstacle | undefined {
+  if (!reason || ORDINARY_WAITS.has(reason)) return undefined;
+  return { reason: kubernetesReason(reason), message: cutMessage(message) ?? "" };
+}
+
+function readExit(exit: Exit | undefined): Exit | undefined {
+  return exit && { exitCode: exit.exitCode, reason: exit.reason, message: cutMessage(exit.message) };
+}
+
+function hasStarted({ state, lastState, containerID }: ContainerStatus): boolean {
+  // The kubelet also gives this reason to a container that was still waiting when its pod ended.
+  const exited = state?.terminated && state.terminated.reason !== "ContainerStatusUnknown";
+  return Boolean(containerID || state?.running || exited || lastState?.terminated);
+}
+
+function readContainers({ spec, status = {} }: Pod, previous?: PodState): ContainerState[] {
+  const read = (name: string, kind: ContainerState["kind"]): ContainerState => {
+    const statuses = kind === "main" ? status.containerStatuses : status.initContainerStatuses;
+    const own = statuses?.find((each) => each.name === name);
+    const { running, terminated, waiting } = own?.state ?? {};
+    // A restarted kubelet may reject a running pod, and then erases the signs that it ran. Keep the ones we saw.
+    const before = previous?.containers.find((each) => each.name === name);
+    const phaseSaysStarted = status.phase === "Running" || status.phase === "Succeeded";
+    return {
+      name,
+      kind,
+      started: before?.started || (own ? hasStarted(own) : phaseSaysStarted),
+      startedAt: parseTime((running ?? terminated)?.startedAt) || before?.startedAt,
+      running: running !== undefined,
+      exit: readExit(terminated),
+      lastExit: readExit(own?.lastState?.terminated),
+      restarts: own?.restartCount ?? 0,
+      obstacle: readObstacle(waiting),
+    };
+  };
+  return [
+    ...(spec?.initContainers ?? []).map(({ name, restartPolicy }) =>
+      read(name, restartPolicy === "Always" ? "sidecar" : "init"),
+    ),
+    ...(spec?.containers ?? []).map(({ name }) => read(name, "main")),
+  ];
+}
+
+function readUnpinned({ spec }: Pod, node: string): Placement | undefined {
+  const terms = spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
+  const isPinned = terms?.every(({ matchFields }) =>
+    matchFields?.some(({ operator, values }) => operator === "In" && values?.[0] === node),
+  );
+  return isPinned ? undefined : { nodeSelector: spec?.nodeSelector, terms };
+}
+
+/** When the API server stored the pod's last status, by its own clock. */
+function statusStoredAt({ metadata }: Stored<Pod>): number | undefined {
+  const writes = metadata.managedFields?.filter(({ subresource }) => subresource === "status") ?? [];
+  return Math.max(0, ...writes.map(({ time }) => parseTime(time) ?? 0)) || undefined;
+}
+
+function countExits(containers: ContainerState[]): number {
+  return containers.reduce((sum, { exit, restarts }) => sum + restarts + (exit ? 1 : 0), 0);
+}
+
+function readChangedAt(
+  pod: Stored<Pod>,
+  now: Pick<PodState, "containers" | "finished">,
+  seenAt: number,
+  previous?: PodState,
+) {
+  const exits = countExits(now.containers);
+  if (previous?.finished) return previous.changedAt;
+  if (now.finished) return statusStoredAt(pod) ?? seenAt;
+  if (previous && exits <= countExits(previous.containers)) return previous.changedAt;
+  return exits === 0 ? parseTime(pod.metadata.creationTimestamp) : (statusStoredAt(pod) ?? seenAt);
+}
+
+function wasDeletedLive({ metadata }: Stored<Pod>, finishedAt: number, previous?: PodState): boolean {
+  if (!metadata.deletionTimestamp) return false;
+  if (previous?.finished || previous?.deletedLive) return previous.deletedLive;
+  return parseTime(metadata.deletionTimestamp) - (metadata.deletionGracePeriodSeconds ?? 0) * SECOND <= finishedAt;
+}
+
+/** `node` is the node that the pod is meant for, and `previous` the state of the pod's version before this one. */
+export function readPodState(pod: Stored<Pod>, node: string, seenAt: number, previous?: PodState): PodState {
+  const { metadata, spec, status = {} } = pod;
+  const containers = readContainers(pod, previous);
+  const deleting = metadata.deletionTimestamp !== undefined;
+  // No kubelet will ever report on a pod that was deleted before it had a node.
+  const isAbandoned = deleting && !spec?.nodeName;
+  const finished = status.phase === "Succeeded" || status.phase === "Failed" || isAbandoned;
+  const changedAt = readChangedAt(pod, { containers, finished }, seenAt, previous);
+  const disruption = status.conditions?.find(({ type }) => type === "DisruptionTarget");
+  const unscheduled = readObstacle(
+    status.conditions?.find((each) => each.type === "PodScheduled" && each.status === "False"),
+  );
+  return {
+    containers,
+    phase: status.phase,
+    reason: status.reason,
+    message: cutMessage(status.message),
+    disruption: disruption && (cutMessage(disruption.message) ?? ""),
+    evictedBy: disruption && cutMessage(metadata.annotations?.[EVICTED_BY_ANNOTATION]),
+    nodeName: spec?.nodeName,
+    unpinned: readUnpinned(pod, node),
+    unscheduled,
+    lastObstacle: containers.find(({ obstacle }) => obstacle)?.obstacle ?? unscheduled ?? previous?.lastObstacle,
+    restartsOnFailure: spec?.restartPolicy === "OnFailure",
+    endedByUs: spec?.activeDeadlineSeconds === ENDING_DEADLINE_SECONDS,
+    deleting,
+    deletedLive: wasDeletedLive(pod, finished && !isAbandoned ? changedAt : Infinity, previous),
+    finished,
+    changedAt,
+  };
+}
