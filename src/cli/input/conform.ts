@@ -1,5 +1,6 @@
 import { UserError } from "../../kit/index.js";
 import { isRecord } from "./yaml-documents.js";
+import { hiddenCharacterAdvice } from "./yaml-scalars.js";
 
 /** The parts of a CRD's structural schema that say which fields exist, and their types. */
 export interface Shape {
@@ -25,6 +26,8 @@ function wrongType(path: string, wanted: string, value: unknown): UserError {
   const found = isCollection ? (Array.isArray(value) ? "a list" : "a map") : JSON.stringify(value).slice(0, 60);
   let advice = wanted === "a string" && !isCollection ? "Put it in quotes." : "Correct it.";
   if (/^"(\d+|true|false)"$/.test(found)) advice = "Remove the quotes, or correct it.";
+  const hidden = hiddenCharacterAdvice(value);
+  if (hidden) advice = `It ${hidden}`;
   return new UserError(`${path} must be ${wanted}, not ${found}. ${advice}`);
 }
 

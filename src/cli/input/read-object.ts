@@ -4,6 +4,7 @@ import { decodeText } from "../../kit/core/text.js";
 import { messageOf, UserError } from "../../kit/index.js";
 import { listNames } from "../../run/status/messages.js";
 import { documentsOf, isRecord } from "./yaml-documents.js";
+import { hiddenCharacterAdvice } from "./yaml-scalars.js";
 
 const MAX_BYTES = 4 * 2 ** 20;
 
@@ -34,6 +35,15 @@ function describeObject({ kind, metadata }: Record<string, unknown>): string {
   return `${typeof kind === "string" ? kind : "an object without a kind"}${name}`;
 }
 
+/** Without this, the error would be about a `kind` or `apiVersion` that looks right. */
+function refuseHiddenCharacters(object: unknown): void {
+  const values = isRecord(object) ? { "its apiVersion": object.apiVersion, "its kind": object.kind } : { it: object };
+  for (const [subject, value] of Object.entries(values)) {
+    const advice = hiddenCharacterAdvice(value);
+    if (advice) throw new UserError(`${subject} ${advice}`);
+  }
+}
+
 /** The one object in a file, or on standard input for "-". Errors are worded to follow the file's name. */
 export async function readObject(path: string): Promise<Record<string, unknown>> {
   const text = await readText(path);
@@ -41,6 +51,7 @@ export async function readObject(path: string): Promise<Record<string, unknown>>
   const objects = documentsOf(text.replace(/\r\n?/g, "\n")).flatMap((document) =>
     isRecord(document) && Array.isArray(document.items) ? document.items : [document],
   );
+  for (const object of objects) refuseHiddenCharacters(object);
   if (!objects.every(isRecord))
     throw new UserError("it holds something other than Kubernetes objects. Give a ClusterJob, Job or Pod.");
   const [object, ...others] = objects;

@@ -11,7 +11,7 @@ import {
   type YAMLMap,
 } from "yaml";
 import { UserError } from "../../kit/index.js";
-import { plainScalarOf } from "./yaml-scalars.js";
+import { HIDDEN_CHARACTER, hiddenCharacterAdvice, plainScalarOf } from "./yaml-scalars.js";
 
 // These limits bound memory use. A manifest that fits in etcd stays far below them.
 const MAX_TOKENS = 150_000;
@@ -31,11 +31,31 @@ export function documentsOf(text: string): unknown[] {
   const reader = new ValueReader(fault);
   const documents: unknown[] = [];
   for (const { contents, errors } of composer.compose(tokensOf(text, lines))) {
-    if (errors[0]) throw fault(errors[0].pos[0], `${errors[0].message.slice(0, 200)}. Correct the YAML or JSON.`);
+    if (errors[0]) {
+      const { pos, message } = errors[0];
+      const suspect = hiddenCharacterNear(text, pos[0]);
+      const advice = suspect
+        ? `Line ${lines.linePos(suspect.index).line} ${hiddenCharacterAdvice(suspect[0])}`
+        : "Correct the YAML or JSON.";
+      throw fault(pos[0], `${message.slice(0, 200)}. ${advice}`);
+    }
     const value = reader.read(contents);
     if (value !== null) documents.push(value);
   }
   return documents;
+}
+
+// Where YAML needs a space or a line's end: in the indentation, or after punctuation.
+const HIDDEN_IN_SYNTAX = new RegExp(`(?<=^|[-:,"'|>[\\]{}]) *${HIDDEN_CHARACTER.source}`, "gmu");
+
+/** The parser notices such a character only by its effects, which may be lines away. */
+function hiddenCharacterNear(text: string, offset: number): RegExpExecArray | undefined {
+  let nearest: RegExpExecArray | undefined;
+  for (const match of text.matchAll(HIDDEN_IN_SYNTAX)) {
+    if (nearest && Math.abs(match.index - offset) > Math.abs(nearest.index - offset)) break;
+    nearest = match;
+  }
+  return nearest;
 }
 
 function* tokensOf(text: string, lines: LineCounter) {
@@ -106,6 +126,8 @@ class ValueReader {
         continue;
       }
       const name = String(key);
+      const advice = hiddenCharacterAdvice(name);
+      if (advice) throw this.fault(offset, `a key ${advice}`);
       if (written.has(name))
         throw this.fault(offset, `"${name}" is set twice. Remove one, or put --- between objects.`);
       written.add(name);

@@ -20,3 +20,22 @@ export function plainScalarOf(text: string): string | number | boolean | null {
   }
   return DECIMAL.test(digits) && Number.isFinite(Number(digits)) ? Number(digits) : text;
 }
+
+/** Looks like a space or like nothing, but is a letter to YAML. Text that is copied from a web page often has one. */
+export const HIDDEN_CHARACTER = /(?! )[\p{Z}\p{Cf}]/u;
+
+const NAMES: Record<string, string> = {
+  "00A0": "a no-break space",
+  "200B": "a zero-width space",
+  "202F": "a narrow no-break space",
+  "3000": "an ideographic space",
+  FEFF: "a byte order mark",
+};
+
+/** If the value is a string with such a character: words that name it and say what to do, to follow a subject. */
+export function hiddenCharacterAdvice(value: unknown): string | undefined {
+  const [character] = (typeof value === "string" && HIDDEN_CHARACTER.exec(value)) || [];
+  const code = character?.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0");
+  if (!code) return undefined;
+  return `has ${NAMES[code] ?? "an invisible character"} (U+${code}). Replace it with an ordinary space, or remove it.`;
+}
