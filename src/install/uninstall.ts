@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ClusterJob } from "../api/cluster-job.js";
-import { CRON_FINALIZER, RUN_FINALIZER, RUN_LABEL } from "../api/names.js";
+import { CRON_FINALIZER, LEFT_CORDONED_ANNOTATION, RUN_FINALIZER, RUN_LABEL } from "../api/names.js";
+import { sanitizeLine } from "../kit/commands/sanitize.js";
 import { type Client, hasCode, isNotFound, Job, keyOf, Node, Pod, UserError } from "../kit/index.js";
 import { isClaimed, viewNode } from "../nodes/view.js";
 import { deleteChild, removeResultFinalizer } from "../run/controller/child-requests.js";
@@ -32,12 +33,26 @@ export async function refuseWhileActive(client: Client, { force }: { force: bool
 /** Runs after the controller is gone. Deletes every run, and cleans up their Jobs, pods and claims in its place. */
 export async function removeRuns(client: Client): Promise<void> {
   for (let sweeps = 0; sweeps < MAX_SWEEPS; sweeps++) {
-    if (!(await sweep(client))) return;
+    if (!(await sweep(client))) return warnOfCordons(client);
     await sleep(QUIET_PERIOD);
   }
   throw new UserError(
     "Runs or their pods keep appearing.\nStop whatever creates them, such as a GitOps tool, and run this command again.",
   );
+}
+
+/** Names every such node, since no run will be left to show them. */
+async function warnOfCordons(client: Client): Promise<void> {
+  for await (const { items } of client.pages(Node)) {
+    for (const { metadata, spec } of items) {
+      const why = metadata.annotations?.[LEFT_CORDONED_ANNOTATION];
+      if (why === undefined || !spec?.unschedulable) continue;
+      console.error(
+        `warning: node ${metadata.name} stays cordoned. ${sanitizeLine(why)}\n` +
+          `Check the node, then run \`kubectl uncordon ${metadata.name}\`.`,
+      );
+    }
+  }
 }
 
 /** Tells whether it found anything to do. */
