@@ -20,7 +20,19 @@ export function tolerationsOf({ tolerations = [], hostNetwork }: PodSpec): Toler
 
 function tolerates({ key, operator, value = "", effect }: Toleration, taint: Taint): boolean {
   if ((effect && effect !== taint.effect) || (key && key !== taint.key)) return false;
-  return operator === "Exists" || value === (taint.value ?? "");
+  if (operator === "Exists") return true;
+  if (operator !== "Gt" && operator !== "Lt")
+    return (!operator || operator === "Equal") && value === (taint.value ?? "");
+  const [limit, actual] = [int64Of(value), int64Of(taint.value)];
+  if (limit === undefined || actual === undefined) return false;
+  return operator === "Gt" ? actual > limit : actual < limit;
+}
+
+/** Kubernetes compares only 64-bit integers without a plus sign or leading zeros. */
+function int64Of(text = ""): bigint | undefined {
+  if (!/^(0|-?[1-9]\d*)$/.test(text)) return undefined;
+  const number = BigInt(text);
+  return BigInt.asIntN(64, number) === number ? number : undefined;
 }
 
 export function toleratesCordon(tolerations: Toleration[] = []): boolean {
