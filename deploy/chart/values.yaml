@@ -17,6 +17,13 @@ resources:
     memory: 128Mi
 nodeSelector:
   kubernetes.io/os: linux
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+podLabels: {}
+podAnnotations: {}
+extraEnv: []
 tolerations: []
 priorityClassName: ""
 

@@ -12,6 +12,52 @@ metadata:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: clusterjob-no-downgrade
+  labels:
+    app.kubernetes.io/name: clusterjob
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - apiextensions.k8s.io
+        apiVersions:
+          - "*"
+        resources:
+          - customresourcedefinitions
+        resourceNames:
+          - clusterjobs.cluster-batch.beer1.com
+          - clustercronjobs.cluster-batch.beer1.com
+        operations:
+          - UPDATE
+  variables:
+    - name: installed
+      expression: int('0' + oldObject.spec.versions[0].schema.openAPIV3Schema.?title.orValue('').find('[0-9]+'))
+    - name: next
+      expression: int('0' + object.spec.versions[0].schema.openAPIV3Schema.?title.orValue('').find('[0-9]+'))
+    - name: annotation
+      expression: object.spec.group + '/allow-downgrade-from'
+    - name: isAllowed
+      expression: object.metadata.?annotations[?variables.annotation].orValue('') == string(variables.installed)
+  validations:
+    - expression: variables.next >= variables.installed || variables.isAllowed || has(oldObject.metadata.deletionTimestamp)
+      messageExpression: "'this would replace schema ' + string(variables.installed) + ' with the older schema ' + string(variables.next) + ', and stored objects would lose their newer fields. Use a newer copy, or first run: kubectl annotate --overwrite crd ' + request.name + ' ' + variables.annotation + '=' + string(variables.installed)"
+      reason: Invalid
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: clusterjob-no-downgrade
+  labels:
+    app.kubernetes.io/name: clusterjob
+spec:
+  policyName: clusterjob-no-downgrade
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: clusterjob-maintenance
   labels:
     app.kubernetes.io/name: clusterjob
@@ -142,6 +188,7 @@ spec:
           jsonPath: .metadata.creationTimestamp
       schema:
         openAPIV3Schema:
+          title: schema 167
           type: object
           description: Runs a task once on every selected node, group by group, and ends.
           required:
@@ -3493,6 +3540,8 @@ spec:
                                         enum:
                                           - Equal
                                           - Exists
+                                          - Gt
+                                          - Lt
                                       tolerationSeconds:
                                         type: integer
                                         format: int64
@@ -4235,6 +4284,10 @@ spec:
                                                       format: int32
                                                     signerName:
                                                       type: string
+                                                    userAnnotations:
+                                                      type: object
+                                                      additionalProperties:
+                                                        type: string
                                                 secret:
                                                   type: object
                                                   properties:
@@ -4403,6 +4456,23 @@ spec:
                                           volumePath:
                                             type: string
                                   x-kubernetes-list-type: atomic
+                                schedulingGroup:
+                                  type: object
+                                  properties:
+                                    podGroupName:
+                                      type: string
+                                workloadRef:
+                                  type: object
+                                  required:
+                                    - name
+                                    - podGroup
+                                  properties:
+                                    name:
+                                      type: string
+                                    podGroup:
+                                      type: string
+                                    podGroupReplicaKey:
+                                      type: string
                         ttlSecondsAfterFinished:
                           type: integer
                           format: int32
@@ -5310,6 +5380,7 @@ spec:
           jsonPath: .metadata.creationTimestamp
       schema:
         openAPIV3Schema:
+          title: schema 118
           type: object
           description: Creates a ClusterJob on a schedule. Each run plans afresh.
           required:
@@ -8729,6 +8800,8 @@ spec:
                                                 enum:
                                                   - Equal
                                                   - Exists
+                                                  - Gt
+                                                  - Lt
                                               tolerationSeconds:
                                                 type: integer
                                                 format: int64
@@ -9471,6 +9544,10 @@ spec:
                                                               format: int32
                                                             signerName:
                                                               type: string
+                                                            userAnnotations:
+                                                              type: object
+                                                              additionalProperties:
+                                                                type: string
                                                         secret:
                                                           type: object
                                                           properties:
@@ -9639,6 +9716,23 @@ spec:
                                                   volumePath:
                                                     type: string
                                           x-kubernetes-list-type: atomic
+                                        schedulingGroup:
+                                          type: object
+                                          properties:
+                                            podGroupName:
+                                              type: string
+                                        workloadRef:
+                                          type: object
+                                          required:
+                                            - name
+                                            - podGroup
+                                          properties:
+                                            name:
+                                              type: string
+                                            podGroup:
+                                              type: string
+                                            podGroupReplicaKey:
+                                              type: string
                                 ttlSecondsAfterFinished:
                                   type: integer
                                   format: int32
@@ -10504,8 +10598,6 @@ spec:
                     app.kubernetes.io/name: clusterjob
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       containers:

@@ -1,4 +1,5 @@
 import type { Operator } from "../kit/index.js";
+import { downgradePolicy } from "../kit/install/downgrade-policy.js";
 import { serviceAccountOf } from "../kit/install/objects.js";
 import type { Extra } from "../kit/runtime/operator.js";
 import { maintenancePolicy } from "./maintenance-policy.js";
@@ -7,5 +8,10 @@ import { userRoles } from "./user-roles.js";
 
 /** What ClusterJob installs besides the objects that every operator has. */
 export function extras(operator: Operator): Extra[] {
-  return [...maintenancePolicy, ...userRoles(operator.resources), ...maintenanceRole(serviceAccountOf(operator))];
+  return [
+    ...downgradePolicy(operator),
+    ...maintenancePolicy,
+    ...userRoles(operator.resources),
+    ...maintenanceRole(serviceAccountOf(operator)),
+  ];
 }

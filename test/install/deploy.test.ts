@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { afterAll, describe, expect, test } from "vitest";
 import { parse, parseAllDocuments, stringify } from "yaml";
 import { ClusterJob } from "../../src/api/cluster-job.js";
-import { RESULT_FINALIZER, RUN_FINALIZER } from "../../src/api/names.js";
+import { LEFT_CORDONED_ANNOTATION, RESULT_FINALIZER, RUN_FINALIZER } from "../../src/api/names.js";
 import { connect } from "../../src/kit/client/kubeconfig.js";
 import {
   ClusterRole,
@@ -23,6 +23,7 @@ import { installObjects } from "../../src/kit/install/objects.js";
 import { operator } from "../../src/operator.js";
 import { clusterjob, startClusterjob } from "../support/cli.js";
 import { runManifest, useCluster } from "../support/cluster.js";
+import { parkedAt } from "../support/maintained-fleet.js";
 import { findTool } from "../support/tools.js";
 
 const [helm, kustomize, promtool] = await Promise.all(["helm", "kustomize", "promtool"].map(findTool));
@@ -80,6 +81,43 @@ describe("what is shipped", () => {
     expect(objects["PrometheusRule clusterjob"].spec).toEqual(parse(readFileSync(ALERTS, "utf8")));
     expect(objects["ServiceMonitor clusterjob"].metadata).toMatchObject({ namespace: "123", labels: { team: "a" } });
     expect(objects["NetworkPolicy clusterjob"].spec.ingress).toEqual([{ ports: [{ port: "metrics" }] }]);
+  });
+
+  test("the pods leave their IDs to the cluster, and the images' users are numbers", async () => {
+    const deployment = (await manifests())["Deployment clusterjob"];
+    expect(deployment.spec.template.spec.securityContext.runAsNonRoot).toBe(true);
+    expect(JSON.stringify(deployment)).not.toMatch(/runAsUser|runAsGroup|fsGroup/);
+    for (const path of ["Dockerfile", "src/scaffold/templates/project/Dockerfile.tmpl"]) {
+      expect(readFileSync(path, "utf8")).toMatch(/^USER [1-9]\d*:\d+$/m);
+    }
+  });
+
+  async function podTemplateWith(values) {
+    const path = join(folder, "values.yaml");
+    writeFileSync(path, stringify(values));
+    const text = await render(`--values=${path}`, "--show-only=templates/controller.generated.yaml");
+    return byName(text)["Deployment clusterjob"].spec.template;
+  }
+
+  test.skipIf(!helm)("the chart's pods can be fitted to a mesh, a proxy and a policy", async () => {
+    const [annotations, env] = [{ "linkerd.io/inject": "disabled" }, [{ name: "NO_PROXY", value: "*" }]];
+    const podLabels = { team: "a", "app.kubernetes.io/name": "other" };
+    const podSecurityContext = { runAsUser: 1000680000 };
+    expect(
+      await podTemplateWith({ podLabels, podAnnotations: annotations, extraEnv: env, podSecurityContext }),
+    ).toMatchObject({
+      metadata: { annotations, labels: { team: "a", "app.kubernetes.io/name": "clusterjob" } },
+      spec: { securityContext: { ...podSecurityContext, runAsNonRoot: true }, containers: [{ env }] },
+    });
+  });
+
+  test.skipIf(!helm)("the chart does without the values that an older one lacked", async () => {
+    const absent = { podLabels: null, podAnnotations: null, extraEnv: null, podSecurityContext: null };
+    expect(await podTemplateWith(absent)).toEqual((await manifests())["Deployment clusterjob"].spec.template);
+  });
+
+  test.skipIf(!helm)("the chart takes a date as the image's tag", async () => {
+    expect((await podTemplateWith({ image: { tag: 20250101 } })).spec.containers[0].image).toBe("clusterjob:20250101");
   });
 
   test.skipIf(!helm || !kustomize)("each way can leave out the maintenance role, and nothing else", async () => {
@@ -213,7 +251,7 @@ describe("in a cluster", () => {
     await expect.poll(nodes).toEqual(["f1-a", "f1-a"]);
   });
 
-  test("uninstall refuses while a run is active; forced, it frees even a pod that comes after its sweep", async () => {
+  test("uninstall refuses while a run is active; forced, it frees even a late pod, and names the cordons that stay", async () => {
     const { client, kubeconfig } = cluster.sandbox;
     const fleet = await cluster.fleet(2);
     fleet.hold();
@@ -223,6 +261,13 @@ describe("in a cluster", () => {
     expect(await client.find(Deployment, OPERATOR)).toBeDefined();
     expect(fleet.running()).toHaveLength(2);
 
+    const maintained = await parkedAt(cluster, "RunningTask");
+    const leftCordoned = { metadata: { annotations: { [LEFT_CORDONED_ANNOTATION]: "An earlier task failed." } } };
+    const others = await cluster.fleet({ earlier: {}, lifted: {}, foreign: {} });
+    await others.patchNode("earlier", { ...leftCordoned, spec: { unschedulable: true } });
+    await others.patchNode("lifted", leftCordoned);
+    await others.patchNode("foreign", { spec: { unschedulable: true } });
+
     await cluster.killController();
     const [{ metadata, spec }] = await active.pods();
     const { ended } = startClusterjob(["uninstall", "--force"], { kubeconfig });
@@ -230,7 +275,12 @@ describe("in a cluster", () => {
     const { namespace, labels, annotations } = metadata;
     const late = { name: `${metadata.name}x`, namespace, labels, annotations, finalizers: [RESULT_FINALIZER] };
     await client.create(Pod, { metadata: late, spec });
-    expect(await ended).toMatchObject({ code: 0 });
+    const { code, stderr } = await ended;
+    expect(code, stderr).toBe(0);
+    expect(await client.find(Namespace, { name: OPERATOR.namespace })).toBeUndefined();
+    const named = stderr.match(/(?<=^warning: node )\S+(?= stays cordoned)/gm);
+    expect(named).toEqual([maintained.fleet.full("a"), others.full("earlier")]);
+    expect((await maintained.fleet.marks("a")).cordoned).toBe(true);
     expect(await held()).toEqual([]);
     expect(await client.list(CustomResourceDefinition)).toEqual([]);
     expect(await client.list(ClusterRole, { labelSelector: "app.kubernetes.io/name=clusterjob" })).toEqual([]);

@@ -327,8 +327,10 @@ spec:
       app.kubernetes.io/name: clusterjob
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: clusterjob
+      labels: {{ merge (dict "app.kubernetes.io/name" "clusterjob") (.Values.podLabels | default dict) | toJson }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
     spec:
       serviceAccountName: clusterjob
       {{- with .Values.nodeSelector }}
@@ -343,15 +345,10 @@ spec:
                 labelSelector:
                   matchLabels:
                     app.kubernetes.io/name: clusterjob
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+      securityContext: {{ .Values.podSecurityContext | default (fromJson `{"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}}`) | toJson }}
       containers:
         - name: controller
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | toJson }}
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toJson | trimAll `"`) | toJson }}
           imagePullPolicy: {{ .Values.image.pullPolicy | toJson }}
           args: {{ concat (list "controller" "--metrics-bind-address=:8080" "--health-probe-bind-address=:8081") .Values.extraArgs | toJson }}
           ports:
@@ -381,6 +378,9 @@ spec:
             capabilities:
               drop:
                 - ALL
+          {{- with .Values.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
       {{- with .Values.tolerations }}
       tolerations: {{ toJson . }}
       {{- end }}

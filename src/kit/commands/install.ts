@@ -10,9 +10,10 @@ export function addInstallCommand(program: Command, loadOperator: LoadOperator):
     .description("apply the CRDs, RBAC and Deployment to the cluster")
     .addOption(imageOption())
     .option("--crds-only", "apply only the CRDs")
+    .option("--allow-downgrade", "go ahead even if the installed CRDs have fields that this program lacks")
     .addHelpText("after", examples(program, "install --image registry.example.com/operator:1.0", "install --crds-only"))
     .hook("preAction", refuseNamespace)
-    .action(async (flags: ImageFlags) => {
+    .action(async (flags: ImageFlags & { allowDowngrade?: boolean }) => {
       const operator = await loadOperator();
       const { install } = await import("../install/install.js");
       const { defaultImageOf } = await import("../install/objects.js");

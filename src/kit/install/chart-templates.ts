@@ -36,19 +36,35 @@ function withKeepPolicy(object: KubeObject): KubeObject {
 const always = (pipeline: string) => `HELM_ALWAYS ${pipeline}`;
 const ifSet = (pipeline: string) => `HELM_IF_SET ${pipeline}`;
 
+const quoted = (words: string[] = []) => words.map((word) => JSON.stringify(word)).join(" ");
+
 function withValues(deployment: Deployment) {
   const { spec } = deployment;
   const pod = spec?.template.spec;
   const containers = pod?.containers.map((container) => ({
     ...container,
-    image: always('printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString)'),
+    // Helm reads a tag such as 20250101 as a float, which toString would print with an exponent.
+    image: always(
+      'printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toJson | trimAll `"`)',
+    ),
     imagePullPolicy: always(".Values.image.pullPolicy"),
-    args: always(`concat (list ${container.args?.map((arg) => JSON.stringify(arg)).join(" ")}) .Values.extraArgs`),
+    args: always(`concat (list ${quoted(container.args)}) .Values.extraArgs`),
     resources: ifSet(".Values.resources"),
+    env: ifSet(".Values.extraEnv"),
   }));
   const optional = ["nodeSelector", "tolerations", "priorityClassName", "imagePullSecrets"];
   const placement = Object.fromEntries(optional.map((field) => [field, ifSet(`.Values.${field}`)]));
-  const template = { ...spec?.template, spec: { ...pod, ...placement, containers } };
+  const ownLabels = Object.entries(spec?.template.metadata?.labels ?? {}).flat();
+  const metadata = {
+    // In a merge the first map wins, so no value can break the selector.
+    labels: always(`merge (dict ${quoted(ownLabels)}) (.Values.podLabels | default dict)`),
+    annotations: ifSet(".Values.podAnnotations"),
+  };
+  // `helm upgrade --reuse-values` does not see a default that the installed chart lacked.
+  const securityContext = always(
+    `.Values.podSecurityContext | default (fromJson \`${JSON.stringify(pod?.securityContext)}\`)`,
+  );
+  const template = { metadata, spec: { ...pod, ...placement, securityContext, containers } };
   return { ...deployment, spec: { ...spec, replicas: always(".Values.replicas"), template } };
 }
 

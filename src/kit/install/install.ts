@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "../client/client.js";
 import { CustomResourceDefinition, Deployment, Namespace } from "../core/builtins.js";
-import { isNotFound, UserError } from "../core/errors.js";
-import { keyOf } from "../core/kind.js";
+import { ApiError, isNotFound, UserError } from "../core/errors.js";
+import { apiVersionOf, keyOf } from "../core/kind.js";
 import type { Operator } from "../runtime/operator.js";
+import { fitCrds } from "./fit-crds.js";
 import { type InstallObject, type InstallOptions, installObjects, serviceAccountOf } from "./objects.js";
 import { CONTAINER_NAME } from "./workload.js";
 
@@ -22,18 +23,22 @@ interface Reporting {
 /**
  * Installs or upgrades an operator, and resolves once its CRDs are established. Safe to repeat. It deletes the objects
  * of the features in `without`. If no `image` is given, an existing Deployment keeps its image, which is returned as
- * `keptImage`.
+ * `keptImage`. It changes nothing if a CRD would lose fields, unless `allowDowngrade` is set.
  */
-export async function install(client: Client, operator: Operator, options: InstallOptions & Reporting = {}) {
+export async function install(
+  client: Client,
+  operator: Operator,
+  options: InstallOptions & Reporting & { allowDowngrade?: boolean } = {},
+) {
   const installed = options.crdsOnly ? undefined : await findOwnDeployment(client, operator);
   const containers = installed?.spec?.template.spec?.containers;
   const keptImage = options.image ? undefined : containers?.find(({ name }) => name === CONTAINER_NAME)?.image;
-  for (const entry of installObjects(operator, { ...options, image: options.image ?? keptImage })) {
-    const apply = () => client.apply(entry.kind, entry.object, { fieldManager: operator.name });
-    if ((await apply()).metadata.deletionTimestamp) {
+  const entries = installObjects(operator, { ...options, image: options.image ?? keptImage });
+  for (const entry of await fitCrds(client, entries, options)) {
+    if ((await apply(client, operator, entry)).metadata.deletionTimestamp) {
       options.progress?.(`${nameOf(entry)} is still being deleted; waiting`);
       await waitUntilGone(client, entry);
-      await apply();
+      await apply(client, operator, entry);
     }
     if (entry.kind === CustomResourceDefinition) await waitUntilEstablished(client, entry);
     const { isInForce } = entry;
@@ -46,7 +51,23 @@ export async function install(client: Client, operator: Operator, options: Insta
   return { keptImage };
 }
 
-/** Removes an operator and, with its CRDs, every object of its kinds. Safe to repeat, also after a failure. */
+async function apply(client: Client, operator: Operator, { kind, object }: InstallObject) {
+  try {
+    return await client.apply(kind, object, { fieldManager: operator.name });
+  } catch (error) {
+    // An apply creates what is missing, so a 404 that names no object is about the kind.
+    if (!(error instanceof ApiError && isNotFound(error)) || error.details?.name) throw error;
+    throw new UserError(
+      `The cluster does not serve ${kind.kind} in ${apiVersionOf(kind)}.\n` +
+        "Upgrade Kubernetes or turn that API on, then run this command again.",
+    );
+  }
+}
+
+/**
+ * Removes an operator and, with its CRDs, every object of its kinds. It resolves once they are gone, the namespace
+ * too, so that any tool can install again at once. Safe to repeat, also after a failure.
+ */
 export async function uninstall(client: Client, operator: Operator, options: UninstallOptions & Reporting = {}) {
   if ((await findOwnDeployment(client, operator)) && options.crdsOnly) {
     throw new UserError("The controller's Deployment is installed and needs the CRDs.\nLeave out --crds-only.");
@@ -69,7 +90,8 @@ async function remove(client: Client, entry: InstallObject, { progress }: Report
   if (!(await client.find(kind, object.metadata))) return;
   // With foreground deletion the Deployment stays until its pods are gone, so waiting for it waits for them too.
   await client.delete(kind, object.metadata, { propagationPolicy: kind === Deployment ? "Foreground" : "Background" });
-  if (kind !== Namespace) await waitUntilGone(client, entry);
+  if (kind === Namespace) progress?.(`${nameOf(entry)} is being deleted; waiting`);
+  await waitUntilGone(client, entry);
   progress?.(`${nameOf(entry)} deleted`);
 }
 

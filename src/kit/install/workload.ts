@@ -14,11 +14,19 @@ export const WORKLOAD_DEFAULTS = {
   // No memory limit: use grows with the cluster, and a controller that is OOM-killed could never finish a large run.
   resources: { requests: { cpu: "100m", memory: "128Mi" } },
   nodeSelector: { "kubernetes.io/os": "linux" },
+  // No user or group ID: OpenShift assigns its own and refuses any other. Elsewhere the image's user applies.
+  podSecurityContext: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
+  podLabels: {},
+  podAnnotations: {},
+  extraEnv: [],
 };
 
-/** Meets the restricted Pod Security level. The image's entry point must be the operator's program. */
+/**
+ * Meets the restricted Pod Security level. The image's entry point must be the operator's program, and its user a
+ * number other than 0.
+ */
 export function deploymentSpec(serviceAccountName: string, labels: Labels, image: string): Deployment["spec"] {
-  const { replicas, imagePullPolicy, resources, nodeSelector } = WORKLOAD_DEFAULTS;
+  const { replicas, imagePullPolicy, resources, nodeSelector, podSecurityContext } = WORKLOAD_DEFAULTS;
   const onOneNode = { topologyKey: "kubernetes.io/hostname", labelSelector: { matchLabels: labels } };
   return {
     replicas,
@@ -34,12 +42,7 @@ export function deploymentSpec(serviceAccountName: string, labels: Labels, image
             preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, podAffinityTerm: onOneNode }],
           },
         },
-        securityContext: {
-          runAsNonRoot: true,
-          runAsUser: 65532,
-          runAsGroup: 65532,
-          seccompProfile: { type: "RuntimeDefault" },
-        },
+        securityContext: podSecurityContext,
         containers: [
           {
             name: CONTAINER_NAME,

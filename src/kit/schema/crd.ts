@@ -1,6 +1,7 @@
 import type { CustomResourceDefinition } from "../core/builtins.js";
 import type { Kind } from "../core/kind.js";
 import type { Resource } from "./resource.js";
+import { titleOf } from "./schema-number.js";
 import { structuralSchemaOf } from "./structural.js";
 
 export function crdNameOf({ plural, group }: Kind): string {
@@ -43,7 +44,7 @@ export function crdOf(resource: Resource): CustomResourceDefinition {
           storage: true,
           subresources: { status: {} },
           ...(columns && { additionalPrinterColumns: columns }),
-          schema: { openAPIV3Schema },
+          schema: { openAPIV3Schema: { title: titleOf(openAPIV3Schema), ...openAPIV3Schema } },
         },
       ],
     },
