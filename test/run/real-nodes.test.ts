@@ -7,11 +7,16 @@ import { ClusterJob } from "../../src/api/cluster-job.js";
 import { RUN_LABEL } from "../../src/api/names.js";
 import { Namespace, Node, Pod, ServiceAccount } from "../../src/kit/core/builtins.js";
 import { kubectl, startClusterjob } from "../support/cli.js";
-import { handleOf, oneAtATime, runManifest, useCluster } from "../support/cluster.js";
+import { EXECUTORS, handleOf, oneAtATime, runManifest, useCluster } from "../support/cluster.js";
 import { describeOnRealNodes } from "../support/real-nodes.js";
 
 describeOnRealNodes("a run on real nodes", () => {
-  const cluster = useCluster({ nodes: 2, simulate: false });
+  // This API server cannot reach a webhook on the machine's loopback, so a policy injects containers instead.
+  const apiServerFlags = [
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+  ];
+  const cluster = useCluster({ nodes: 2, simulate: false, apiServerFlags });
 
   async function runScript(name, script, more = {}, spec = {}) {
     const pod = {
@@ -85,6 +90,53 @@ describeOnRealNodes("a run on real nodes", () => {
   const run = (name, flags, script, options = {}) =>
     cli(["run", name, "--image", "busybox:1.36", ...flags, "--", "sh", "-c", script], options);
   const scratch = () => join(cluster.sandbox.directory, randomUUID());
+
+  /** Has admission add a container that never ends to the pods of this run. */
+  async function injectProxy(name, expect) {
+    const { client } = cluster.sandbox;
+    const create = (kind, plural, spec) => {
+      const type = { group: "admissionregistration.k8s.io", version: "v1beta1", kind, plural, namespaced: false };
+      return client.create(type, { metadata: { name }, spec });
+    };
+    const labels = { [RUN_LABEL]: name };
+    const rule = { apiGroups: [""], apiVersions: ["v1"], operations: ["CREATE"], resources: ["pods"] };
+    const proxy = 'Object.spec.containers{name: "mesh-proxy", image: "busybox:1.36", command: ["sleep", "1000"]}';
+    const expression = `[JSONPatch{op: "add", path: "/spec/containers/0", value: ${proxy}}]`;
+    await create("MutatingAdmissionPolicy", "mutatingadmissionpolicies", {
+      matchConstraints: { resourceRules: [rule], objectSelector: { matchLabels: labels } },
+      mutations: [{ patchType: "JSONPatch", jsonPatch: { expression } }],
+      reinvocationPolicy: "Never",
+    });
+    await create("MutatingAdmissionPolicyBinding", "mutatingadmissionpolicybindings", { policyName: name });
+    const probe = { metadata: { name, labels }, spec: { containers: [{ name: "task", image: "busybox:1.36" }] } };
+    const admitted = () => client.create(Pod, probe, { dryRun: true }).then(({ spec }) => spec.containers, String);
+    await expect.poll(admitted).toMatchObject([{ name: "mesh-proxy" }, { name: "task" }]);
+  }
+
+  it.concurrent.for(EXECUTORS)(
+    "gives a task beside an injected container that never ends its own result, under the %s executor",
+    async (executor, { expect }) => {
+      const name = `meshed-${executor.toLowerCase()}`;
+      await injectProxy(name, expect);
+      const script = `echo $NODE_NAME >> /host/etc/${name}; echo from $NODE_NAME; [ $NODE_NAME = node-1 ] || exit 3`;
+      const pod = { terminationGracePeriodSeconds: 1 };
+      const status = await runScript(name, script, pod, { executor });
+      expect(status.nodes).toMatchObject({
+        "node-1": { state: "Succeeded", exitCode: 0 },
+        "node-2": { state: "Failed", reason: "TaskFailed", exitCode: 3 },
+      });
+
+      const { pods } = handleOf(cluster.sandbox.client, { name, namespace: "default" });
+      await expect.poll(async () => (await pods()).map(({ status }) => status.phase)).not.toContain("Running");
+      for (const node of ["node-1", "node-2"]) {
+        expect(readFileSync(join(cluster.sandbox.real.rootOf(node), "etc", name), "utf8")).toBe(`${node}\n`);
+      }
+      // Under the Job executor the proxy is ended by deleting the Job, and the logs go with it.
+      if (executor === "Job") return;
+      const { stdout, stderr } = await cli(["logs", name]);
+      for (const node of ["node-1", "node-2"]) expect(stdout, stderr).toContain(` | from ${node}\n`);
+    },
+  );
 
   it.concurrent("run prints each node's output, passes $$ and $(…) on as typed, and with --rm leaves nothing", async ({
     expect,

@@ -1,0 +1,171 @@
+// A run holds up neither the cluster nor itself, and runs only what its author meant, once.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { describe, it } from "vitest";
+import { ClusterJob } from "../../../src/api/cluster-job.js";
+import { GROUP } from "../../../src/api/names.js";
+import { ConfigMap, Event } from "../../../src/kit/core/builtins.js";
+import { kubectl } from "../../support/cli.js";
+import { EXECUTORS, handleOf, oneAtATime, useCluster } from "../../support/cluster.js";
+
+const cluster = useCluster();
+
+const ResourceQuota = { ...ConfigMap, kind: "ResourceQuota", plural: "resourcequotas" };
+const STARTED = `${GROUP}/started`;
+
+const exitCodes = (fleet) => fleet.executions().map(({ exitCode }) => exitCode);
+
+/** A run whose task has two tries, and has lost the first to `kubectl drain`. */
+async function drainedInMidTask(executor, expect) {
+  const fleet = await cluster.fleetsUnder(executor)(1);
+  const finish = fleet.hold();
+  const run = await fleet.submit({}, { job: { backoffLimit: 1 } });
+  await expect.poll(fleet.started).toEqual(["a"]);
+  const [evicted] = await run.pods();
+  const { code, stderr } = await kubectl(cluster.sandbox, ["drain", fleet.full("a"), "--timeout=30s"]);
+
+  expect(code, stderr).toBe(0);
+  expect((await run.pods()).map(({ metadata }) => metadata.uid)).not.toContain(evicted.metadata.uid);
+  return { fleet, finish, run };
+}
+
+describe.concurrent.each(EXECUTORS)("under the %s executor", (executor) => {
+  const fleetOf = cluster.fleetsUnder(executor);
+
+  describe("a quota of two pods", () => {
+    it.for([
+      { nodes: 15, taskSeconds: 4, startTimeoutSeconds: 20 },
+      { nodes: 3, taskSeconds: 20, startTimeoutSeconds: 15 },
+    ])(
+      "lets $nodes tasks of $taskSeconds s take turns, with a start timeout of $startTimeoutSeconds s",
+      async ({ nodes, taskSeconds, startTimeoutSeconds }, { expect }) => {
+        const { client } = cluster.sandbox;
+        const fleet = await fleetOf(nodes);
+        const metadata = { name: "two-pods", namespace: fleet.namespace };
+        await client.create(ResourceQuota, { metadata, spec: { hard: { pods: "2" } } });
+        await expect.poll(async () => (await client.get(ResourceQuota, metadata)).status.used).toEqual({ pods: "0" });
+        fleet.script(() => sleep(taskSeconds * 1000));
+        const run = await fleet.submit({ startTimeoutSeconds });
+
+        expect((await run.ended()).nodeCounts).toMatchObject({ succeeded: nodes, failed: 0 });
+        expect(fleet.started()).toHaveLength(nodes);
+        expect(fleet.peak()).toBeLessThanOrEqual(2);
+      },
+    );
+  });
+
+  it("kubectl drain removes a task that has tries left, and the next try runs", async ({ expect }) => {
+    const { fleet, finish, run } = await drainedInMidTask(executor, expect);
+    await fleet.patchNode("a", { spec: { unschedulable: null } });
+    finish("a");
+
+    expect((await run.ended()).phase).toBe("Completed");
+    expect(exitCodes(fleet)).toEqual([143, 0]);
+  });
+
+  describe("a run that a backup tool recreates", () => {
+    /** Removes the run and its children, as the loss of a cluster would, and creates it again without its status. */
+    async function restore(run, expect, name = run.ref.name) {
+      const { metadata, spec, status } = await run.find();
+      await run.delete();
+      await expect.poll(run.find).toBeUndefined();
+      await expect.poll(run.children).toEqual([]);
+      const { client } = cluster.sandbox;
+      const { namespace, labels, annotations } = metadata;
+      await client.create(ClusterJob, { metadata: { name, namespace, labels, annotations }, spec });
+      const patch = [{ op: "add", path: "/status", value: status }];
+      return () => client.patch(ClusterJob, run.ref, patch, { type: "json", subresource: "status" });
+    }
+
+    async function finishedRun() {
+      const fleet = await fleetOf(2);
+      const run = await fleet.submit();
+      await run.ended();
+      return { fleet, run };
+    }
+
+    const firstReason = async (run) => (await run.until(({ reason }) => reason)).reason;
+
+    it("waits for its status, and then runs nothing again", async ({ expect }) => {
+      const { fleet, run } = await finishedRun();
+      const writeStatus = await restore(run, expect);
+      expect(await firstReason(run)).toBe("Restored");
+      await writeStatus();
+      // The controller has seen the status once it has seen this later edit.
+      await run.edit({ startTimeoutSeconds: 100 });
+
+      expect(await run.ended()).toMatchObject({ phase: "Completed", states: { a: "Succeeded", b: "Succeeded" } });
+      expect(await run.children()).toEqual([]);
+      expect(fleet.started()).toEqual(["a", "b"]);
+    });
+
+    it("goes on from its status if it was half done", async ({ expect }) => {
+      const fleet = await fleetOf(2);
+      const run = await fleet.submit({ strategy: { ...oneAtATime, soakSeconds: 3600 } });
+      await run.waitsFor("Soaking");
+      const writeStatus = await restore(run, expect);
+      expect(await firstReason(run)).toBe("Restored");
+      await writeStatus();
+      await run.edit({ strategy: { soakSeconds: 0 } });
+
+      expect((await run.ended()).phase).toBe("Completed");
+      expect(fleet.order()).toEqual(["a", "b"]);
+    });
+
+    it("runs afresh once its mark is removed", async ({ expect }) => {
+      const { fleet, run } = await finishedRun();
+      await restore(run, expect);
+      expect(await firstReason(run)).toBe("Restored");
+      expect(await run.children()).toEqual([]);
+      await cluster.sandbox.client.patch(ClusterJob, run.ref, { metadata: { annotations: { [STARTED]: null } } });
+
+      expect((await run.ended()).phase).toBe("Completed");
+      expect(fleet.started()).toEqual(["a", "a", "b", "b"]);
+      expect((await run.find()).metadata.annotations).toHaveProperty([STARTED]);
+    });
+
+    it("under another name is a new run", async ({ expect }) => {
+      const { fleet, run } = await finishedRun();
+      expect((await run.find()).metadata.annotations ?? {}).toHaveProperty([STARTED]);
+      await restore(run, expect, "copy");
+      const copy = handleOf(cluster.sandbox.client, { ...run.ref, name: "copy" });
+
+      expect((await copy.ended()).phase).toBe("Completed");
+      expect(fleet.started()).toEqual(["a", "a", "b", "b"]);
+    });
+  });
+});
+
+it.concurrent("a groupLabel gets a warning Event only if no selected node has it", async ({ expect }) => {
+  const fleet = await cluster.fleet({ a: { labels: { zone: "x" } }, b: {}, unselected: { labels: { zoen: "x" } } });
+  const nodeNames = [fleet.full("a"), fleet.full("b")];
+  async function warningsOf(groupLabel) {
+    const strategy = { type: "perNodeGroup", perNodeGroup: { groupLabel } };
+    await (await fleet.submit({ nodeNames, strategy }, { name: groupLabel })).ended();
+    const fieldSelector = `involvedObject.kind=ClusterJob,involvedObject.name=${groupLabel}`;
+    const events = () => cluster.sandbox.client.list(Event, { namespace: fleet.namespace, fieldSelector });
+    await expect.poll(async () => (await events()).map(({ reason }) => reason)).toContain("Completed");
+    return async () => (await events()).filter(({ type }) => type === "Warning");
+  }
+  const [ofKnown, ofMisspelt] = [await warningsOf("zone"), await warningsOf("zoen")];
+
+  await expect
+    .poll(ofMisspelt)
+    .toMatchObject([{ reason: "UnknownGroupLabel", message: expect.stringContaining("zoen") }]);
+  expect(await ofKnown()).toEqual([]);
+});
+
+it("a try that kubectl drain removed still counts after the controller restarts", async ({ expect }) => {
+  const drained = await Promise.all(EXECUTORS.map((executor) => drainedInMidTask(executor, expect)));
+  await cluster.killController();
+  await cluster.startController();
+  for (const { fleet, finish } of drained) {
+    await fleet.patchNode("a", { spec: { unschedulable: null } });
+    finish("a", { exitCode: 4 });
+  }
+
+  for (const { fleet, run } of drained) {
+    expect((await run.ended()).nodes.a).toMatchObject({ reason: "TaskFailed", exitCode: 4 });
+    expect(exitCodes(fleet)).toEqual([143, 4]);
+  }
+});
