@@ -8,7 +8,7 @@ import { startSandbox } from "../../src/sandbox/sandbox.js";
 import { createFleet, EXECUTORS, handleOf, latch, oneAtATime, runManifest } from "../support/cluster.js";
 import { describeUnless } from "../support/describe-unless.js";
 import { startFaultProxy } from "../support/fault-proxy.js";
-import { FREE, HELD, LEFT_CORDONED, maintainedFleet, parkedAt, STEPS } from "../support/maintained-fleet.js";
+import { CLAIMED, FREE, LEFT_CORDONED, maintainedFleet, parkedAt, STEPS } from "../support/maintained-fleet.js";
 import { releaseUnavailable } from "../support/released.js";
 import { until, useBuilds } from "./builds.js";
 
@@ -246,7 +246,7 @@ describeUnless(releaseUnavailable(), "an upgrade from the release", () => {
           }
           expect((await run.ended()).phase).toBe("Completed");
           expect(fleet.checks.map(({ node }) => node)).toEqual(["a", "b"]);
-          expect(fleet.tasks).toEqual(["a", "b"].map((node) => ({ node, ...HELD, apps: [] })));
+          expect(fleet.tasks).toEqual(["a", "b"].map((node) => ({ node, ...CLAIMED, apps: [] })));
           for (const node of "ab") expect(await fleet.marks(node)).toEqual(FREE);
           await expectLogsOfLatestPods(fleet, "run");
         };

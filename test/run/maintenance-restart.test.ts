@@ -5,9 +5,9 @@ import { useCluster } from "../support/cluster.js";
 import { startFaultProxy } from "../support/fault-proxy.js";
 import {
   abandonedAt,
+  CLAIMED,
   EVERY_STEP,
   FREE,
-  HELD,
   LEFT_CORDONED,
   maintainedFleet,
   parkedAt,
@@ -21,7 +21,7 @@ const parkAtEveryStep = () => Promise.all(STEPS.map((step) => parkedAt(cluster, 
 async function expectMaintainedOnce(fleet, run) {
   expect((await run.ended()).phase).toBe("Completed");
   expect(fleet.order()).toEqual(["a", "a"]);
-  expect(fleet.tasks).toEqual([{ node: "a", ...HELD, apps: [] }]);
+  expect(fleet.tasks).toEqual([{ node: "a", ...CLAIMED, apps: [] }]);
   expect(await fleet.marks("a")).toEqual(FREE);
 }
 
@@ -89,7 +89,7 @@ it("ends right although the controller dies after each write to a node, before t
   expect(kills).toBeGreaterThanOrEqual(6);
   await expectMaintainedOnce(healthy, runs[0]);
   expect((await runs[1].ended()).nodes.a).toMatchObject({ state: "Failed", reason: "TaskFailed" });
-  expect(failing.tasks).toMatchObject([HELD]);
+  expect(failing.tasks).toMatchObject([CLAIMED]);
   expect(await failing.marks("a")).toEqual(LEFT_CORDONED);
 });
 
@@ -113,5 +113,5 @@ it("says in status that the maintenance role is missing, and goes on once it is 
 
   await client.create(ClusterRoleBinding, { metadata: { name }, roleRef, subjects });
   expect((await run.ended()).phase).toBe("Completed");
-  expect(fleet.tasks).toMatchObject([HELD]);
+  expect(fleet.tasks).toMatchObject([CLAIMED]);
 });

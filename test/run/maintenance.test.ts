@@ -4,10 +4,10 @@ import { Deployment, Pod } from "../../src/kit/core/builtins.js";
 import { EXECUTORS, latch, useCluster } from "../support/cluster.js";
 import {
   abandonedAt,
+  CLAIMED,
   check,
   EVERY_STEP,
   FREE,
-  HELD,
   LEFT_CORDONED,
   maintainedFleet,
   parkedAt,
@@ -49,7 +49,7 @@ describe.concurrent("maintenance", () => {
         { node: "a", cordoned: false, apps: ["web"] },
         { node: "b", cordoned: false, apps: ["db"] },
       ]);
-      expect(fleet.tasks).toEqual(["a", "b"].map((node) => ({ node, ...HELD, apps: [] })));
+      expect(fleet.tasks).toEqual(["a", "b"].map((node) => ({ node, ...CLAIMED, apps: [] })));
       expect(neighbours).toEqual([FREE, FREE]);
       for (const node of "ab") expect(await fleet.marks(node)).toEqual(FREE);
     });
@@ -69,7 +69,7 @@ describe.concurrent("maintenance", () => {
       expect((await witness.ended()).nodes.a.reason).toBe("NodeNotReady");
 
       expect((await run.until(() => true)).states).toEqual({ a: "Running", b: "Waiting" });
-      expect([await fleet.marks("a"), await fleet.marks("b")]).toEqual([HELD, FREE]);
+      expect([await fleet.marks("a"), await fleet.marks("b")]).toEqual([CLAIMED, FREE]);
       downtime.open();
       expect((await run.ended()).phase).toBe("Completed");
       expect(fleet.order()).toEqual(["a", "b"]);
@@ -144,12 +144,12 @@ describe.concurrent("maintenance", () => {
     const run = await fleet.maintain({ drain: {} });
     await run.until(isAt("Draining"));
     await expect.poll(() => fleet.apps("a")).toEqual(["db"]);
-    expect(await fleet.marks("a")).toEqual(HELD);
+    expect(await fleet.marks("a")).toEqual(CLAIMED);
     expect(fleet.order()).toEqual([]);
     await allowEviction();
 
     expect((await run.ended()).phase).toBe("Completed");
-    expect(fleet.tasks).toEqual([{ node: "a", ...HELD, apps: [] }]);
+    expect(fleet.tasks).toEqual([{ node: "a", ...CLAIMED, apps: [] }]);
     expect(await fleet.marks("a")).toEqual(FREE);
   });
 
@@ -194,7 +194,7 @@ describe.concurrent("maintenance", () => {
     const before = await staying();
 
     expect((await (await fleet.maintain({ drain: {} })).ended()).phase).toBe("Completed");
-    expect(fleet.tasks).toEqual([{ node: "a", ...HELD, apps: ["agent", "mirror"] }]);
+    expect(fleet.tasks).toEqual([{ node: "a", ...CLAIMED, apps: ["agent", "mirror"] }]);
     expect(await staying()).toEqual(before);
   });
 
@@ -220,7 +220,7 @@ describe.concurrent("maintenance", () => {
 
       const permitted = await fleet.maintain({ drain: { [option]: true } }, {}, { name: "permitted" });
       expect((await permitted.ended()).phase).toBe("Completed");
-      expect(fleet.tasks).toEqual([{ node: "a", ...HELD, apps: [] }]);
+      expect(fleet.tasks).toEqual([{ node: "a", ...CLAIMED, apps: [] }]);
     },
   );
 
@@ -230,7 +230,7 @@ describe.concurrent("maintenance", () => {
     fleet.scriptStop(() => stop.opened);
     await run.edit({ cancel: true });
     expect((await run.until(({ states }) => states.a === "Failed")).phase).toBe("Running");
-    expect(await fleet.marks("a")).toEqual(HELD);
+    expect(await fleet.marks("a")).toEqual(CLAIMED);
     stop.open({ exitCode: 143 });
 
     expect((await run.ended()).reason).toBe("Cancelled");
@@ -279,11 +279,11 @@ describe.concurrent("maintenance", () => {
     await deleted.delete();
     expect((await cancelled.ended()).reason).toBe("Cancelled");
     await expect.poll(deleted.find).toBeUndefined();
-    expect(await fleet.marks("a")).toEqual(HELD);
+    expect(await fleet.marks("a")).toEqual(CLAIMED);
     task.open();
 
     for (const run of [first, second]) expect((await run.ended()).phase).toBe("Completed");
-    expect(fleet.tasks).toMatchObject([HELD, HELD]);
+    expect(fleet.tasks).toMatchObject([CLAIMED, CLAIMED]);
     expect(fleet.peak()).toBe(1);
     expect(await fleet.marks("a")).toEqual(FREE);
   });
@@ -306,7 +306,7 @@ describe.concurrent("maintenance", () => {
     for (const run of runs) expect((await run.ended()).phase).toBe("Completed");
     expect(fleet.started()).toEqual([..."aabbcc"]);
     expect(overlaps).toEqual([]);
-    expect(fleet.tasks).toMatchObject(Array(6).fill(HELD));
+    expect(fleet.tasks).toMatchObject(Array(6).fill(CLAIMED));
     for (const node of "abc") expect(await fleet.marks(node)).toEqual(FREE);
   });
 

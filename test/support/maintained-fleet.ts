@@ -1,6 +1,7 @@
 import { vi } from "vitest";
 import { CHILD_ANNOTATIONS, GROUP } from "../../src/api/names.js";
 import { ConfigMap, Pod, PodDisruptionBudget } from "../../src/kit/core/builtins.js";
+import { kubectl } from "./cli.js";
 import { latch, oneAtATime } from "./cluster.js";
 
 export const STEPS = ["Checking", "Draining", "RunningTask", "Rebooting"];
@@ -8,7 +9,7 @@ export const check = { command: ["test", "-e", "/run/reboot-required"] };
 export const EVERY_STEP = { check, drain: {}, awaitReboot: {} };
 
 export const FREE = { cordoned: false, claimed: false, leftCordoned: false };
-export const HELD = { cordoned: true, claimed: true, leftCordoned: false };
+export const CLAIMED = { cordoned: true, claimed: true, leftCordoned: false };
 export const LEFT_CORDONED = { cordoned: true, claimed: false, leftCordoned: true };
 
 /** How a node is left by a run that is cut short at this step. */
@@ -41,15 +42,26 @@ export async function maintainedFleet(cluster, nodes, executor = "Pod") {
     return (isCheck ? scripts.check : scripts.task)?.(node, pod);
   });
 
-  /** Starts a pod that some controller owns, unless `metadata` says otherwise. */
-  async function workload(node, name, { metadata, spec } = {}) {
+  /** Binds a pod that some controller owns, unless `metadata` says otherwise. */
+  async function bindWorkload(node, name, { metadata, spec } = {}) {
     const { uid } = (await client.create(ConfigMap, { metadata: { name, namespace } })).metadata;
     const ownerReferences = [{ apiVersion: "v1", kind: "ConfigMap", name, uid, controller: true }];
     await client.create(Pod, {
       metadata: { name, namespace, labels: { app: name }, ownerReferences, ...metadata },
       spec: { ...workloadSpec, nodeName: fleet.full(node), ...spec },
     });
+  }
+
+  /** Like `bindWorkload`, and waits until the pod runs. */
+  async function workload(node, name, options = {}) {
+    await bindWorkload(node, name, options);
     await eventually(async () => (await client.get(Pod, { name, namespace })).status.phase === "Running");
+  }
+
+  /** With kubectl itself, so that the node records the write as it would an administrator's. */
+  async function administer(verb, node) {
+    const { code, stderr } = await kubectl(cluster.sandbox, [verb, fleet.full(node)]);
+    if (code !== 0) throw new Error(stderr);
   }
 
   return {
@@ -58,7 +70,10 @@ export async function maintainedFleet(cluster, nodes, executor = "Pod") {
     tasks,
     marks,
     apps,
+    bindWorkload,
     workload,
+    cordon: (node) => administer("cordon", node),
+    uncordon: (node) => administer("uncordon", node),
     onCheck: (script) => Object.assign(scripts, { check: script }),
     onTask: (script) => Object.assign(scripts, { task: script }),
     /** For a task that exits before the reboot that it schedules. */
