@@ -188,7 +188,7 @@ spec:
           jsonPath: .metadata.creationTimestamp
       schema:
         openAPIV3Schema:
-          title: schema 167
+          title: schema 170
           type: object
           description: Runs a task once on every selected node, group by group, and ends.
           required:
@@ -5271,6 +5271,21 @@ spec:
                           ran:
                             type: boolean
                             description: True if one of the task's main containers started.
+                          lastObstacle:
+                            type: object
+                            required:
+                              - reason
+                              - message
+                            properties:
+                              reason:
+                                type: string
+                                maxLength: 1024
+                                description: In one word, such as ImagePullBackOff.
+                              message:
+                                type: string
+                                maxLength: 1024
+                                description: In a sentence.
+                            description: What kept the task from starting.
                           end:
                             type: object
                             required:

@@ -74,6 +74,13 @@ const deletedPod = z.object({
   started: z.boolean().describe("True if one of the task's containers started."),
   startedAt: z.int().optional().describe("When that was, by the node's clock."),
   ran: z.boolean().describe("True if one of the task's main containers started."),
+  lastObstacle: z
+    .object({
+      reason: reasonOf<ObstacleReason>(1024).describe("In one word, such as ImagePullBackOff."),
+      message: z.string().max(1024).describe("In a sentence."),
+    })
+    .optional()
+    .describe("What kept the task from starting."),
   end: podEnd.describe("How it ended."),
 });
 

@@ -35,7 +35,9 @@ export function deletedPodsToStore(run: ClusterJob, childrenOfRunningNodes: Map<
       if (pods.length >= MOST_DELETED_PODS || pods.some(({ uid }) => uid === child.uid)) continue;
       const { node, nodeUid, uid, role, createdAt, started, startedAt, ran } = child;
       const end = { ...child.end, message: cutMessage(child.end.message, MESSAGE_LENGTH) };
-      pods.push({ node, nodeUid, uid, role, try: child.try, createdAt, started, startedAt, ran, end });
+      const cause = ran ? undefined : child.lastObstacle;
+      const lastObstacle = cause && { reason: cause.reason, message: cutMessage(cause.message, MESSAGE_LENGTH) ?? "" };
+      pods.push({ lastObstacle, node, nodeUid, uid, role, try: child.try, createdAt, started, startedAt, ran, end });
     }
   }
   return pods.length > 0 ? pods : undefined;

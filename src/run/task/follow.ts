@@ -127,8 +127,9 @@ function withCauseOfNoStart(update: NodeUpdate, { children, warningAbout }: Task
   const { result } = update;
   const hidesCause = update.aborted || result.reason === "DeadlineExceeded" || result.reason === "TaskFailed";
   if (!hidesCause || children.some((child) => child.kind === "Pod" && child.ran)) return update;
-  const last = children.at(-1);
-  const cause = last && ((last.kind === "Pod" && last.state?.lastObstacle) || warningAbout(last));
+  const pod = children.findLast((child) => child.kind === "Pod");
+  const last = pod ?? children.at(-1);
+  const cause = pod?.lastObstacle ?? (last && warningAbout(last));
   if (!cause) return update;
   const message = `${result.message ?? ""} It never started. ${cause.reason}: ${cause.message}`.trim();
   return { ...update, result: { ...result, message } };

@@ -19,6 +19,8 @@ export interface PodProgress {
   queued: boolean;
   /** What keeps the task from running or ending, if the pod says. */
   obstacle?: Obstacle;
+  /** The latest obstacle, which outlasts the pod's end. */
+  lastObstacle?: Obstacle;
   /** With restartPolicy OnFailure: how often its containers were restarted, and the exit that caused the last. */
   restarts: number;
   lastCrash?: PodEnd;
@@ -128,6 +130,7 @@ export function readPodProgress(pod: PodState, ownNames?: ReadonlySet<string>): 
     idleSince: end || isActive || pod.phase === "Running" ? undefined : pod.changedAt,
     queued: !end && !pod.nodeName && !obstacle,
     obstacle,
+    lastObstacle: pod.lastObstacle,
     restarts: end ? 0 : own.reduce((sum, { restarts }) => sum + restarts, 0),
     lastCrash: crash && { succeeded: false, at: pod.changedAt, exitCode: crash.exitCode, message: crash.message },
   };
