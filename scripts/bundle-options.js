@@ -3,7 +3,6 @@ export const BUNDLE_OPTIONS = {
   bundle: true,
   format: "esm",
   platform: "node",
-  alias: { "node-fetch": "./scripts/no-fetch.js" },
   // Bundled CommonJS dependencies call require() for Node's own modules.
   banner: {
     js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',

@@ -90,16 +90,13 @@ describe.concurrent("the program with a kubeconfig", () => {
     expect(await logs(path("config"))).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
   });
 
-  it.for([
-    [{}, /User "guest" cannot get/],
-    [{ "as-groups": ["viewers"] }, /sets as-groups, which is not supported/],
-    [{ "as-uid": "1" }, /sets as-uid/],
-    [{ "as-user-extra": { scope: ["view"] } }, /sets as-user-extra/],
-  ])(
-    "never falls back on the user's own rights when it impersonates with %j",
-    async ([fields, message], { expect }) => {
-      const path = write({ config: withUser({ ...admin.users[0].user, as: "guest", ...fields }) });
-      expect(await logs(path("config"))).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
-    },
-  );
+  it("has the rights of the user and groups that it impersonates", async ({ expect }) => {
+    const as = (fields) => write({ config: withUser({ ...admin.users[0].user, ...fields }) })("config");
+    expect(await logs(as({ as: "guest" }))).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/User "guest" cannot get/),
+    });
+    expect((await logs(as({ as: "guest", "as-groups": ["system:masters"] }))).code).toBe(0);
+    expect((await logs(as({ "as-groups": ["viewers"] }))).code).toBe(2);
+  });
 });

@@ -44,7 +44,9 @@ test("says what is wrong with a kubeconfig", () => {
   expect(() => findConnection({})).toThrow("There is no kubeconfig");
   expect(() => findConnection({ kubeconfig: write("broken", "a: [") })).toThrow("Cannot read the kubeconfig");
   expect(() => findConnection({ kubeconfig: write("ok", config("a")), context: "b" })).toThrow('no context "b"');
-  expect(() => credentialsOf({}, "localhost")).toThrow("not an https:// URL");
+  expect(() => credentialsOf({}, "ftp://localhost")).toThrow("not an https:// URL");
+  expect(() => findConnection({ kubeconfig: write("text", "words") })).toThrow("it is not a YAML mapping");
+  expect(() => credentialsOf({ "as-groups": "viewers" })).toThrow(/users\.0\.user\.as-groups: .*expected array/);
 });
 
 test("picks up a rotated token file in time, or at once when told, and keeps its connections", async () => {
@@ -74,4 +76,25 @@ test("runs an exec plugin that lies beside the kubeconfig, and reports its failu
 
 test("sends no token over plain HTTP", async () => {
   expect((await credentialsOf({ token: "secret" }, "http://127.0.0.1:1").current()).headers).toEqual({});
+});
+
+test("runs a plugin again only when its credential has expired", async () => {
+  vi.useFakeTimers({ now: Date.parse("2030-01-01T00:00:00Z"), toFake: ["Date"] });
+  const answer = (token) => `#!/bin/sh\necho 'status: {token: ${token}, expirationTimestamp: 2030-01-01T01:00:00Z}'`;
+  write("expiring", answer("first"));
+  const credentials = credentialsOf({ exec: { command: "./expiring" } });
+  await credentials.current();
+  write("expiring", answer("second"));
+  vi.setSystemTime("2030-01-01T00:59:59Z");
+  expect((await credentials.current()).headers.Authorization).toBe("Bearer first");
+  vi.setSystemTime("2030-01-01T01:00:00Z");
+  expect((await credentials.current()).headers.Authorization).toBe("Bearer second");
+});
+
+test.for([
+  [{ name: "gcp" }, /auth-provider "gcp" is not supported.*credential plugin/],
+  [{ name: "oidc", config: { "id-token": "opaque" } }, /not a JSON Web Token/],
+  [{ name: "oidc", config: { "id-token": `a.${btoa('{"exp":1}')}.c` } }, /has expired, and a refresh needs/],
+])("explains the auth-provider %j", async ([provider, message]) => {
+  await expect(credentialsOf({ "auth-provider": provider }).current()).rejects.toThrow(message);
 });

@@ -1,7 +1,11 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
+import { text } from "node:stream/consumers";
+import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
+import { Pod } from "../core/builtins.js";
+import { isOutcomeUnknown } from "../core/errors.js";
+import { Client } from "./client.js";
 import { Credentials } from "./credentials.js";
 import { Transport } from "./transport.js";
 
@@ -13,9 +17,7 @@ async function setUp() {
   const server = createServer((_, response) => unanswered.push(response)).listen(0, "127.0.0.1");
   await once(server, "listening");
   const url = `http://127.0.0.1:${server.address().port}`;
-  const config = new KubeConfig();
-  config.loadFromClusterAndUser({ name: "test", server: url, skipTLSVerify: true }, { name: "test" });
-  const transport = new Transport(url, new Credentials(async () => ({ config, validUntil: Infinity })));
+  const transport = new Transport(url, new Credentials(new URL(url)));
   onTestFinished(() => {
     transport.close();
     server.close().closeAllConnections();
@@ -58,4 +60,98 @@ test("a request that was still connecting is held back", async () => {
   fence.closeAfterCheck = true;
   await expect(fenced.request(WRITE)).rejects.toThrow("fenced");
   expect(unanswered).toHaveLength(0);
+});
+
+/** A client of a server that gives these answers in turn, each as `[code, headers, body]`, and then 200. */
+async function scripted(...answers) {
+  const seen = [];
+  const server = createServer((request, response) => {
+    const [code = 200, headers = {}, body = ""] = answers[seen.push(request) - 1] ?? [];
+    response.writeHead(code, headers).end(body);
+  }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const url = `http://127.0.0.1:${server.address().port}`;
+  const client = new Client(new Transport(url, new Credentials(new URL(url))), "test", "default");
+  onTestFinished(() => {
+    client.close();
+    server.close().closeAllConnections();
+  });
+  return { client, seen };
+}
+
+const AT_ONCE = { "Retry-After": "0" };
+const POD = { name: "a" };
+
+test("a named create is retried after a 5xx", async () => {
+  const { client, seen } = await scripted([503, AT_ONCE]);
+  await client.create(Pod, { metadata: POD });
+  expect(seen).toHaveLength(2);
+});
+
+test.for([409, 404, 403, 422])("the outcome of a write stays unknown if its retry gets %i", async (code) => {
+  const { client, seen } = await scripted([504, AT_ONCE], [code]);
+  await expect(client.create(Pod, { metadata: POD })).rejects.toSatisfy(isOutcomeUnknown);
+  expect(seen).toHaveLength(2);
+});
+
+test("a write that was only throttled, and a read, end with the last answer", async () => {
+  const { client } = await scripted([429, AT_ONCE], [409], [503, AT_ONCE], [404]);
+  await expect(client.create(Pod, { metadata: POD })).rejects.toMatchObject({ code: 409 });
+  expect(await client.find(Pod, POD)).toBeUndefined();
+});
+
+test.for([
+  ["a create with a generated name", (client) => client.create(Pod, { metadata: { generateName: "a-" } })],
+  ["a JSON patch", (client) => client.patch(Pod, POD, [], { type: "json" })],
+])("%s could take effect twice, so it is retried after a 429 but not after a 5xx", async ([, write]) => {
+  const { client, seen } = await scripted([429, AT_ONCE], [500, AT_ONCE]);
+  await expect(write(client)).rejects.toMatchObject({ code: 500 });
+  expect(seen).toHaveLength(2);
+});
+
+test("a caller can do without retries, or abort the wait for one", async () => {
+  const { client, seen } = await scripted([429, AT_ONCE], [429, { "Retry-After": "30" }]);
+  await expect(client.post(Pod, POD, "eviction", {}, { retry: false })).rejects.toMatchObject({ code: 429 });
+  const stop = new AbortController();
+  const watched = client.fork({ onReply: () => setImmediate(() => stop.abort(new Error("stopped"))) });
+  await expect(watched.post(Pod, POD, "eviction", {}, { signal: stop.signal })).rejects.toThrow("stopped");
+  expect(seen).toHaveLength(2);
+});
+
+test("a 401 is retried once, even after another retry", async () => {
+  const { client, seen } = await scripted([429, AT_ONCE], [401], [401]);
+  await expect(client.get(Pod, POD)).rejects.toMatchObject({ code: 401 });
+  expect(seen).toHaveLength(3);
+});
+
+test("a patch can name its field manager, and asks for no compression", async () => {
+  const { client, seen } = await scripted();
+  await client.patch(Pod, POD, {}, { fieldManager: "me" });
+  expect(seen[0].url).toBe("/api/v1/namespaces/default/pods/a?fieldManager=me");
+  expect(seen[0].headers).not.toHaveProperty("accept-encoding");
+});
+
+test("streams and errors are decompressed, and a damaged reply counts as none", async () => {
+  const gzip = { "Content-Encoding": "gzip" };
+  const { client } = await scripted([200, gzip, gzipSync("log")], [403, gzip, gzipSync("no")], [200, gzip, "damaged"]);
+  expect(await text(await client.stream({ path: "/log" }))).toBe("log");
+  await expect(client.get(Pod, POD)).rejects.toMatchObject({ code: 403, message: "no" });
+  await expect(client.get(Pod, POD)).rejects.toMatchObject({ name: "ConnectionError" });
+});
+
+test("a request ends when it is aborted, even while a silent proxy keeps it waiting", async () => {
+  const proxy = createServer().listen(0, "127.0.0.1");
+  await once(proxy, "listening");
+  const url = "https://127.0.0.1:1";
+  const cluster = { "proxy-url": `http://127.0.0.1:${proxy.address().port}`, "insecure-skip-tls-verify": true };
+  const stop = new AbortController();
+  const reply = new Transport(url, new Credentials(new URL(url), cluster)).request({ ...WRITE, signal: stop.signal });
+  const [, socket] = await once(proxy, "connect");
+  onTestFinished(() => {
+    socket.destroy();
+    proxy.close();
+  });
+  stop.abort(new Error("stopped"));
+  await expect(reply).rejects.toThrow("stopped");
+  expect(socket.readableEnded).toBe(false);
 });

@@ -2,20 +2,26 @@ import { setMaxListeners } from "node:events";
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import type { Socket } from "node:net";
-import type { Readable } from "node:stream";
+import { parse } from "node:path";
+import { pipeline, type Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { TLSSocket } from "node:tls";
+import { createGunzip } from "node:zlib";
 import pLimit from "p-limit";
 import { ApiError, ConnectionError, messageOf } from "../core/errors.js";
+import type { KubeObject } from "../core/kind.js";
 import type { Credentials } from "./credentials.js";
 
 const CONCURRENCY = 32;
 const CONNECT_TIMEOUT_MS = 10_000;
 // Slightly longer than the API server's own timeout, so that we get its error instead of ours.
 const REPLY_TIMEOUT_MS = 65_000;
-const THROTTLED_RETRIES = 8;
+const MOST_RETRIES = 10;
 const LONGEST_RETRY_AFTER_SECONDS = 30;
+// Warnings and the cookies of a gateway can pass Node's default of 16 KiB.
+const MAX_HEADER_BYTES = 1024 * 1024;
+const DEFAULT_USER_AGENT = encodeURIComponent(parse(process.argv[1] ?? "node").name);
 
 export interface ApiRequest {
   method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
@@ -24,7 +30,15 @@ export interface ApiRequest {
   body?: unknown;
   contentType?: string;
   signal?: AbortSignal;
+  /** If false, an answer with Retry-After is thrown at once, for a caller that retries in its own time. */
   retry?: boolean;
+}
+
+export interface TransportOptions {
+  /** The server records the part before "/" as the field manager of our writes. By default, the script's name. */
+  userAgent?: string;
+  /** Gets each warning of each reply. The text is the server's, and may hold control characters. */
+  onWarning?(text: string): void;
 }
 
 export interface TransportHooks {
@@ -36,7 +50,10 @@ export interface TransportHooks {
   onReply?(request: ApiRequest, code?: number): void;
 }
 
-/** Sends HTTP requests to one API server. A write is retried only if the server has said that it was not applied. */
+/**
+ * Sends HTTP requests to one API server. Like client-go, it retries a 429 or a 5xx that has a Retry-After header. A write
+ * that got a 5xx may have been applied, so if its retry fails too, the 5xx is thrown and `isOutcomeUnknown` holds.
+ */
 export class Transport {
   readonly #limit = pLimit(CONCURRENCY);
   readonly #pending = new Set<Promise<unknown>>();
@@ -45,13 +62,14 @@ export class Transport {
   constructor(
     readonly server: string,
     private readonly credentials: Credentials,
+    private readonly options: TransportOptions = {},
     private readonly hooks: TransportHooks = {},
   ) {
     setMaxListeners(0, this.#closed.signal);
   }
 
   fork(hooks: TransportHooks): Transport {
-    const fork = new Transport(this.server, this.credentials, hooks);
+    const fork = new Transport(this.server, this.credentials, this.options, hooks);
     this.#closed.signal.addEventListener("abort", () => fork.close());
     return fork;
   }
@@ -75,7 +93,7 @@ export class Transport {
   async stream(request: ApiRequest): Promise<Readable> {
     const response = await this.#open(request);
     response.socket?.setTimeout(0);
-    return response;
+    return bodyOf(response);
   }
 
   close(): void {
@@ -84,54 +102,76 @@ export class Transport {
   }
 
   async #open(request: ApiRequest): Promise<IncomingMessage> {
-    for (let retries = 0; ; retries++) {
-      const response = await this.#send(request);
-      const code = response.statusCode ?? 0;
-      if (code >= 200 && code < 300) return response;
-      const error = apiErrorFrom(code, await this.#read(response, request));
-      // An eviction that a disruption budget blocks also gets 429, but with a cause. That is not throttling: no retry.
-      if (code === 429 && request.retry !== false && !error.details?.causes?.length && retries < THROTTLED_RETRIES) {
-        const seconds = Math.min(Number(response.headers["retry-after"]) || 1, LONGEST_RETRY_AFTER_SECONDS);
-        await sleep(seconds * 1000, undefined, { signal: request.signal ?? this.#closed.signal });
-      } else if (code === 401 && retries === 0) {
-        this.credentials.forget();
-      } else {
-        throw error;
+    let unconfirmed: ApiError | undefined;
+    let loggedInAgain = false;
+    try {
+      for (let retries = 0; ; retries++) {
+        const response = await this.#send(request);
+        const code = response.statusCode ?? 0;
+        if (code >= 200 && code < 300) return response;
+        const error = apiErrorFrom(code, await this.#read(response, request));
+        const seconds = Number(response.headers["retry-after"] || Number.NaN);
+        if (code === 401 && !loggedInAgain) {
+          loggedInAgain = true;
+          this.credentials.forget();
+        } else if (seconds >= 0 && retries < MOST_RETRIES && mayRetry(request, code)) {
+          if (code >= 500 && request.method !== "GET") unconfirmed ??= error;
+          await this.#pause(Math.min(seconds, LONGEST_RETRY_AFTER_SECONDS), request);
+        } else {
+          throw error;
+        }
       }
+    } catch (error) {
+      // A Conflict or AlreadyExists may be the work of our own first try.
+      throw unconfirmed ?? error;
     }
+  }
+
+  async #pause(seconds: number, request: ApiRequest): Promise<void> {
+    const signal = request.signal ? AbortSignal.any([request.signal, this.#closed.signal]) : this.#closed.signal;
+    await sleep(seconds * 1000, undefined, { signal }).catch(() => signal.throwIfAborted());
   }
 
   /** Every request and retry goes through here after any queueing, so `beforeSend` is checked as late as possible. */
   async #send(request: ApiRequest): Promise<IncomingMessage> {
     const { method, body, contentType = "application/json", signal } = request;
-    const { agent, auth, headers } = await this.credentials.current();
+    const { agent, headers } = await this.credentials.current();
     this.#closed.signal.throwIfAborted();
     signal?.throwIfAborted();
     this.hooks.beforeSend?.();
     const url = this.#url(request);
     const payload = body === undefined ? undefined : Buffer.from(JSON.stringify(body));
     const content = payload && { "Content-Type": contentType, "Content-Length": payload.length };
+    // Lists gain from compression. The reply to a write does not gain enough to pay for it on every status update.
+    const gzip = method === "GET" && !this.credentials.cluster["disable-compression"] && { "Accept-Encoding": "gzip" };
+    const { userAgent = DEFAULT_USER_AGENT, onWarning } = this.options;
     const outgoing = (url.protocol === "https:" ? https : http).request(url, {
       method,
       agent,
-      auth,
-      headers: { ...headers, ...content, Accept: "application/json, */*" },
+      headers: { ...headers, ...content, ...gzip, Accept: "application/json, */*", "User-Agent": userAgent },
+      maxHeaderSize: MAX_HEADER_BYTES,
       timeout: CONNECT_TIMEOUT_MS,
     });
     // Node's own `signal` option would stay bound to the socket, which later requests share.
-    const abort = () => outgoing.destroy(new Error("aborted"));
+    const abort = () => {
+      outgoing.destroy(new Error("aborted"));
+      // While a proxy is still opening the tunnel there is no socket, and Node.js would report nothing until there is.
+      if (!outgoing.socket) outgoing.emit("error", new Error("aborted"));
+    };
     signal?.addEventListener("abort", abort);
     outgoing.on("close", () => signal?.removeEventListener("abort", abort));
     outgoing.setTimeout(REPLY_TIMEOUT_MS, () => outgoing.destroy(new Error("timed out")));
     return new Promise((resolve, reject) => {
-      let answered = false;
+      let ended = false;
       outgoing.on("response", (response) => {
-        answered = true;
+        ended = true;
+        if (response.headers.warning) for (const text of warningsIn(response.headers.warning)) onWarning?.(text);
         this.hooks.onReply?.(request, response.statusCode);
         resolve(response);
       });
       outgoing.on("error", (error: NodeJS.ErrnoException) => {
-        if (answered) return;
+        if (ended) return;
+        ended = true;
         this.hooks.onReply?.(request);
         // The server may close an idle connection just as it is reused. Only a read is safe to repeat.
         if (method === "GET" && outgoing.reusedSocket && error.code === "ECONNRESET") resolve(this.#send(request));
@@ -153,7 +193,7 @@ export class Transport {
 
   async #read(response: IncomingMessage, request: ApiRequest): Promise<string> {
     try {
-      return await text(response);
+      return await text(bodyOf(response));
     } catch (error) {
       throw this.#noAnswer(error, request);
     }
@@ -171,6 +211,28 @@ export class Transport {
     if (signal?.aborted) return signal.reason;
     return new ConnectionError(`No answer from ${this.server}: ${messageOf(cause)}`, { cause });
   }
+}
+
+function mayRetry({ method, body, contentType, retry = true }: ApiRequest, code: number): boolean {
+  if (!retry) return false;
+  if (code === 429) return true;
+  // If the first try was applied after all, these would take effect twice: a generated name would start a second run.
+  const createsAnother = method === "POST" && !(body as Partial<KubeObject> | undefined)?.metadata?.name;
+  return code >= 500 && !createsAnother && contentType !== "application/json-patch+json";
+}
+
+function bodyOf(response: IncomingMessage): Readable {
+  // The pipeline passes any error on to the stream that it returns.
+  return response.headers["content-encoding"] === "gzip" ? pipeline(response, createGunzip(), () => {}) : response;
+}
+
+/** Reads `299 - "text", 299 - "text"`. Other codes come from caches, not from Kubernetes. */
+function warningsIn(header: string): string[] {
+  // Node.js reads headers as Latin-1, and the server writes UTF-8.
+  const warnings = Buffer.from(header, "latin1")
+    .toString()
+    .matchAll(/(\d{3}) \S+ "((?:[^"\\]|\\.)*)"/g);
+  return [...warnings].flatMap(([, code, text]) => (code === "299" && text ? text.replace(/\\(.)/g, "$1") : []));
 }
 
 function whenConnected(socket: Socket, then: () => void): void {

@@ -1,12 +1,14 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import type { Client } from "../client/client.js";
+import type { Logger } from "../core/log.js";
 import type { BindAddress } from "../process/endpoints.js";
 import { interruption } from "./interruption.js";
 import { examples, type LoadOperator } from "./program.js";
 import { withClient } from "./with-client.js";
 
 const LEVELS = ["debug", "info", "warn", "error"] as const;
-// The name that the kubeconfig library gives a pod's own credentials.
-const IN_CLUSTER_CONTEXT = "inClusterContext";
+const HOUR_MS = 3_600_000;
+const MOST_WARNINGS_PER_HOUR = 20;
 
 interface Flags {
   leaderElect: boolean;
@@ -46,14 +48,16 @@ export function addControllerCommand(program: Command, loadOperator: LoadOperato
     .action(async (flags: Flags) => {
       const signal = interruption();
       const operator = await loadOperator();
+      const { IN_CLUSTER_CONTEXT } = await import("../client/kubeconfig.js");
       const { createLogger } = await import("../core/log.js");
       const { runOperator } = await import("../process/run-operator.js");
       (await import("../process/small-heap.js")).keepHeapSmall();
-      await withClient(program, (client) => {
+      const log = createLogger(flags.logLevel);
+      const run = (client: Client) => {
         const podNamespace = client.context === IN_CLUSTER_CONTEXT ? client.namespace : undefined;
         return runOperator(operator, {
           client,
-          log: createLogger(flags.logLevel),
+          log,
           signal,
           election: flags.leaderElect && {
             namespace: flags.leaderElectNamespace ?? podNamespace,
@@ -62,8 +66,26 @@ export function addControllerCommand(program: Command, loadOperator: LoadOperato
           metricsAddress: flags.metricsBindAddress,
           probeAddress: flags.healthProbeBindAddress,
         });
-      });
+      };
+      await withClient(program, run, warningLogger(log));
     });
+}
+
+/** Logs each of the server's warnings once an hour. One that names the pod differs for every node, hence the limit. */
+export function warningLogger(log: Pick<Logger, "warn">): (warning: string) => void {
+  const logged = new Set<string>();
+  let since = 0;
+  return (warning) => {
+    if (Date.now() - since >= HOUR_MS) {
+      since = Date.now();
+      logged.clear();
+    }
+    if (logged.has(warning) || logged.size === MOST_WARNINGS_PER_HOUR) return;
+    logged.add(warning);
+    log.warn({ warning }, "the API server sent a warning");
+    if (logged.size === MOST_WARNINGS_PER_HOUR)
+      log.warn("further warnings of the API server are dropped for up to an hour");
+  };
 }
 
 function parseNamespace(text: string): string {

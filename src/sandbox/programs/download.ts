@@ -1,13 +1,16 @@
 import { createHash } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { basename } from "node:path";
-import { UserError } from "../../kit/core/errors.js";
+import type { Readable } from "node:stream";
+import { text } from "node:stream/consumers";
+import { fetchUrl } from "../../kit/client/agent.js";
+import { messageOf, UserError } from "../../kit/core/errors.js";
 import type { FetchOptions } from "./fetch-request.js";
 
 const PROGRESS_INTERVAL_MS = 3000;
 
 export function downloadText(url: string, signal?: AbortSignal): Promise<string> {
-  return download(url, signal, async (response) => (await response.text()).trim());
+  return download(url, signal, async (response) => (await text(response)).trim());
 }
 
 /** Saves `url` as `path`, and rejects unless it matches `checksum`, which is a line as sha256sum prints it. */
@@ -21,8 +24,8 @@ export async function downloadFile(
   if (!expected) throw new UserError(`no SHA-256 is published for ${url}`);
   const hash = createHash("sha256");
   let bytes = 0;
-  async function* hashed({ body }: Response) {
-    for await (const chunk of body ?? []) {
+  async function* hashed(body: Readable) {
+    for await (const chunk of body) {
       hash.update(chunk);
       bytes += chunk.length;
       yield chunk;
@@ -40,19 +43,14 @@ export async function downloadFile(
   if (hash.digest("hex") !== expected) throw new UserError(`${url} does not match its published SHA-256`);
 }
 
-async function download<T>(url: string, signal: AbortSignal | undefined, read: (response: Response) => Promise<T>) {
+async function download<T>(url: string, signal: AbortSignal | undefined, read: (response: Readable) => Promise<T>) {
   try {
-    const response = await fetch(url, { signal });
-    if (response.ok) return await read(response);
-    await response.body?.cancel();
-    throw new Error(`HTTP ${response.status}`);
+    const response = await fetchUrl(url, { signal });
+    if (response.statusCode === 200) return await read(response);
+    response.destroy();
+    throw new Error(`HTTP ${response.statusCode}`);
   } catch (error) {
     signal?.throwIfAborted();
-    throw new UserError(`the download of ${url} failed (${rootCause(error)})`);
+    throw new UserError(`the download of ${url} failed (${messageOf(error)})`);
   }
-}
-
-function rootCause(error: unknown): string {
-  if (!(error instanceof Error)) return String(error);
-  return (error.cause ? rootCause(error.cause) : "") || error.message;
 }
