@@ -16,6 +16,8 @@ const claim = z.object({
   since: z.number(),
   /** This run set the cordon, or took it over. Someone may have replaced it since: see `hasOwnCordon`. */
   ownsCordon: z.boolean(),
+  /** We saw the node uncordoned while its task ran. */
+  lostCordon: z.boolean().optional(),
   /** An earlier attempt or run left the node cordoned, so only a success may uncordon it. */
   failedBefore: z.boolean(),
   /** False until one of the task's containers may have started. Claims that an older controller wrote lack it. */

@@ -16,6 +16,8 @@ export interface NodePod {
   usesEmptyDir: boolean;
   /** Its PersistentVolumeClaims, as "namespace/name". */
   volumeClaims: string[];
+  /** How many attached disks it names directly, without a claim. */
+  inlineDisks: number;
   controllerKind?: string;
   controllerUid?: string;
   toleratesCordon: boolean;
@@ -35,6 +37,8 @@ export interface DrainOptions {
   /** The controller's pods on all nodes. Needed only if one of the pods to classify is among them. */
   operatorPods?: readonly NodePod[];
 }
+
+const DISK_TYPES = ["iscsi", "fc", "awsElasticBlockStore", "gcePersistentDisk", "azureDisk", "cinder", "vsphereVolume"];
 
 const NAME_LABEL = "app.kubernetes.io/name";
 export const OPERATOR_PODS = { labelSelector: `${NAME_LABEL}=${OPERATOR_NAME}` };
@@ -57,6 +61,7 @@ export function viewNodePod({ metadata, spec, status }: Stored<Pod>): NodePod {
     mirror: metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined,
     usesEmptyDir: volumes.some(({ emptyDir }) => emptyDir),
     volumeClaims: claimNames.map((claim) => `${namespace}/${claim}`),
+    inlineDisks: volumes.filter((volume) => DISK_TYPES.some((type) => type in volume)).length,
     controllerKind: controller?.kind,
     controllerUid: controller?.uid,
     toleratesCordon: toleratesCordon(spec?.tolerations),

@@ -122,7 +122,7 @@ export function hasUntouchedCordon(node: NodeView): boolean {
 }
 
 export function hasOwnCordon(node: ClaimedNode): boolean {
-  return node.claim.ownsCordon && hasUntouchedCordon(node);
+  return node.claim.ownsCordon && !node.claim.lostCordon && hasUntouchedCordon(node);
 }
 
 /** Whether this run, or this ClusterCronJob, left the node cordoned, and nobody has touched that cordon since. */

@@ -32,7 +32,7 @@ export class RunDriver {
   readonly #cleaner = new ChildCleaner();
   readonly #statusWriter = new StatusWriter();
   #attempt = 0;
-  /** A new driver cannot know, so it assumes a moment ago. That only makes a timeout more patient. */
+  /** Unknown after a restart. Using the present time can only lengthen a timeout. */
   #lastPodEndAt = Date.now();
 
   constructor({ metadata }: ClusterJob, { client, cache }: Context) {

@@ -71,17 +71,19 @@ export class NodeDrainer {
       );
     await Promise.all(evict.map((pod) => this.#limit(evictOne, pod)));
     if (signal.aborted) return drain;
-    for (const claim of volumeClaims)
-      if (!drain.volumes.has(claim)) drain.volumes.set(claim, await this.#volumeOf(claim));
-
     const listedAt = Date.now();
-    const listed = await this.#list(node, drain).catch((error) => ({ error: messageOf(error) }));
+    const listed = await this.#list(node, volumeClaims, drain).catch((error) => ({ error: messageOf(error) }));
     // Without an answer, a pod that outlives an accepted eviction would be evicted in a tight loop.
     for (const { uid } of accepted) drain.answers.set(uid, "not gone yet");
     return { ...drain, error: undefined, ...listed, listedAt };
   }
 
-  async #list(node: string, { firstPods }: Drain): Promise<Pick<Drain, "pods" | "firstPods" | "operatorPods">> {
+  async #list(
+    node: string,
+    claims: string[],
+    { firstPods, volumes }: Drain,
+  ): Promise<Pick<Drain, "pods" | "firstPods" | "operatorPods">> {
+    for (const claim of claims) if (!volumes.has(claim)) volumes.set(claim, await this.#volumeOf(claim));
     const pods = (await this.client.list(Pod, { fieldSelector: `spec.nodeName=${node}` })).map(viewNodePod);
     const operatorPods = pods.some(({ isOperator }) => isOperator) ? await this.client.list(Pod, OPERATOR_PODS) : [];
     const first = firstPods ?? pods;
@@ -113,12 +115,14 @@ export class NodeDrainer {
   async #volumeOf(claim: string): Promise<Volume> {
     const [namespace, name = ""] = claim.split("/");
     try {
-      const { volumeName = "" } = (await this.client.get(PersistentVolumeClaim, { namespace, name })).spec ?? {};
+      const { volumeName } = (await this.client.get(PersistentVolumeClaim, { namespace, name })).spec ?? {};
+      if (!volumeName) return { attachable: false };
       const { csi, nfs, hostPath, local } = (await this.client.get(PersistentVolume, { name: volumeName })).spec ?? {};
       if (csi) return { attachable: true, name: `kubernetes.io/csi/${csi.driver}^${csi.volumeHandle}` };
       return { attachable: !(nfs || hostPath || local) };
-    } catch {
-      return { attachable: true };
+    } catch (error) {
+      if (!hasCode(error, 403, 404)) throw error;
+      return { attachable: hasCode(error, 403) };
     }
   }
 }

@@ -9,12 +9,15 @@ import { type DrainProgress, hasLostCordon, type StepFacts } from "./facts.js";
 // The controller caches only its own pods, so a drain polls the API server for the others.
 const POLL_INTERVAL = SECOND;
 
+const claimsOf = (pods: NodePod[]): string[] => [...new Set(pods.flatMap(({ volumeClaims }) => volumeClaims))];
+
 /** The volumes that are still mounted and belong to no pod that stays. */
-function volumesToLeave(inUse: readonly string[], stayingClaims: string[], { volumes }: DrainProgress): string[] {
-  const staying = stayingClaims.map((claim) => volumes.get(claim));
-  const others = inUse.filter((volume) => !staying.some((each) => each?.name === volume));
-  // We cannot tell which of the others such a claim is, only that it accounts for one of them.
-  const unnamed = staying.filter((each) => each?.name === undefined && each?.attachable).length;
+function volumesToLeave(inUse: readonly string[], staying: NodePod[], { volumes }: DrainProgress): string[] {
+  const ofClaims = claimsOf(staying).map((claim) => volumes.get(claim));
+  const others = inUse.filter((volume) => !ofClaims.some((each) => each?.name === volume));
+  // If we cannot name a volume of a pod that stays, assume that it is one of these.
+  const unnamedClaims = ofClaims.filter((each) => each?.attachable && each.name === undefined).length;
+  const unnamed = staying.reduce((sum, { inlineDisks }) => sum + inlineDisks, unnamedClaims);
   return others.length > unnamed ? others : [];
 }
 
@@ -43,8 +46,8 @@ export function followDrain(options: NonNullable<Maintenance["drain"]>, facts: S
   const live = [...classes.evict.filter(({ finished }) => !finished), ...classes.await];
   const inUse = live.length === 0 ? (node.volumesInUse ?? []) : [];
   const staying = inUse.length > 0 ? [...classes.stay, ...pods.filter((pod) => isOurs(pod) && !pod.finished)] : [];
-  const stayingClaims = [...new Set(staying.flatMap(({ volumeClaims }) => volumeClaims))];
-  const volumes = volumesToLeave(inUse, stayingClaims, drain);
+  const stayingClaims = claimsOf(staying);
+  const volumes = volumesToLeave(inUse, staying, drain);
   const isEmpty = live.length === 0 && volumes.length === 0 && !drain.error;
   const timeoutAt = node.claim.since + options.timeoutSeconds * SECOND;
   if (isEmpty && (toEvict.length === 0 || now >= timeoutAt)) return { result: { state: "Succeeded" } };
@@ -57,7 +60,7 @@ export function followDrain(options: NonNullable<Maintenance["drain"]>, facts: S
     ...live.toSorted((a, b) => Number(a.deleting) - Number(b.deleting)).map(describe),
     ...volumes.map((volume) => `the volume ${volume}`),
   ];
-  const remaining = drain.error ? `pods that cannot be listed (${drain.error})` : listNames(names);
+  const remaining = drain.error ? `pods or volumes that cannot be read (${drain.error})` : listNames(names);
   if (drain.listedAt >= timeoutAt) {
     const field = `drain.timeoutSeconds (${options.timeoutSeconds})`;
     return { result: failed("DrainFailed", `Still there after ${field}: ${remaining}.`) };

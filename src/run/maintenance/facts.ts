@@ -53,7 +53,7 @@ export function wantsCordon({ cordon, drain }: Maintenance): boolean {
 
 /** Someone has uncordoned the node, if only for a while, so workloads may have landed on it. */
 export function hasLostCordon(node: ClaimedNode): boolean {
-  return !node.unschedulable || (node.claim.ownsCordon && !hasOwnCordon(node));
+  return !node.unschedulable || node.claim.lostCordon === true || (node.claim.ownsCordon && !hasOwnCordon(node));
 }
 
 export function factsOfRole(role: Role, facts: TaskFacts): TaskFacts {

@@ -77,14 +77,16 @@ export function followMaintenance(attemptStartedAt: number, facts: MaintenanceFa
 
   const { reason, message } = update.result;
   const wakeAt = earliest(update.wakeAt, task.abort?.at);
-  if (reason === "Rebooting") return { ...update, wakeAt };
   const result: Result = {
     state: "Running",
     reason: node.claim.step,
     message: reason ? `${reason}: ${message}` : message,
   };
   const beforeTask = !node.claim.taskRan && !facts.children.some(({ role }) => role === "task");
-  const checks = node.claim.step === "Checking" ? [] : factsOfRole("check", facts).children;
-  const actions = [...(update.actions ?? []), ...endLingeringPods(checks.filter((child) => child.kind === "Pod"))];
-  return { ...update, wakeAt, result, beforeTask, actions };
+  // The pods of earlier steps are done with, and so is the task's pod once the reboot is awaited.
+  const isRebooting = reason === "Rebooting";
+  const pods = facts.children.filter((child) => child.kind === "Pod");
+  const done = pods.filter(({ role }) => isRebooting || (role === "check" && node.claim.step !== "Checking"));
+  const actions = [...(update.actions ?? []), ...endLingeringPods(done)];
+  return { ...update, wakeAt, result: isRebooting ? update.result : result, beforeTask, actions };
 }

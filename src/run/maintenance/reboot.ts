@@ -41,7 +41,7 @@ function becameReadyAnew({ node: { readyAt = 0, claim } }: Signs): boolean {
   return claim.readyAt === undefined ? readyAt > claim.since : readyAt !== claim.readyAt;
 }
 
-/** The node's clock may jump in a reboot, so its times are asked only if there is no proof that the task came first. */
+/** Compares the node's own timestamps only as a last resort, since its clock may jump in a reboot. */
 function startedAfterReboot(signs: Signs): boolean {
   const { node, pod } = signs;
   const cameFirst = (node.claim.taskRan && node.claim.ranOnBoot === node.claim.bootId) || pod?.end?.lost;

@@ -41,7 +41,8 @@ function releaseOf(node: ClaimedNode, result: Result | undefined, now: number): 
   const { namespace, run, lockName, bootId, rebootBy: until = 0 } = claim;
   const reboot = awaitedReboot(node, now, { namespace, run, lockName, bootId, until });
   const change = { claim: null, pendingReboot: wasCutShort(result) ? reboot : undefined };
-  if (!hasOwnCordon(node)) return { ...change, leftCordoned: hasUntouchedCordon(node) ? undefined : null };
+  if (!hasOwnCordon(node))
+    return { ...change, leftCordoned: hasUntouchedCordon(node) && !claim.lostCordon ? undefined : null };
 
   const taskRan = STEPS[claim.step].taskHasBegun && (claim.taskRan ?? !(claim.nothingRan && couldNotStart(result)));
   if (result?.state === "Succeeded" || !(taskRan || claim.failedBefore)) {
@@ -59,7 +60,7 @@ export function releaseWithoutRun(node: ClaimedNode, now: number): NodeChange {
   return releaseOf({ ...node, claim: { ...node.claim, taskRan: true } }, undefined, now);
 }
 
-/** A run that is cut short has not always noted its reboot yet. */
+/** A cancel can come before `rebootBy` is written, so write it now. */
 function notePendingReboot(claim: Claim, { node, maintenance, result, children, now }: ReleaseFacts): Claim {
   if (!maintenance?.awaitReboot || claim.rebootBy || !wasCutShort(result)) return claim;
   const hasAsked = children.some((child) => child.kind === "Pod" && child.end?.succeeded && !child.end.deleted);
@@ -86,7 +87,7 @@ export function planRelease(facts: ReleaseFacts): { change?: NodeChange; keep: r
   const pods = children.filter((child) => child.kind === "Pod");
   const claim = notePendingReboot(noteTaskStart(node, pods), facts);
   const hasNews = differsInNotes(claim, node.claim);
-  // A deleted Job goes only after its pods, so we let go of those that are known never to have started.
+  // Foreground deletion waits for the Job's pods, so remove our finalizer from pods that ended without starting.
   const isJobGoing = children.some(({ kind, deleteBy }) => kind === "Job" && deleteBy !== undefined);
   const undecided = claim.taskRan === false ? pods.filter(({ finished }) => !(finished && isJobGoing)) : [];
   const keep = hasNews ? pods : undecided;

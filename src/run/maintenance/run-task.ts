@@ -30,7 +30,7 @@ export function noteTaskStart({ claim, bootId, name }: ClaimedNode, pods: readon
 }
 
 export function differsInNotes(a: Claim, b: Claim): boolean {
-  return a.taskRan !== b.taskRan || a.rebootBy !== b.rebootBy;
+  return a.taskRan !== b.taskRan || a.rebootBy !== b.rebootBy || a.lostCordon !== b.lostCordon;
 }
 
 export function followMaintenanceTask(facts: StepFacts): NodeUpdate {
@@ -42,7 +42,7 @@ export function followMaintenanceTask(facts: StepFacts): NodeUpdate {
   const update = awaitReboot ? followReboot(plain, awaitReboot.timeoutSeconds, facts) : plain;
   if (isFinal(update.result)) return update;
 
-  // A task that is under way is left to end, since killing it halfway could do more harm than its new neighbours.
+  // A task that is under way is left to end, since killing it halfway is riskier than the pods that may have landed on the node.
   const isUnderWay =
     update.failing || pods.some(({ started, end }) => started && (awaitReboot || end?.succeeded !== false));
   if (wantsCordon(maintenance) && hasLostCordon(node) && !isUnderWay) {
@@ -50,7 +50,9 @@ export function followMaintenanceTask(facts: StepFacts): NodeUpdate {
   }
 
   const rebootBy = update.result.reason === "Rebooting" ? update.wakeAt : undefined;
-  const claim = { ...noteTaskStart(node, pods), rebootBy };
+  const lostCordon = (wantsCordon(maintenance) && hasLostCordon(node)) || undefined;
+  // The default is for a claim that an older controller wrote.
+  const claim = { taskRan: false, ...noteTaskStart(node, pods), rebootBy, lostCordon };
   const writesClaim = update.actions?.some(({ type }) => type === "patchNode");
   if (writesClaim || !differsInNotes(claim, node.claim)) return update;
   const { actions = [], wakeAt } = requestPatch(node, { claim }, facts);

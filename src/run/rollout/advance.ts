@@ -124,11 +124,12 @@ function withdrawUnbegunNodes(rollout: Rollout): void {
   }
 }
 
-function recordDeletedPods({ snapshot, children, results, progress }: Rollout): void {
+/** A node needs them until it has ended and been released. */
+function recordDeletedPods({ snapshot, children, claimed, results, progress }: Rollout): void {
   const hasDeletedPod = progress.deletedPods || snapshot.children.some(({ deleteBy }) => deleteBy !== undefined);
   if (!hasDeletedPod) return;
-  const ofRunningNodes = [...children].filter(([node]) => results.get(node)?.state === "Running");
-  progress.deletedPods = deletedPodsToStore(snapshot.run, new Map(ofRunningNodes));
+  const needed = [...children].filter(([node]) => results.get(node)?.state === "Running" || claimed.has(node));
+  progress.deletedPods = deletedPodsToStore(snapshot.run, new Map(needed));
 }
 
 /** Moves the run as far as it can go now. Returns when to do so again if nothing changes. */

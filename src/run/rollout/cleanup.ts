@@ -7,8 +7,8 @@ import { isFinalPhase } from "../status/conditions.js";
 import { isFinal, storedResults } from "../status/results.js";
 import type { Child } from "../task/child-view.js";
 import { endLingeringPods } from "../task/executor.js";
-import type { Action } from "../task/task.js";
-import { storedDeletedPods } from "./deleted-pods.js";
+import { type Action, taskOf } from "../task/task.js";
+import { restoreDeletedPods, storedDeletedPods } from "./deleted-pods.js";
 import { isWithdrawn, nodesClaimedBy, type Snapshot } from "./snapshot.js";
 
 interface Cleanup {
@@ -37,8 +37,8 @@ function isStoredIn(run: ClusterJob): IsStored {
  * waits for it.
  */
 export function urgencyIn(run: ClusterJob): (child: Child) => "now" | "later" | "never" {
-  // A soak reads from the children which Node object the task ran on.
-  if (run.spec.strategy.soakSeconds > 0 || run.metadata.deletionTimestamp) return () => "now";
+  // A soak reads from the children which Node the task ran on, and a release reads whether the task ran at all.
+  if (run.spec.maintenance || run.spec.strategy.soakSeconds > 0 || run.metadata.deletionTimestamp) return () => "now";
   const isStored = isStoredIn(run);
   const ended = isFinalPhase(run.status);
   return ({ finished, hasResultFinalizer, deleteBy, ttlSeconds, node, attempt }) => {
@@ -95,11 +95,15 @@ function endChildren(children: readonly Child[], { run, now }: Snapshot): Cleanu
 function releaseNodes(isStored: IsStored, snapshot: Snapshot): Cleanup & { keep: Set<Child> } {
   const { run, patchRefusals, now } = snapshot;
   const cleanup = { actions: [] as Action[], wakeAt: Infinity, keep: new Set<Child>() };
-  for (const node of nodesClaimedBy(snapshot)) {
-    const all = snapshot.children.filter((child) => child.node === node.name);
+  const { cronUid, lockName } = taskOf(run).owner;
+  const known = run.spec.maintenance ? [...snapshot.children, ...restoreDeletedPods(run, snapshot.children)] : [];
+  for (const claimed of nodesClaimedBy(snapshot)) {
+    // A claim that an older controller wrote lacks these two.
+    const node = { ...claimed, claim: { cronUid, lockName, ...claimed.claim } };
+    const all = known.filter((child) => child.node === node.name);
     const children = all.filter(({ role, attempt }) => role === "task" && attempt === node.claim.attempt);
     if (!isStored(node.name, node.claim.attempt)) {
-      // Status forgets a deleted pod when its node ends, so the claim must know first that the task ran.
+      // Keep the pod until `taskRan` is written to the claim.
       const unnoted = children.filter((child) => child.kind === "Pod" && child.started && node.claim.taskRan === false);
       for (const child of unnoted) cleanup.keep.add(child);
       continue;

@@ -23,7 +23,7 @@ export interface Decision {
   readonly status?: ClusterJobStatus;
   /** Store the status before taking any action. */
   storeFirst: boolean;
-  /** It makes the plan or takes the lock. Both would go wrong if the node cache is behind, so refresh it and decide again. */
+  /** The decision makes the plan or takes the lock. Both would go wrong if the node cache is behind, so refresh it and decide again. */
   needsFreshNodes?: boolean;
   /** The run has a plan, and needs the mark by which a restored copy is known. Set it before storing the status. */
   hasStarted?: boolean;

@@ -26,10 +26,10 @@ export function restoreDeletedPods(run: ClusterJob, children: readonly Child[]):
     }));
 }
 
-/** What status must remember about the pods of nodes that have not ended. Entries that it has already keep their place. */
-export function deletedPodsToStore(run: ClusterJob, childrenOfRunningNodes: Map<string, readonly Child[]>) {
-  const pods = storedDeletedPods(run).filter(({ node }) => childrenOfRunningNodes.has(node));
-  for (const children of childrenOfRunningNodes.values()) {
+/** What status must remember about the pods of these nodes. Entries that it has already keep their place. */
+export function deletedPodsToStore(run: ClusterJob, childrenByNode: Map<string, readonly Child[]>) {
+  const pods = storedDeletedPods(run).filter(({ node }) => childrenByNode.has(node));
+  for (const children of childrenByNode.values()) {
     for (const child of children) {
       if (child.kind !== "Pod" || !child.end || !child.finished || child.deleteBy === undefined) continue;
       if (pods.length >= MOST_DELETED_PODS || pods.some(({ uid }) => uid === child.uid)) continue;

@@ -7,7 +7,7 @@ import { hasEnded, hasNodeIn, type Rollout } from "./rollout.js";
 import type { Snapshot } from "./snapshot.js";
 
 function holdsLock({ metadata, status }: ClusterJob): boolean {
-  // A deleted run writes no status. It holds the lock until its tasks have ended and its finalizer is gone.
+  // A deleted run does not store that it has unlocked. It holds the lock until its tasks have ended and its finalizer is gone.
   const isFinished = metadata.deletionTimestamp !== undefined && !metadata.finalizers?.includes(RUN_FINALIZER);
   return status?.progress?.holdsLock === true && !isFinished;
 }

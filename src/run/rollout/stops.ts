@@ -34,9 +34,10 @@ const invalidSpec: Stop = (rollout) => {
 };
 
 /** A policy that moves one pod will move them all, so no failure budget applies. */
-const misplaced: Stop = ({ updates }) => {
-  for (const { result } of updates.values()) {
-    if (result.reason !== "Misplaced") continue;
+const misplaced: Stop = ({ updates, children }) => {
+  for (const [node, { result }] of updates) {
+    // A node without children has only kept its failure from an earlier attempt.
+    if (result.reason !== "Misplaced" || !children.has(node)) continue;
     return { reason: "Misplaced", message: "Admission sends the run's pods to other nodes. Exempt them, then retry." };
   }
   return undefined;

@@ -33,6 +33,8 @@ export interface JobView extends ChildView {
   knownPods: number;
   endedPods: number;
   suspended: boolean;
+  /** When it was last suspended or resumed. */
+  suspendedAt?: number;
   nudge?: string;
 }
 
@@ -86,6 +88,7 @@ export function viewJob(job: Stored<Job>, seenAt: number): JobView {
     knownPods: active + terminating + endedPods,
     endedPods,
     suspended: job.spec?.suspend === true,
+    suspendedAt: parseTime(conditions?.find(({ type }) => type === "Suspended")?.lastTransitionTime),
     nudge: job.metadata.annotations?.[NUDGE_ANNOTATION],
   };
 }

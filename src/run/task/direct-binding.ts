@@ -26,6 +26,8 @@ export function needsNoScheduler(spec: PodSpec): boolean {
     !affinity?.podAntiAffinity &&
     !topologySpreadConstraints?.length &&
     !resourceClaims?.length &&
+    // These two, for gang scheduling, are newer than our types.
+    !("schedulingGroup" in spec || "workloadRef" in spec) &&
     !asksForExtendedResource(spec) &&
     // A runtime class brings a selector of its own, and a claim may wait for the scheduler to bind it.
     !spec.runtimeClassName &&

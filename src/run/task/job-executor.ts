@@ -57,12 +57,27 @@ function nudgeIfQuotaWasFreed(job: JobView, obstacle: Obstacle | undefined, { la
   return job.nudge === value ? [] : [{ type: "nudge", child: job, value }];
 }
 
-/** A suspension deletes the Job's pods, and does not count that as a failure. On resuming, the task would run again. */
-function observeSuspended(job: JobView, pods: PodView[], task: TaskSpec): Observation {
-  const interrupted = pods.filter(({ started, end }) => started && !end?.succeeded);
-  if (interrupted.length > backoffLimitOf(task)) {
+/**
+ * A suspension deletes the Job's pods, and the Job counts them neither as successes nor as failures. On resuming it would
+ * run the task again. So we count them ourselves.
+ */
+function observeInterruption(job: JobView, pods: PodView[], task: TaskSpec, facts: TaskFacts): Observation | undefined {
+  const wasSuspendedUnder = ({ started, deleteBy, createdAt }: PodView): boolean =>
+    started && deleteBy !== undefined && (job.suspended || (job.suspendedAt ?? 0) > createdAt);
+  if (!pods.some(wasSuspendedUnder)) return undefined;
+  const success = successOf(pods, task);
+  if (success) return { result: success };
+  const used = pods.filter(({ started, end, deleteBy }) => started && !end?.succeeded && (end || deleteBy));
+  if (used.length <= backoffLimitOf(task)) return undefined;
+  const stopping = used.filter(({ end }) => !end);
+  if (stopping.length === 0) {
     return { result: { ...failedWith(lastEnd(pods, false)), message: "The Job was suspended while its task ran." } };
   }
+  // Delete the Job now. Once the pod has ended, a resumed Job would replace it faster than we can react.
+  return { ...observeLivePods(stopping, facts), actions: job.deleteBy ? [] : [{ type: "delete", child: job }] };
+}
+
+function observeSuspended(job: JobView, pods: PodView[]): Observation {
   const message = "The Job was suspended by something else in the cluster, such as a queueing system.";
   const idleSince = Math.max(job.createdAt, ...pods.map(({ end }) => end?.at ?? 0));
   return { queued: true, obstacle: { reason: "JobSuspended", message }, idleSince };
@@ -74,7 +89,7 @@ function observeBetweenPods(job: JobView, pods: PodView[], task: TaskSpec, facts
   const undeleted = pods.filter(({ deleteBy }) => deleteBy === undefined);
   const likely = successOf(undeleted, task);
   if (likely) return { ...observeBackoff(pods, 0), likely };
-  if (job.suspended) return observeSuspended(job, pods, task);
+  if (job.suspended) return observeSuspended(job, pods);
   const obstacle = facts.warningAbout(job);
   const actions = [...nudgeIfQuotaWasFreed(job, obstacle, facts), ...endLingeringPods(pods)];
   if (pods.length === 0) {
@@ -127,6 +142,8 @@ export const jobExecutor: Executor = {
       const podsDueAt = job.seenAt + POD_LAG;
       return facts.now < podsDueAt ? { likely: result, wakeAt: podsDueAt } : { result };
     }
+    const interruption = job && observeInterruption(job, pods, task, facts);
+    if (interruption) return interruption;
     if (!job || job.deleteBy !== undefined) return observeDeleted(job, pods, task, facts);
     const live = pods.filter(({ end }) => !end);
     return live.length > 0 ? observeLivePods(live, facts) : observeBetweenPods(job, pods, task, facts);

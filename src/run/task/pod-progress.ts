@@ -49,17 +49,23 @@ function exitsOf(own: ContainerState[], pod: PodState): Exit[] {
     .filter((exit) => exit !== undefined);
 }
 
-/** True if the pod's phase is, or will be, decided by the added containers alone. */
+/** True if the task's containers have all exited by themselves, in a pod that also has an added main container. */
 function hasTaskEndedFirst({ own, added }: Containers, pod: PodState): boolean {
+  const mains = own.filter(isMain);
   const isDone = ({ started, exit }: ContainerState): boolean =>
     started && exit !== undefined && (exit.exitCode === 0 || !pod.restartsOnFailure);
-  // If the kubelet ended the pod, even an exit code of 0 is no success.
-  const wasInterrupted = pod.reason !== undefined && !pod.endedByUs;
-  return added.some(isMain) && own.filter(isMain).every(isDone) && !wasInterrupted;
+  if (!added.some(isMain) || !mains.every(isDone)) return false;
+  // If the kubelet ended the pod, even an exit code of 0 is no success. It says so only along with the final phase.
+  return mains.every(({ exitedEarly }) => exitedEarly) || (pod.finished && (!pod.reason || pod.endedByUs));
+}
+
+/** When one of these containers last exited, or else when the pod was created. */
+function lastExitAt(containers: ContainerState[], pod: PodState): number {
+  return containers.reduce((latest, { exitedAt = 0 }) => Math.max(latest, exitedAt), pod.createdAt);
 }
 
 function readFailure({ own, added }: Containers, pod: PodState): PodEnd {
-  const failure = { succeeded: false, at: pod.changedAt, deleted: pod.deletedLive };
+  const failure = { succeeded: false, at: pod.finishedAt ?? lastExitAt(own, pod), deleted: pod.deletedLive };
   const isDisrupted = pod.deletedLive || pod.disruption !== undefined;
   const culprit = added.find(({ kind, started, exit }) => kind === "init" && started && exit?.exitCode);
   if (culprit?.exit && !isDisrupted && !pod.reason) {
@@ -95,7 +101,13 @@ function readEnd(containers: Containers, pod: PodState): PodEnd | undefined {
   const succeeded = pod.phase === "Succeeded" || (endedFirst && exits.every(({ exitCode }) => exitCode === 0));
   if (!succeeded) return readFailure(containers, pod);
   const message = exits.find((exit) => exit.message)?.message;
-  return { succeeded, at: pod.changedAt, exitCode: 0, message, deleted: pod.deletedLive };
+  return {
+    succeeded,
+    at: pod.finishedAt ?? lastExitAt(containers.own, pod),
+    exitCode: 0,
+    message,
+    deleted: pod.deletedLive,
+  };
 }
 
 /** Names a container that runs on, if the task is waiting for just that. */
@@ -127,11 +139,16 @@ export function readPodProgress(pod: PodState, ownNames?: ReadonlySet<string>): 
     started: own.some(({ started }) => started),
     startedAt: own.find(({ startedAt }) => startedAt)?.startedAt,
     ran: own.some((container) => isMain(container) && container.started),
-    idleSince: end || isActive || pod.phase === "Running" ? undefined : pod.changedAt,
+    idleSince: end || isActive || pod.phase === "Running" ? undefined : lastExitAt(own, pod),
     queued: !end && !pod.nodeName && !obstacle,
     obstacle,
     lastObstacle: pod.lastObstacle,
     restarts: end ? 0 : own.reduce((sum, { restarts }) => sum + restarts, 0),
-    lastCrash: crash && { succeeded: false, at: pod.changedAt, exitCode: crash.exitCode, message: crash.message },
+    lastCrash: crash && {
+      succeeded: false,
+      at: lastExitAt(own, pod),
+      exitCode: crash.exitCode,
+      message: crash.message,
+    },
   };
 }

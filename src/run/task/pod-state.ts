@@ -26,6 +26,10 @@ export interface ContainerState {
   startedAt?: number;
   running: boolean;
   exit?: Exit;
+  /** When it last exited. */
+  exitedAt?: number;
+  /** It exited while another main container ran on, so it was not the kubelet that ended it along with the pod. */
+  exitedEarly: boolean;
   /** The exit before its last restart. */
   lastExit?: Exit;
   restarts: number;
@@ -57,8 +61,8 @@ export interface PodState {
   deletedLive: boolean;
   /** It will run nothing more. */
   finished: boolean;
-  /** When it was created, one of its containers last exited, or it finished. */
-  changedAt: number;
+  createdAt: number;
+  finishedAt?: number;
 }
 
 type Status = NonNullable<Pod["status"]>;
@@ -81,7 +85,8 @@ function hasStarted({ state, lastState, containerID }: ContainerStatus): boolean
   return Boolean(containerID || state?.running || exited || lastState?.terminated);
 }
 
-function readContainers({ spec, status = {} }: Pod, previous?: PodState): ContainerState[] {
+function readContainers({ spec, status = {} }: Pod, storedAt: number, previous?: PodState): ContainerState[] {
+  const goesOn = !status.reason && (status.containerStatuses ?? []).some(({ state }) => !state?.terminated);
   const read = (name: string, kind: ContainerState["kind"]): ContainerState => {
     const statuses = kind === "main" ? status.containerStatuses : status.initContainerStatuses;
     const own = statuses?.find((each) => each.name === name);
@@ -89,15 +94,19 @@ function readContainers({ spec, status = {} }: Pod, previous?: PodState): Contai
     // A restarted kubelet may reject a running pod, and then erases the signs that it ran. Keep the ones we saw.
     const before = previous?.containers.find((each) => each.name === name);
     const phaseSaysStarted = status.phase === "Running" || status.phase === "Succeeded";
+    const restarts = own?.restartCount ?? 0;
+    const hasNewExit = restarts + (terminated ? 1 : 0) > (before?.restarts ?? 0) + (before?.exit ? 1 : 0);
     return {
       name,
+      exitedAt: hasNewExit ? storedAt : before?.exitedAt,
+      exitedEarly: terminated !== undefined && (goesOn || before?.exitedEarly === true),
       kind,
       started: before?.started || (own ? hasStarted(own) : phaseSaysStarted),
       startedAt: parseTime((running ?? terminated)?.startedAt) || before?.startedAt,
       running: running !== undefined,
       exit: readExit(terminated),
       lastExit: readExit(own?.lastState?.terminated),
-      restarts: own?.restartCount ?? 0,
+      restarts,
       obstacle: readObstacle(waiting),
     };
   };
@@ -123,23 +132,6 @@ function statusStoredAt({ metadata }: Stored<Pod>): number | undefined {
   return Math.max(0, ...writes.map(({ time }) => parseTime(time) ?? 0)) || undefined;
 }
 
-function countExits(containers: ContainerState[]): number {
-  return containers.reduce((sum, { exit, restarts }) => sum + restarts + (exit ? 1 : 0), 0);
-}
-
-function readChangedAt(
-  pod: Stored<Pod>,
-  now: Pick<PodState, "containers" | "finished">,
-  seenAt: number,
-  previous?: PodState,
-) {
-  const exits = countExits(now.containers);
-  if (previous?.finished) return previous.changedAt;
-  if (now.finished) return statusStoredAt(pod) ?? seenAt;
-  if (previous && exits <= countExits(previous.containers)) return previous.changedAt;
-  return exits === 0 ? parseTime(pod.metadata.creationTimestamp) : (statusStoredAt(pod) ?? seenAt);
-}
-
 function wasDeletedLive({ metadata }: Stored<Pod>, finishedAt: number, previous?: PodState): boolean {
   if (!metadata.deletionTimestamp) return false;
   if (previous?.finished || previous?.deletedLive) return previous.deletedLive;
@@ -149,12 +141,13 @@ function wasDeletedLive({ metadata }: Stored<Pod>, finishedAt: number, previous?
 /** `node` is the node that the pod is meant for, and `previous` the state of the pod's version before this one. */
 export function readPodState(pod: Stored<Pod>, node: string, seenAt: number, previous?: PodState): PodState {
   const { metadata, spec, status = {} } = pod;
-  const containers = readContainers(pod, previous);
+  const storedAt = statusStoredAt(pod) ?? seenAt;
+  const containers = readContainers(pod, storedAt, previous);
   const deleting = metadata.deletionTimestamp !== undefined;
   // No kubelet will ever report on a pod that was deleted before it had a node.
   const isAbandoned = deleting && !spec?.nodeName;
   const finished = status.phase === "Succeeded" || status.phase === "Failed" || isAbandoned;
-  const changedAt = readChangedAt(pod, { containers, finished }, seenAt, previous);
+  const finishedAt = finished ? (previous?.finishedAt ?? storedAt) : undefined;
   const disruption = status.conditions?.find(({ type }) => type === "DisruptionTarget");
   const unscheduled = readObstacle(
     status.conditions?.find((each) => each.type === "PodScheduled" && each.status === "False"),
@@ -173,8 +166,9 @@ export function readPodState(pod: Stored<Pod>, node: string, seenAt: number, pre
     restartsOnFailure: spec?.restartPolicy === "OnFailure",
     endedByUs: spec?.activeDeadlineSeconds === ENDING_DEADLINE_SECONDS,
     deleting,
-    deletedLive: wasDeletedLive(pod, finished && !isAbandoned ? changedAt : Infinity, previous),
+    deletedLive: wasDeletedLive(pod, (isAbandoned ? undefined : finishedAt) ?? Infinity, previous),
     finished,
-    changedAt,
+    createdAt: parseTime(metadata.creationTimestamp),
+    finishedAt,
   };
 }

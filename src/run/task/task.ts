@@ -44,7 +44,7 @@ export interface TaskFacts {
   createRefusal?: Refusal;
   /** The latest warning Event about a child. Some causes, such as a failed mount, show nowhere else. */
   warningAbout(child: Child): Obstacle | undefined;
-  /** When another pod of the run last took up room in a quota or queue. Infinity while one does. */
+  /** When a pod of the run last took up room in a quota or queue. Infinity while one does. */
   siblingsActiveUntil: number;
   /** When a pod of the run last ended. */
   lastPodEndAt: number;
