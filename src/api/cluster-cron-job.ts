@@ -43,10 +43,12 @@ const status = z
   .object({
     active: z.array(runReference).describe("The runs that have not ended, or whose tasks are still stopping."),
     lastScheduleTime: time.describe("The last tick that started a run."),
+    lastMissedTime: time.describe("The last tick that could not start within startingDeadlineSeconds."),
     lastSuccessfulTime: time.describe("When a run last completed."),
     nextScheduleTime: time.describe("The next tick. Absent while suspended."),
     replacingFor: time.describe("Under Replace, the tick that waits for the old run's tasks to stop."),
     lastHandledTrigger: z.string().describe("The last value of the trigger annotation that was acted on or dropped."),
+    lastDroppedTrigger: z.string().describe("The last value of the trigger annotation that was dropped under Forbid."),
     handledTriggers: count.describe("How many triggers have been acted on or dropped."),
     conditions: z.array(condition).describe("Stalled, while the schedule or its time zone cannot be used."),
     observedGeneration: z.int().describe("The generation of the spec that this status describes."),

@@ -39,6 +39,15 @@ export const TRIGGER_ANNOTATION = `${GROUP}/trigger`;
 export const SCHEDULED_AT_ANNOTATION = `${GROUP}/scheduled-at`;
 export const TRIGGER_NUMBER_ANNOTATION = `${GROUP}/trigger-number`;
 
+/** On a run, a number above that of every run that its ClusterCronJob had when it was made. */
+export const SEQUENCE_ANNOTATION = `${GROUP}/sequence`;
+
+/** On a ClusterCronJob, a copy of `status.lastHandledTrigger`. Backup tools restore annotations, but not always status. */
+export const HANDLED_TRIGGER_ANNOTATION = `${GROUP}/handled-trigger`;
+
+/** On a run, which parts of its template came from flags of `clusterjob run`, so that `retry -f` can keep them. */
+export const TASK_FLAGS_ANNOTATION = `${GROUP}/task-flags`;
+
 /** On a node that a run is maintaining: which run, at which step, and what it must remember. */
 export const CLAIM_ANNOTATION = `${GROUP}/maintenance`;
 

@@ -1,11 +1,12 @@
 import { ClusterCronJob } from "../api/cluster-cron-job.js";
 import { ClusterJob } from "../api/cluster-job.js";
-import { CRON_FINALIZER, CRON_LABEL } from "../api/names.js";
+import { CRON_FINALIZER, HANDLED_TRIGGER_ANNOTATION } from "../api/names.js";
 import {
   type Client,
   type Context,
   defineController,
   defineSource,
+  type InputOf,
   isNotFound,
   keyOf,
   type MetricsContext,
@@ -18,7 +19,7 @@ import { type Sample, scrapedGauge } from "../metrics/scraped-gauge.js";
 import type { RunEvent } from "../run/status/events.js";
 import { parseTime, SECOND } from "../time/instants.js";
 import { type CronDecision, decideCron } from "./decide.js";
-import { type Occasion, type RunView, runManifest, viewRun } from "./run-view.js";
+import { type RunView, runManifest, viewRun } from "./run-view.js";
 
 type CronContext = ReconcileContext<ClusterCronJob>;
 
@@ -26,9 +27,12 @@ const RETRY_AFTER = 5 * SECOND;
 
 const cronJobOf = ({ namespace, cronJob }: RunView): ObjectRef => ({ namespace, name: cronJob });
 
+// The owner reference says whose run it is. There is no label selector, because anyone can edit a label.
 const runSource = defineSource(ClusterJob, {
-  labelSelector: CRON_LABEL,
-  project: viewRun,
+  project(run: ClusterJob) {
+    const view = viewRun(run);
+    return view.ownerUid !== undefined || view.finalizerIndex >= 0 ? view : undefined;
+  },
   index: (run: RunView) => keyOf(cronJobOf(run)),
 });
 
@@ -64,9 +68,9 @@ async function freeOrphans(ref: ObjectRef, ownerUid: string | undefined, context
     if (isOrphan(run, owner?.metadata.uid)) await removeCronFinalizer(context.client, run);
 }
 
-async function start(cronJob: ClusterCronJob, occasion: Occasion, context: CronContext): Promise<RunView | undefined> {
+async function start(manifest: InputOf<typeof ClusterJob>, context: CronContext): Promise<RunView | undefined> {
   try {
-    const run = await context.client.create(ClusterJob, runManifest(cronJob, occasion));
+    const run = await context.client.create(ClusterJob, manifest);
     report(context, { type: "Normal", reason: "RunCreated", message: `Created ${run.metadata.name}.` });
     return viewRun(run);
   } catch (error) {
@@ -77,7 +81,7 @@ async function start(cronJob: ClusterCronJob, occasion: Occasion, context: CronC
 }
 
 async function decideAndStart(cronJob: ClusterCronJob, context: CronContext): Promise<CronDecision> {
-  const { name, namespace, uid } = cronJob.metadata;
+  const { namespace, uid } = cronJob.metadata;
   const isOurs = ({ ownerUid }: RunView): boolean => ownerUid === uid;
   const cached = [...context.cache(runSource).indexed(keyOf(cronJob.metadata))].filter(isOurs);
   const guess = decideCron(cronJob, cached, Date.now());
@@ -85,12 +89,14 @@ async function decideAndStart(cronJob: ClusterCronJob, context: CronContext): Pr
   if (!guess.start && guess.replace.length === 0 && guess.events.length === 0 && !missesRun) return guess;
 
   // The cache may lack a run that was just created, so list the runs before starting or dropping anything.
-  const listed = await context.client.list(ClusterJob, { namespace, labelSelector: `${CRON_LABEL}=${name}` });
-  const runs = listed.map(viewRun).filter(isOurs);
+  const runs: RunView[] = [];
+  for await (const { items } of context.client.pages(ClusterJob, { namespace })) {
+    runs.push(...items.map(viewRun).filter(isOurs));
+  }
   const now = Date.now();
   const decision = decideCron(cronJob, runs, now);
   if (!decision.start) return decision;
-  const started = await start(cronJob, decision.start, context);
+  const started = await start(runManifest(cronJob, decision.start, runs), context);
   // Do the rest anyway: deleting an old run may free the quota that refused this one.
   if (!started) return { ...decision, wakeAt: Math.min(decision.wakeAt ?? Infinity, now + RETRY_AFTER) };
   const next = decideCron(cronJob, [...runs, started], now);
@@ -114,6 +120,7 @@ async function reconcile(cronJob: ClusterCronJob, context: CronContext) {
     await client.delete(ClusterJob, run, { uid: run.uid, resourceVersion: run.resourceVersion });
   for (const run of recorded) await removeCronFinalizer(client, run);
   await freeOrphans(cronJob.metadata, cronJob.metadata.uid, context);
+  if (status.lastHandledTrigger) await context.setAnnotation(HANDLED_TRIGGER_ANNOTATION, status.lastHandledTrigger);
   return { wakeAt };
 }
 

@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { expect, it } from "vitest";
 import { TRIGGER_ANNOTATION } from "../api/names.js";
 import { decideCron } from "./decide.js";
+import { runManifest, viewRun } from "./run-view.js";
 
 const MINUTE = 60_000;
 const step = fc.record({
@@ -46,5 +47,27 @@ it("fires no tick or trigger twice, and only the latest tick, whatever is lost, 
       }
     }),
     { seed: 1, numRuns: 60 },
+  );
+});
+
+it("keeps the newest of runs that were made in one second, whether by ticks or triggers", () => {
+  const creationTimestamp = "2026-01-01T00:00:00Z";
+  fc.assert(
+    fc.property(fc.uuid(), fc.array(fc.boolean(), { minLength: 2, maxLength: 12 }), (uid, byTrigger) => {
+      const cronJob = {
+        metadata: { name: "c", uid, creationTimestamp },
+        spec: { schedule: "@daily", timeZone: "UTC", failedJobsHistoryLimit: 1, clusterJobTemplate: {} },
+      };
+      const runs = [];
+      for (const [index, isTrigger] of byTrigger.entries()) {
+        const occasion = isTrigger ? { trigger: { value: "v", number: index + 1 } } : { tick: (index + 1) * MINUTE };
+        const { metadata } = runManifest(cronJob, occasion, runs);
+        const failed = { spec: { attempt: 1 }, status: { phase: "Failed", attempt: 1 } };
+        runs.push(viewRun({ metadata: { ...metadata, creationTimestamp }, ...failed }));
+      }
+      const { expire } = decideCron(cronJob, runs.toReversed(), Date.parse(creationTimestamp));
+      expect(expire.map(({ name }) => name).toReversed()).toEqual(runs.slice(0, -1).map(({ name }) => name));
+    }),
+    { seed: 1, numRuns: 40 },
   );
 });

@@ -1,11 +1,11 @@
 import type { ClusterCronJob, ClusterCronJobStatus } from "../api/cluster-cron-job.js";
 import { ClusterJob } from "../api/cluster-job.js";
-import { TRIGGER_ANNOTATION } from "../api/names.js";
+import { HANDLED_TRIGGER_ANNOTATION, TRIGGER_ANNOTATION } from "../api/names.js";
 import { apiVersionOf } from "../kit/index.js";
 import type { RunEvent } from "../run/status/events.js";
 import { parseSchedule, type Schedule } from "../time/cron/schedule.js";
 import { formatTime, parseTime, timeoutEnd } from "../time/instants.js";
-import type { Occasion, RunView } from "./run-view.js";
+import { type Occasion, oldestFirst, type RunView } from "./run-view.js";
 
 export interface CronDecision {
   /** Start a run for this, and decide again with that run among the others. */
@@ -53,7 +53,10 @@ function statusFromRuns({ metadata, status = {} }: ClusterCronJob, runs: readonl
       status.lastSuccessfulTime,
       runs.map(({ end }) => (end?.succeeded ? end.at : 0)),
     ),
-    lastHandledTrigger: trigger.value,
+    lastMissedTime: status.lastMissedTime,
+    // The annotation comes last, because more users may edit it than may start a run.
+    lastHandledTrigger: trigger.value ?? metadata.annotations?.[HANDLED_TRIGGER_ANNOTATION],
+    lastDroppedTrigger: status.lastDroppedTrigger,
     handledTriggers: trigger.number,
     observedGeneration: metadata.generation,
   };
@@ -86,6 +89,7 @@ function handleTrigger(cronJob: ClusterCronJob, decision: CronDecision): Occasio
   if (!active || cronJob.spec.concurrencyPolicy !== "Forbid") return { trigger: { value, number } };
 
   status.lastHandledTrigger = value;
+  status.lastDroppedTrigger = value;
   status.handledTriggers = number;
   const message = `The trigger was dropped: ${active.name} is still active, and concurrencyPolicy is Forbid.`;
   decision.events.push({ type: "Warning", reason: "TriggerDropped", message });
@@ -109,6 +113,8 @@ function handleTick(
   const isOwed = (parseTime(cronJob.status?.replacingFor) ?? 0) > since;
   if (isOwed) decision.status.replacingFor = cronJob.status?.replacingFor;
   if (isOwed || now < timeoutEnd(tick, spec.startingDeadlineSeconds ?? Infinity)) return { tick };
+  if (tick === parseTime(decision.status.lastMissedTime)) return undefined;
+  decision.status.lastMissedTime = formatTime(tick);
   const message = `The tick at ${formatTime(tick)} could not start within startingDeadlineSeconds.`;
   decision.events.push({ type: "Warning", reason: "TickMissed", message });
   return undefined;
@@ -117,7 +123,7 @@ function handleTick(
 /** What to do next about a ClusterCronJob, given all the runs that it owns. It does no I/O and reads no clock. */
 export function decideCron(cronJob: ClusterCronJob, owned: readonly RunView[], now: number): CronDecision {
   const { metadata, spec } = cronJob;
-  const runs = owned.toSorted((a, b) => a.createdAt - b.createdAt || a.name.localeCompare(b.name));
+  const runs = owned.toSorted(oldestFirst);
   const isOver = ({ end, deleting }: RunView): boolean => end !== undefined || deleting;
   const decision: CronDecision = {
     status: statusFromRuns(cronJob, runs),

@@ -6,9 +6,11 @@ import {
   CRON_LABEL,
   RUN_FINALIZER,
   SCHEDULED_AT_ANNOTATION,
+  SEQUENCE_ANNOTATION,
   TRIGGER_ANNOTATION,
   TRIGGER_NUMBER_ANNOTATION,
 } from "../api/names.js";
+import { withoutRunMarks } from "../api/run-marks.js";
 import { controllerOf, type InputOf, ownerReferenceTo } from "../kit/index.js";
 import { attemptHasEnded } from "../run/status/conditions.js";
 import { formatTime, parseTime, SECOND } from "../time/instants.js";
@@ -31,9 +33,12 @@ export interface RunView extends Occasion {
   name: string;
   uid: string;
   resourceVersion: string;
+  /** The name of the ClusterCronJob that owns it, or "" if none does. */
   cronJob: string;
   ownerUid?: string;
   createdAt: number;
+  /** Orders runs that were created in the same second. 0 if the run has none. */
+  sequence: number;
   /** It may yet start a node, or a task of it may still be running. */
   active: boolean;
   end?: { succeeded: boolean; at: number };
@@ -47,11 +52,11 @@ function suffixOf(ownerUid: string, { tick = 0, trigger }: Occasion): string {
 }
 
 export function viewRun(run: ClusterJob): RunView {
-  const { namespace, name, uid, resourceVersion, labels, annotations = {}, finalizers = [] } = run.metadata;
+  const { namespace, name, uid, resourceVersion, annotations = {}, finalizers = [] } = run.metadata;
   const deleting = run.metadata.deletionTimestamp !== undefined;
   const ended = attemptHasEnded(run);
   const number = Number(annotations[TRIGGER_NUMBER_ANNOTATION]);
-  const ownerUid = controllerOf(run, ClusterCronJob)?.uid;
+  const owner = controllerOf(run, ClusterCronJob);
   const occasion = {
     tick: parseTime(annotations[SCHEDULED_AT_ANNOTATION]) || undefined,
     trigger: number > 0 ? { value: annotations[TRIGGER_ANNOTATION] ?? "", number } : undefined,
@@ -61,11 +66,12 @@ export function viewRun(run: ClusterJob): RunView {
     name,
     uid,
     resourceVersion,
-    cronJob: labels?.[CRON_LABEL] ?? "",
-    ownerUid,
+    cronJob: owner?.name ?? "",
+    ownerUid: owner?.uid,
     createdAt: parseTime(run.metadata.creationTimestamp),
+    sequence: Number(annotations[SEQUENCE_ANNOTATION]) || 0,
     // Anyone can edit annotations, so trust them only if they match the name, which cannot change.
-    ...(name.endsWith(suffixOf(ownerUid ?? "", occasion)) && occasion),
+    ...(name.endsWith(suffixOf(owner?.uid ?? "", occasion)) && occasion),
     active: finalizers.includes(RUN_FINALIZER) || !(ended || deleting),
     end: ended
       ? { succeeded: run.status?.phase === "Completed", at: parseTime(run.status?.completionTime) ?? 0 }
@@ -75,22 +81,34 @@ export function viewRun(run: ClusterJob): RunView {
   };
 }
 
+export function oldestFirst(a: RunView, b: RunView): number {
+  return (
+    a.createdAt - b.createdAt ||
+    a.sequence - b.sequence ||
+    (a.trigger?.number ?? 0) - (b.trigger?.number ?? 0) ||
+    a.name.localeCompare(b.name)
+  );
+}
+
 /** The same occasion always gives the same name, so the API server refuses to create its run twice. */
-export function runManifest(cronJob: ClusterCronJob, { tick, trigger }: Occasion): InputOf<typeof ClusterJob> {
+export function runManifest(
+  cronJob: ClusterCronJob,
+  { tick, trigger }: Occasion,
+  earlierRuns: readonly RunView[],
+): InputOf<typeof ClusterJob> {
   const { name, namespace, uid } = cronJob.metadata;
   const { metadata, spec } = cronJob.spec.clusterJobTemplate;
   const occasion = {
     ...(trigger && { [TRIGGER_ANNOTATION]: trigger.value, [TRIGGER_NUMBER_ANNOTATION]: String(trigger.number) }),
     ...(tick && { [SCHEDULED_AT_ANNOTATION]: formatTime(tick) }),
   };
-  // A template that was copied from a run may carry that run's occasion.
-  const { [SCHEDULED_AT_ANNOTATION]: _, [TRIGGER_NUMBER_ANNOTATION]: __, ...annotations } = metadata?.annotations ?? {};
+  const sequence = Math.max(0, ...earlierRuns.map((run) => run.sequence)) + 1;
   return {
     metadata: {
       name: name + suffixOf(uid, { tick, trigger }),
       namespace,
       labels: { ...metadata?.labels, [CRON_LABEL]: name },
-      annotations: { ...annotations, ...occasion },
+      annotations: { ...withoutRunMarks(metadata?.annotations), ...occasion, [SEQUENCE_ANNOTATION]: String(sequence) },
       ownerReferences: [ownerReferenceTo(ClusterCronJob, cronJob)],
       finalizers: [CRON_FINALIZER],
     },

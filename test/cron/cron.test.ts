@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
 import { ClusterCronJob } from "../../src/api/cluster-cron-job.js";
 import { ClusterJob } from "../../src/api/cluster-job.js";
-import { CRON_LABEL, RUN_LABEL } from "../../src/api/names.js";
+import { CRON_FINALIZER, CRON_LABEL, RUN_LABEL, STARTED_ANNOTATION, TRIGGER_ANNOTATION } from "../../src/api/names.js";
 import { Event } from "../../src/kit/core/builtins.js";
 import { clusterjob, kubectl } from "../support/cli.js";
 import { latch, runManifest, startController, useCluster } from "../support/cluster.js";
@@ -50,6 +50,10 @@ async function schedule(fleet, spec = {}, name = "cron") {
     async edit(spec) {
       const { metadata } = await client.patch(ClusterCronJob, ref, { spec });
       await until(async () => (await status()).observedGeneration === metadata.generation);
+    },
+    async trigger(value) {
+      await client.patch(ClusterCronJob, ref, { metadata: { annotations: { [TRIGGER_ANNOTATION]: value } } });
+      await until(async () => (await status()).lastHandledTrigger === value);
     },
     async backdate(time) {
       await until(async () => (await status()).observedGeneration);
@@ -205,12 +209,127 @@ describe.concurrent("a ClusterCronJob", () => {
     await expect.poll(cron.events).toContain("RunCreated");
   });
 
-  it("gives up a tick that is past the starting deadline", async ({ expect }) => {
+  it("gives up a tick that is past the starting deadline, and says so once", async ({ expect }) => {
     const fleet = await cluster.fleet(1);
-    const { cron } = await afterOutage(fleet, { startingDeadlineSeconds: 60 });
+    const { cron, tick } = await afterOutage(fleet, { startingDeadlineSeconds: 60 });
     await cron.edit({ suspend: false });
     await expect.poll(cron.events).toContain("TickMissed");
+    await cron.edit({ failedJobsHistoryLimit: 5 });
     expect([await cron.runs(), ran(fleet)]).toEqual([[], []]);
+
+    // Events are written in order, so a repeat would be counted before this one appears.
+    await cron.edit({ schedule: "never" });
+    await expect.poll(cron.events).toContain("InvalidSchedule");
+    const selection = { namespace: fleet.namespace, fieldSelector: "reason=TickMissed" };
+    expect(await cluster.sandbox.client.list(Event, selection)).toMatchObject([{ count: 1 }]);
+    expect((await cron.status()).lastMissedTime).toBe(iso(tick));
+  });
+
+  it.for([
+    ["removed", null],
+    ["changed", "other"],
+  ])("knows its run by the owner, when the label is %s", async ([, label], { expect }) => {
+    const { client } = cluster.sandbox;
+    const fleet = await cluster.fleet(1);
+    const finish = fleet.hold();
+    const cron = await schedule(fleet, { suspend: true, concurrencyPolicy: "Forbid" });
+    const other = await schedule(fleet, { suspend: true }, "other");
+    await cron.trigger("first");
+    await expect.poll(fleet.running).toEqual(["a"]);
+    const run = { name: ran(fleet)[0], namespace: fleet.namespace };
+    await client.patch(ClusterJob, run, { metadata: { labels: { [CRON_LABEL]: label } } });
+
+    await cron.trigger("second");
+    await other.edit({ failedJobsHistoryLimit: 5 });
+    expect(await client.list(ClusterJob, { namespace: fleet.namespace })).toMatchObject([
+      { metadata: { name: run.name, finalizers: expect.arrayContaining([CRON_FINALIZER]) } },
+    ]);
+    expect((await cron.cli("status", "cron")).stdout).toContain(run.name);
+
+    finish("a");
+    await expect.poll(cron.status).toHaveProperty("lastSuccessfulTime");
+    await client.delete(ClusterJob, run);
+    await expect.poll(() => client.find(ClusterJob, run)).toBeUndefined();
+    expect(ran(fleet)).toEqual([run.name]);
+  });
+
+  it("leaves no finalizer on a run that has neither owner nor label", async ({ expect }) => {
+    const { client } = cluster.sandbox;
+    const fleet = await cluster.fleet(0);
+    const metadata = { name: "orphan", namespace: fleet.namespace, finalizers: [CRON_FINALIZER] };
+    await client.create(ClusterJob, { metadata, ...templateFor(fleet) });
+    await client.delete(ClusterJob, metadata);
+    await expect.poll(() => client.find(ClusterJob, metadata)).toBeUndefined();
+  });
+
+  it("makes trigger exit with 2 for a dropped trigger, even if the active run ends at once", async (test) => {
+    const fleet = await cluster.fleet(1);
+    const finish = fleet.hold();
+    const cron = await schedule(fleet, { suspend: true, concurrencyPolicy: "Forbid" });
+    await cron.trigger("first");
+    const proxy = await startFaultProxy(cluster.sandbox.kubeconfig);
+    test.onTestFinished(proxy.stop);
+    proxy.intercept(async ({ method }) => {
+      if (method !== "GET") return;
+      await until(async () => (await cron.status()).handledTriggers === 2);
+      finish("a");
+      await until(async () => !(await cron.status()).active);
+    });
+    const result = await clusterjob(["trigger", "cron", "-n", fleet.namespace], proxy);
+    test.expect(result).toMatchObject({ code: 2, stdout: "", stderr: expect.stringMatching(/dropped.*Forbid/) });
+    test.expect(fleet.started()).toEqual(["a"]);
+  });
+
+  it("makes trigger exit with 2 if a later trigger takes its place", async ({ expect, onTestFinished }) => {
+    const { client } = cluster.sandbox;
+    const fleet = await cluster.fleet(1);
+    const stop = latch();
+    fleet.hold();
+    fleet.scriptStop(() => stop.opened);
+    const cron = await schedule(fleet, { suspend: true, concurrencyPolicy: "Replace" });
+    await cron.trigger("first");
+    await expect.poll(fleet.running).toEqual(["a"]);
+    const proxy = await startFaultProxy(cluster.sandbox.kubeconfig);
+    onTestFinished(proxy.stop);
+    proxy.intercept(async ({ method }) => {
+      if (method !== "GET") return;
+      await client.patch(ClusterCronJob, cron.ref, { metadata: { annotations: { [TRIGGER_ANNOTATION]: "later" } } });
+      stop.open({ exitCode: 143 });
+    });
+    const result = await clusterjob(["trigger", "cron", "-n", fleet.namespace], proxy);
+    expect(result).toMatchObject({ code: 2, stdout: "", stderr: expect.stringContaining("replaced") });
+  });
+
+  it("fires the trigger of a new object, but not again once that is restored without status", async ({ expect }) => {
+    const { client } = cluster.sandbox;
+    const fleet = await cluster.fleet(1);
+    const ref = { name: "cron", namespace: fleet.namespace };
+    const spec = { schedule: "@daily", suspend: true, clusterJobTemplate: templateFor(fleet) };
+    const read = () => client.get(ClusterCronJob, ref);
+    const runs = () => client.list(ClusterJob, { namespace: fleet.namespace });
+    await client.create(ClusterCronJob, { metadata: { ...ref, annotations: { [TRIGGER_ANNOTATION]: "old" } }, spec });
+    await expect.poll(async () => (await read()).status).toHaveProperty("lastSuccessfulTime");
+    const { annotations } = (await read()).metadata;
+    await client.delete(ClusterCronJob, ref);
+    for (const run of await runs()) await client.delete(ClusterJob, run.metadata);
+    await expect.poll(runs).toEqual([]);
+
+    await client.create(ClusterCronJob, { metadata: { ...ref, annotations }, spec });
+    await expect.poll(async () => (await read()).status?.lastHandledTrigger).toBe("old");
+    expect([await runs(), fleet.started()]).toEqual([[], ["a"]]);
+    await client.patch(ClusterCronJob, ref, { metadata: { annotations: { [TRIGGER_ANNOTATION]: "new" } } });
+    await expect.poll(fleet.started).toEqual(["a", "a"]);
+  });
+
+  it("drops the marks of a run that its template was copied from", async ({ expect }) => {
+    const fleet = await cluster.fleet(1);
+    const { cron, runName } = await afterOutage(fleet);
+    const annotations = { [STARTED_ANNOTATION]: `${runName}/copied`, [TRIGGER_ANNOTATION]: "copied", team: "db" };
+    await cron.edit({ suspend: false, clusterJobTemplate: { metadata: { annotations } } });
+    await expect.poll(fleet.started).toEqual(["a"]);
+    const [{ metadata }] = await cron.runs();
+    expect(metadata.annotations.team).toBe("db");
+    expect(JSON.stringify(metadata.annotations)).not.toContain("copied");
   });
 
   it.for(["a TTL", "a history limit"])("does not repeat a tick whose run %s removed", async (cause, { expect }) => {

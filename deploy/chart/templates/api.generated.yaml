@@ -5395,7 +5395,7 @@ spec:
           jsonPath: .metadata.creationTimestamp
       schema:
         openAPIV3Schema:
-          title: schema 118
+          title: schema 120
           type: object
           description: Creates a ClusterJob on a schedule. Each run plans afresh.
           required:
@@ -10203,6 +10203,10 @@ spec:
                   type: string
                   format: date-time
                   description: The last tick that started a run.
+                lastMissedTime:
+                  type: string
+                  format: date-time
+                  description: The last tick that could not start within startingDeadlineSeconds.
                 lastSuccessfulTime:
                   type: string
                   format: date-time
@@ -10218,6 +10222,9 @@ spec:
                 lastHandledTrigger:
                   type: string
                   description: The last value of the trigger annotation that was acted on or dropped.
+                lastDroppedTrigger:
+                  type: string
+                  description: The last value of the trigger annotation that was dropped under Forbid.
                 handledTriggers:
                   type: integer
                   minimum: 0

@@ -14,8 +14,7 @@ const POLL_MS = 200;
 export async function trigger(program: Command, client: Client, name: string): Promise<void> {
   const value = randomUUID();
   let cronJob = await annotate(client, name, value);
-  const isHandled = () => cronJob.status?.lastHandledTrigger === value;
-  for (const deadline = Date.now() + TIMEOUT_MS; !isHandled() && Date.now() < deadline; ) {
+  for (const deadline = Date.now() + TIMEOUT_MS; isPending(cronJob) && Date.now() < deadline; ) {
     await sleep(POLL_MS);
     cronJob = await client.get(ClusterCronJob, { name });
   }
@@ -27,16 +26,30 @@ export async function trigger(program: Command, client: Client, name: string): P
   if (run) {
     console.log(run.metadata.name);
     console.error(`${name} started ${run.metadata.name}.\nNext: ${nextCommand(program, run, "status", "--watch")}`);
-  } else if (!isHandled()) {
-    console.error(`The trigger of ${name} is still pending: ${describeDelay(cronJob)}.\n${next}`);
-  } else if (cronJob.spec.concurrencyPolicy === "Forbid" && cronJob.status?.active?.length) {
+  } else if (wasDropped(cronJob, value)) {
     throw new UserError(
-      `The trigger was dropped: ${name} has an active run, and its concurrencyPolicy is Forbid.\n` +
+      `The trigger was dropped: ${name} had an active run, and its concurrencyPolicy is Forbid.\n` +
         "Wait for that run or cancel it, and trigger again.",
     );
-  } else {
+  } else if (cronJob.status?.lastHandledTrigger === value) {
     console.error(`${name} handled the trigger, but has no run for it now. Its Events say why.\n${next}`);
+  } else if (requestedTrigger(cronJob) === value) {
+    console.error(`The trigger of ${name} is still pending: ${describeDelay(cronJob)}.\n${next}`);
+  } else {
+    throw new UserError(`Someone replaced or removed the trigger, and ${name} has no run for it.\n${next}`);
   }
+}
+
+const requestedTrigger = ({ metadata }: ClusterCronJob) => metadata.annotations?.[TRIGGER_ANNOTATION];
+
+/** Also true while a later trigger than ours is pending, because the controller may still be serving ours. */
+const isPending = (cronJob: ClusterCronJob): boolean =>
+  cronJob.status?.lastHandledTrigger !== requestedTrigger(cronJob);
+
+function wasDropped({ spec, status }: ClusterCronJob, value: string): boolean {
+  if (status?.lastDroppedTrigger === value) return true;
+  // An older controller does not write lastDroppedTrigger.
+  return status?.lastHandledTrigger === value && spec.concurrencyPolicy === "Forbid" && !!status.active?.length;
 }
 
 async function annotate(client: Client, name: string, value: string): Promise<ClusterCronJob> {

@@ -1,0 +1,24 @@
+import {
+  CRON_LABEL,
+  SCHEDULED_AT_ANNOTATION,
+  SEQUENCE_ANNOTATION,
+  STARTED_ANNOTATION,
+  TASK_FLAGS_ANNOTATION,
+  TRIGGER_ANNOTATION,
+  TRIGGER_NUMBER_ANNOTATION,
+} from "./names.js";
+
+const RUN_MARKS = new Set([
+  CRON_LABEL,
+  SCHEDULED_AT_ANNOTATION,
+  SEQUENCE_ANNOTATION,
+  STARTED_ANNOTATION,
+  TASK_FLAGS_ANNOTATION,
+  TRIGGER_ANNOTATION,
+  TRIGGER_NUMBER_ANNOTATION,
+]);
+
+/** Drops the labels or annotations that record one run's own history. They would be false on a copy of that run. */
+export function withoutRunMarks(entries: Record<string, string> = {}): Record<string, string> {
+  return Object.fromEntries(Object.entries(entries).filter(([key]) => !RUN_MARKS.has(key)));
+}
