@@ -3,6 +3,8 @@ import { podSpecOf } from "../api/fields/template-parts.js";
 import { faultInRequirement, labelOf, matchesSelector, meets } from "./labels.js";
 import type { NodeView } from "./view.js";
 
+export const OS_LABEL = "kubernetes.io/os";
+
 function requiredTerms(spec: ClusterJobSpec) {
   return podSpecOf(spec).affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
 }
@@ -24,6 +26,12 @@ export function allowsNode({ nodeSelector, terms }: Placement, node: NodeView): 
   return (meetsAffinity ?? true) && matchesSelector(node.labels, { matchLabels: nodeSelector });
 }
 
+/** The scheduler ignores a pod's `os`, but the kubelet of another system rejects the pod. */
+function meetsOs(node: NodeView, spec: ClusterJobSpec): boolean {
+  const wanted = podSpecOf(spec).os?.name;
+  return !wanted || wanted === (labelOf(node.labels, OS_LABEL) ?? wanted);
+}
+
 function isLeftOutOfGroups(node: NodeView, { strategy: { type, perNodeGroup } }: ClusterJobSpec): boolean {
   return (
     type === "perNodeGroup" && !!perNodeGroup?.ignoreNull && labelOf(node.labels, perNodeGroup.groupLabel) === undefined
@@ -37,6 +45,7 @@ export function selectorOf(spec: ClusterJobSpec): (node: NodeView) => boolean {
     (names?.has(node.name) ?? true) &&
     matchesSelector(node.labels, spec.nodeLabelSelector) &&
     allowsNode({ nodeSelector: podSpecOf(spec).nodeSelector, terms: requiredTerms(spec) }, node) &&
+    meetsOs(node, spec) &&
     !isLeftOutOfGroups(node, spec);
 }
 

@@ -7,6 +7,7 @@ import { beforeAll, describe, expect, it } from "vitest";
 import { documentsOf } from "../../src/cli/input/yaml-documents.js";
 import { findKubernetesPrograms } from "../../src/sandbox/programs/kubernetes.js";
 import { clusterjob, programPath } from "../support/cli.js";
+import { runManifest } from "../support/cluster.js";
 
 const POD = `apiVersion: v1
 kind: Pod
@@ -27,6 +28,12 @@ async function manifestOf(args, input = "") {
   const { code, stdout, stderr } = await clusterjob([...DRY_RUN, ...args], { input });
   expect(code, stderr).toBe(0);
   return JSON.parse(stdout);
+}
+const RELEASED_HOST_COMMAND = ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "-p", "--", "id"];
+
+function fileWith(container, job = {}) {
+  const template = { spec: { containers: [{ name: "task", image: "busybox:1.36", ...container }] } };
+  return JSON.stringify({ apiVersion: "batch/v1", kind: "Job", spec: { backoffLimit: 0, template, ...job } });
 }
 const podOf = ({ spec }) => spec.jobTemplate.spec.template.spec;
 
@@ -109,6 +116,48 @@ describe.concurrent("flags", () => {
       { name: "task", image: "alpine", command: ["id"], env: [{ name: "A", value: "b=c" }] },
     ]);
   });
+
+  it("enter the host once, also if the file already does", async ({ expect }) => {
+    const manifest = await manifestOf([...IMAGE, "--host", "--", "id"]);
+    expect(await manifestOf(["-f", "-", "--host"], fileWith({ command: RELEASED_HOST_COMMAND }))).toMatchObject({
+      spec: { jobTemplate: manifest.spec.jobTemplate },
+    });
+  });
+});
+
+it("makes a new run of an exported one", async () => {
+  const marks = ["started", "trigger", "trigger-number", "scheduled-at", "sequence", "task-flags"];
+  const annotations = Object.fromEntries(marks.map((mark) => [`cluster-batch.beer1.com/${mark}`, "probe/1"]));
+  const labels = { "cluster-batch.beer1.com/cron-job": "nightly", team: "db" };
+  const exported = {
+    ...(await manifestOf(["-f", "-"], POD)),
+    metadata: { name: "probe", uid: "1", labels, annotations },
+  };
+  const { metadata } = await manifestOf(["-f", "-"], JSON.stringify(exported));
+  expect(metadata).toEqual({ name: "probe", labels: { team: "db" } });
+});
+
+describe.concurrent("a warning", () => {
+  const selective = JSON.stringify({
+    apiVersion: "cluster-batch.beer1.com/v1alpha",
+    kind: "ClusterJob",
+    ...runManifest({ nodeLabelSelector: { matchLabels: { pool: "a" } } }),
+  });
+  it.for([
+    ["completions is 3, so the task runs in 3 pods on every node", [], fileWith({}, { completions: 3 })],
+    ["parallelism is 2, so the task runs in 2 pods on every node", [], fileWith({}, { parallelism: 2 })],
+    ["--selector replaces the file's nodeLabelSelector", ["-l", "zone=b"], selective],
+    ["The file's command runs on the host", ["--", "uptime"], fileWith({ command: RELEASED_HOST_COMMAND })],
+  ])("says: %s", async ([warning, args, input], { expect }) => {
+    const { code, stdout, stderr } = await clusterjob([...DRY_RUN, "-f", "-", ...args], { input });
+    expect([code, stderr]).toEqual([0, expect.stringContaining(`warning: ${warning}`)]);
+    expect(JSON.parse(stdout).spec.jobTemplate.spec.completions).toBe(JSON.parse(input).spec.completions);
+  });
+
+  it("is not given for one pod on each node", async ({ expect }) => {
+    const input = fileWith({}, { completions: 1, parallelism: 4 });
+    expect(await clusterjob([...DRY_RUN, "-f", "-"], { input })).toMatchObject({ code: 0, stderr: "" });
+  });
 });
 
 describe.concurrent("bad input", () => {
@@ -120,6 +169,7 @@ describe.concurrent("bad input", () => {
     ["with units", [...IMAGE, "--task-timeout", "300"]],
     ['--selector cannot be ""', [...IMAGE, "-l", ""]],
     ["--host needs a command", [...IMAGE, "--host"]],
+    ["--host works only on Linux", ["-f", "-", "--host", "--", "id"], `${POD}  os: {name: windows}`],
     ["Put the command after --", [...IMAGE, "df", "/"]],
     ["unknown field spec.containers[0].imagee", ["-f", "-"], POD.replace("image", "imagee")],
     ["spec.containers[0].name must be a string, not false", ["-f", "-"], POD.replace("task", "no")],

@@ -1,5 +1,7 @@
 import { describe, it } from "vitest";
-import { clusterjob, startClusterjob } from "../support/cli.js";
+import { ClusterJob } from "../../src/api/cluster-job.js";
+import { STARTED_ANNOTATION, TASK_FLAGS_ANNOTATION } from "../../src/api/names.js";
+import { clusterjob, kubectl, startClusterjob } from "../support/cli.js";
 import { handleOf, oneAtATime, runManifest, useCluster } from "../support/cluster.js";
 
 const cluster = useCluster();
@@ -21,6 +23,11 @@ async function fleetWithCli(nodes) {
   ];
   const task = handleOf(cluster.sandbox.client, { namespace: fleet.namespace, name: "task" });
   return { fleet, start, runArgs, task, cli: (args, input) => start(args, input).ended };
+}
+
+function podFile(container = {}, pod = {}) {
+  const spec = { containers: [{ name: "task", image: "file:1", ...container }], ...pod };
+  return JSON.stringify({ apiVersion: "v1", kind: "Pod", spec });
 }
 
 describe.concurrent("run", () => {
@@ -64,6 +71,45 @@ describe.concurrent("run", () => {
     expect((await cli(stderr.match(/clusterjob (cancel .*)/)[1].split(" "))).code).toBe(0);
     expect((await task.ended()).reason).toBe("Cancelled");
     await expect.poll(fleet.running).toEqual([]);
+  });
+
+  it("refuses --by with a label that no selected node has, if the user may list nodes", async ({ expect }) => {
+    const { fleet, cli, runArgs, task } = await fleetWithCli({ a: { labels: { zone: "west" } }, b: {} });
+    await cluster.fleet({ elsewhere: { labels: { zoen: "west" } } });
+    const [, ...args] = runArgs("--by", "zoen", "--detach");
+    const fault = "No selected node has the label zoen";
+    for (const verb of ["run", "plan"]) {
+      expect(await cli([verb, ...args])).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining(fault) });
+    }
+    expect([await task.find(), fleet.started()]).toEqual([undefined, []]);
+    expect(await cli(["plan", ...runArgs("--by", "zone").slice(1)])).toMatchObject({ code: 0, stderr: "" });
+    const { stdout: file } = await cli(runArgs("--by", "zoen", "--dry-run"));
+    expect(await cli(["plan", "-f", "-"], file)).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining(`warning: ${fault}`),
+    });
+
+    const { namespace } = fleet;
+    for (const line of [
+      "role runs --verb=create --resource=clusterjobs",
+      `rolebinding runs --role=runs --serviceaccount=${namespace}:default`,
+    ]) {
+      await kubectl(cluster.sandbox, ["-n", namespace, "create", ...line.split(" ")]);
+    }
+    const kubeconfig = await cluster.sandbox.kubeconfigFor({ name: "default", namespace });
+    expect(await clusterjob(["run", "-n", namespace, ...args], { kubeconfig })).toMatchObject({ code: 0 });
+  });
+
+  it.for([
+    ["--host", ["--host"], {}, ["a"]],
+    ["os.name: linux", [], { os: { name: "linux" } }, ["a"]],
+    ["os.name: windows", [], { os: { name: "windows" } }, ["b"]],
+    ["neither", [], {}, ["a", "b"]],
+  ])("plans only nodes of the right system, with %s", async ([, flags, pod, nodes], { expect }) => {
+    const { fleet, cli, runArgs } = await fleetWithCli({ a: {}, b: { labels: { "kubernetes.io/os": "windows" } } });
+    const { stdout } = await cli(runArgs("-f", "-", "-o", "json", ...flags), podFile({}, pod));
+    expect(JSON.parse(stdout).nodes.map(({ name }) => name)).toEqual(nodes.map(fleet.full));
+    expect(fleet.started()).toEqual(nodes);
   });
 
   it("refuses an unset variable that would swallow the flag which limits the run", async ({ expect }) => {
@@ -132,11 +178,115 @@ describe.concurrent("steering", () => {
     expect(fleet.started()).toEqual(["a", "b", "b", "c"]);
   });
 
+  it("names resume for a restored run, which then runs", async ({ expect }) => {
+    const { fleet, cli, task } = await fleetWithCli(1);
+    const { spec } = runManifest({ executor: "Pod", nodeNames: [fleet.full("a")] });
+    const metadata = { ...task.ref, annotations: { [STARTED_ANNOTATION]: "task/uid-of-the-original" } };
+    await cluster.sandbox.client.create(ClusterJob, { metadata, spec });
+    await task.waitsFor("Restored");
+    const [, next] = (await cli(["status", "task"])).stdout.match(/^Run every node again: +clusterjob (resume .*)/m);
+    expect(fleet.started()).toEqual([]);
+
+    expect((await cli(next.split(" "))).stderr).toMatch(/mark .* is removed. Every selected node runs again/);
+    expect((await task.ended()).phase).toBe("Completed");
+    expect(fleet.started()).toEqual(["a"]);
+    expect((await cli(["resume", "task"])).stderr).toContain("task is resumed.");
+    expect((await task.find()).metadata.annotations).toHaveProperty([STARTED_ANNOTATION]);
+  });
+
   it("names a run that does not exist", async ({ expect }) => {
     const { cli } = await fleetWithCli(0);
     expect(await cli(["pause", "nope"])).toMatchObject({
       code: 2,
       stderr: expect.stringContaining('no ClusterJob "nope"'),
     });
+  });
+});
+
+describe.concurrent("retry -f", () => {
+  /** A run whose one node fails every time. `pods` has the spec of each pod that the node ran. */
+  async function failedRun(flags, file = "", node = {}) {
+    const { fleet, cli, task } = await fleetWithCli({ a: node });
+    const pods = [];
+    fleet.script((_, { spec }) => {
+      pods.push(spec);
+      return { exitCode: 1 };
+    });
+    await cli(["run", "task", "--detach", "--nodes", fleet.full("a"), ...(file ? ["-f", "-"] : []), ...flags], file);
+    await task.ended();
+    async function retry(input, ...more) {
+      const result = await cli(["retry", "task", "-f", "-", ...more], input);
+      await task.ended();
+      return result;
+    }
+    return { cli, task, pods, retry, container: () => pods.at(-1).containers[0] };
+  }
+  const envOf = ({ env }) => Object.fromEntries(env.slice(1).map(({ name, value }) => [name, value]));
+  const env = (variables) => Object.entries(variables).map(([name, value]) => ({ name, value }));
+
+  it("keeps each flag until that part of the file is edited, or it is told not to", async ({ expect }) => {
+    const flags = "--env V=42 --env NEW=$$ --tolerate-all --task-timeout 5m --image flag:1 -- flag".split(" ");
+    const original = { args: ["file"], env: env({ V: "1" }) };
+    const tainted = { taints: [{ key: "db", effect: "NoSchedule" }] };
+    const { task, pods, retry, container } = await failedRun(flags, podFile(original), tainted);
+
+    const { stderr } = await retry(podFile({ ...original, workingDir: "/fixed" }));
+    expect(stderr).toMatch(
+      /^task begins attempt 2, and keeps --env V, --env NEW, --tolerate-all, --task-timeout, --image/,
+    );
+    expect(pods).toHaveLength(2);
+    expect(container()).toMatchObject({ workingDir: "/fixed", image: "flag:1", command: ["flag"] });
+    expect([container().args, envOf(container())]).toEqual([undefined, envOf(pods[0].containers[0])]);
+    expect((await task.find()).spec.jobTemplate.spec.activeDeadlineSeconds).toBe(300);
+
+    const edited = await retry(podFile({ ...original, image: "file:2", env: env({ V: "2" }) }));
+    expect(edited.stderr).toContain("overrides --env V, --image.");
+    expect([container().image, container().command, envOf(container()).V]).toEqual(["file:2", ["flag"], "2"]);
+    await retry(podFile(original));
+    expect([container().image, envOf(container()).V]).toEqual(["file:1", "1"]);
+
+    await retry(podFile(original, { tolerations: [{ key: "db", operator: "Exists" }] }), "--drop-flags");
+    expect([container().command, container().args, envOf(container())]).toEqual([undefined, ["file"], { V: "1" }]);
+    expect((await task.find()).metadata.annotations ?? {}).not.toHaveProperty([TASK_FLAGS_ANNOTATION]);
+  });
+
+  it("replaces the image and command of a run that had no file, and keeps its variables", async ({ expect }) => {
+    const { retry, container } = await failedRun(["--image", "flag:1", "--env", "V=42", "--", "flag"]);
+    await retry(podFile());
+    expect([container().image, container().command, envOf(container())]).toEqual(["file:1", undefined, { V: "42" }]);
+  });
+
+  it("warns of what it loses from a run with no record of flags, and of fields that it ignores", async ({ expect }) => {
+    const { cli, retry } = await failedRun(
+      [],
+      podFile({ env: env({ V: "42" }) }, { tolerations: [{ operator: "Exists" }] }),
+    );
+    const { stdout: file } = await cli(["run", "--dry-run", "--image", "file:2", "--nodes", "elsewhere"]);
+    const { code, stderr } = await retry(file);
+    expect(code).toBe(0);
+    expect(stderr).toContain("the file lacks: the variable V, the toleration of every taint.");
+    expect(stderr).toContain("The run keeps its own nodeNames.");
+  });
+
+  it("refuses a record of flags that it cannot read", async ({ expect }) => {
+    const { task, pods, retry } = await failedRun([], podFile());
+    const annotations = { [TASK_FLAGS_ANNOTATION]: '{"constructor": ""}' };
+    await cluster.sandbox.client.patch(ClusterJob, task.ref, { metadata: { annotations } });
+    expect(await retry(podFile())).toMatchObject({ code: 2, stderr: expect.stringContaining("Add --drop-flags") });
+    expect(pods).toHaveLength(1);
+  });
+
+  it.for([
+    ["today's", ["--host"], ["id"]],
+    ["the released", [], ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "-p", "--", "id"]],
+  ])("keeps a run of %s --host on the host", async ([, flags, command], { expect }) => {
+    const { cli, pods, retry, container } = await failedRun(flags, podFile({ command }));
+    expect(await retry(podFile({ command: ["id"] }))).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("runs on the host"),
+    });
+    expect(pods).toHaveLength(1);
+    await retry((await cli(["run", "--dry-run", "--host", "--image", "file:2", "--", "uptime"])).stdout);
+    expect(container().command.join(" ")).toMatch(/^nsenter .* -- uptime$/);
   });
 });

@@ -1,10 +1,9 @@
 import type { PodSpec } from "../../api/fields/template-parts.js";
 import { UserError } from "../../kit/index.js";
 import { amountOf, countOf, labelKeyOf, labelSelectorOf, nodeNamesOf, secondsOf, variableOf } from "./flag-values.js";
+import { moveToHost } from "./host.js";
 import type { Draft } from "./manifest-file.js";
 import type { RunFlags } from "./run-flags.js";
-
-export const ENTER_HOST = ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "-p", "--"];
 
 /**
  * Doubles each $ that the kubelet would otherwise act on. It expands $(NAME), turns $$ into $, and corrupts a non-ASCII
@@ -45,16 +44,19 @@ export function applyRunFlags(spec: Draft["spec"], flags: RunFlags): void {
   }
 }
 
+export function setVariable(pod: PodSpec, variable: { name: string; value?: string }): void {
+  for (const container of pod.containers) {
+    // Replace the variable where it stands, because later variables may refer to it.
+    container.env ??= [];
+    const index = container.env.findLastIndex(({ name }) => name === variable.name);
+    container.env[index < 0 ? container.env.length : index] = { ...variable };
+  }
+}
+
 export function applyTaskFlags(pod: PodSpec, flags: RunFlags, command: string[]): void {
   if (flags.tolerateAll) pod.tolerations = [{ operator: "Exists" }];
-  for (const { name, value } of (flags.env ?? []).map(variableOf)) {
-    for (const container of pod.containers) {
-      // Replace the variable where it stands, because later variables may refer to it.
-      container.env ??= [];
-      const index = container.env.findLastIndex((variable) => variable.name === name);
-      container.env[index < 0 ? container.env.length : index] = { name, value: escapeDollars(value) };
-    }
-  }
+  for (const { name, value } of (flags.env ?? []).map(variableOf))
+    setVariable(pod, { name, value: escapeDollars(value) });
   if (flags.image === undefined && !flags.host && command.length === 0) return;
 
   const [container, ...others] = pod.containers;
@@ -72,9 +74,5 @@ export function applyTaskFlags(pod: PodSpec, flags: RunFlags, command: string[])
     container.command = command.map(escapeDollars);
     delete container.args;
   }
-  if (!flags.host) return;
-  if (!container.command?.length) throw new UserError("--host needs a command. Put it after --, as in -- df -h /");
-  pod.hostPID = true;
-  container.securityContext = { ...container.securityContext, privileged: true, runAsUser: 0 };
-  container.command = [...ENTER_HOST, ...container.command];
+  if (flags.host) moveToHost(pod, container);
 }

@@ -50,7 +50,7 @@ function draftOf(object: Record<string, unknown>): Draft {
     const { metadata = {}, spec } = validateAs<Draft>(object, ClusterJob, []);
     // These were set while the exported run was under way. A copy must not start out cancelled or approved.
     if (wasStored) for (const field of ["attempt", "cancel", "approvedGroupCount"] as const) delete spec[field];
-    return { metadata: { ...namesIn(metadata), ...authoredMetadata(metadata) }, spec };
+    return { kind: ClusterJob.kind, metadata: { ...namesIn(metadata), ...authoredMetadata(metadata) }, spec };
   }
   if (object.kind === Job.kind) {
     const { metadata = {}, spec } = validateAs<Required<Job>>(object, Job, ["jobTemplate", "spec"]);
@@ -70,7 +70,7 @@ function draftOf(object: Record<string, unknown>): Draft {
   throw new UserError(`${found}. Give a ClusterJob, Job or Pod.`);
 }
 
-/** The run that a ClusterJob, Job or Pod file describes. */
+/** The run that a ClusterJob, Job or Pod file describes. It has a `kind` only if the file is a ClusterJob. */
 export async function draftFromFile(path: string): Promise<Draft> {
   try {
     return draftOf(await readObject(path));

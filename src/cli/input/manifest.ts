@@ -2,12 +2,17 @@ import { randomInt } from "node:crypto";
 import { posix } from "node:path";
 import type { Command } from "commander";
 import { ClusterJob } from "../../api/cluster-job.js";
+import { podSpecOf } from "../../api/fields/template-parts.js";
+import { TASK_FLAGS_ANNOTATION } from "../../api/names.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { apiVersionOf, UserError } from "../../kit/index.js";
 import { applyRunFlags, applyTaskFlags } from "./apply-flags.js";
 import { checkSpec } from "./check-spec.js";
+import { runsOnHost } from "./host.js";
 import { type Draft, draftFromFile, runSpecFor } from "./manifest-file.js";
 import type { RunFlags } from "./run-flags.js";
+import { recordFlags } from "./task-flags.js";
+import { warn, warnOfSeveralPods } from "./warnings.js";
 
 export type RunManifest = Draft & { metadata: { name: string } };
 
@@ -45,14 +50,31 @@ async function draftFrom({ filename: [path, ...others] = [], image }: RunFlags):
   };
 }
 
+/** Flags override the file, and these two change where the task runs in a way that is easy to miss. */
+function warnOfOverrides(fromFile: Draft["spec"], flags: RunFlags, command: string[]): void {
+  if (flags.selector && fromFile.nodeLabelSelector) {
+    warn("--selector replaces the file's nodeLabelSelector, so it may select nodes that the file leaves out.");
+  }
+  if (command.length > 0 && !flags.host && runsOnHost(podSpecOf(fromFile))) {
+    warn("The file's command runs on the host, but the one after -- runs in the container. Add --host for the host.");
+  }
+}
+
 /** Builds a ClusterJob from the arguments that `addRunFlags` defines. It needs no cluster. */
 export async function manifestFrom(command: Command, defaultNamespace: string | undefined): Promise<RunManifest> {
-  const flags = command.optsWithGlobals<RunFlags & { namespace?: string }>();
+  const flags = command.optsWithGlobals<RunFlags & { namespace?: string; dryRun?: boolean }>();
   const { name: givenName, words } = splitArguments(command);
   const { metadata: { generateName, ...metadata } = {}, spec } = await draftFrom(flags);
+  const record = recordFlags(spec.jobTemplate.spec, flags, words);
+  // A printed manifest becomes a file of its own, in which nothing is a flag any more.
+  if (Object.keys(record).length > 0 && !flags.dryRun) {
+    metadata.annotations = { ...metadata.annotations, [TASK_FLAGS_ANNOTATION]: JSON.stringify(record) };
+  }
+  warnOfOverrides(spec, flags, words);
   applyRunFlags(spec, flags);
-  applyTaskFlags(spec.jobTemplate.spec.template.spec ?? { containers: [] }, flags, words);
+  applyTaskFlags(podSpecOf(spec), flags, words);
   checkSpec(spec);
+  warnOfSeveralPods(spec.jobTemplate.spec);
 
   if (flags.namespace && metadata.namespace && flags.namespace !== metadata.namespace) {
     const conflict = `The file's namespace is "${metadata.namespace}", but -n is "${flags.namespace}".`;
@@ -72,9 +94,4 @@ export async function manifestFrom(command: Command, defaultNamespace: string | 
     metadata: { ...metadata, name, namespace },
     spec,
   };
-}
-
-/** Reads the job template from a ClusterJob, Job or Pod file. */
-export async function templateFromFile(path: string): Promise<Draft["spec"]["jobTemplate"]> {
-  return (await draftFromFile(path)).spec.jobTemplate;
 }

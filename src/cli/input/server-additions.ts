@@ -1,5 +1,6 @@
 import type { JobSpec, PodSpec } from "../../api/fields/template-parts.js";
 import { CHILD_ANNOTATIONS, RUN_LABEL } from "../../api/names.js";
+import { withoutRunMarks } from "../../api/run-marks.js";
 import type { ObjectMeta } from "../../kit/index.js";
 
 export const SERVER_METADATA = [
@@ -23,7 +24,9 @@ const ADDED_KEYS =
 export function authoredMetadata(metadata: ObjectMeta = {}): ObjectMeta {
   const authored: ObjectMeta = {};
   for (const field of ["labels", "annotations"] as const) {
-    const kept = Object.entries(metadata[field] ?? {}).filter(([key]) => !ADDED_KEYS.test(key) && !OWN_KEYS.has(key));
+    const kept = Object.entries(withoutRunMarks(metadata[field])).filter(
+      ([key]) => !ADDED_KEYS.test(key) && !OWN_KEYS.has(key),
+    );
     if (kept.length > 0) authored[field] = Object.fromEntries(kept);
   }
   return authored;

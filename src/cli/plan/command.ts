@@ -19,8 +19,12 @@ export function addPlanCommand(program: Command): void {
   command.action(async () => {
     const { manifestFrom } = await import("../input/manifest.js");
     const { printPlan } = await import("./print-plan.js");
+    const { checkGroupLabel } = await import("./group-label.js");
     const manifest = await manifestFrom(command, undefined);
-    const { output } = command.opts<{ output?: Format }>();
-    await withClient(program, (client) => printPlan(client, manifest, output));
+    const flags = command.opts<{ by?: string; output?: Format }>();
+    await withClient(program, async (client) => {
+      await checkGroupLabel(client, manifest, flags);
+      await printPlan(client, manifest, flags.output);
+    });
   });
 }

@@ -8,13 +8,18 @@ import { makePlan } from "../../run/rollout/plan.js";
 import { countNodes, writeResults } from "../../run/status/results.js";
 import type { RunManifest } from "../input/manifest.js";
 
+export async function listNodes(client: Client): Promise<NodeView[]> {
+  const nodes: NodeView[] = [];
+  for await (const { items } of client.pages(Node)) nodes.push(...items.map((node) => viewNode(node)));
+  return nodes;
+}
+
 /**
  * Returns the run with the status that planning would give it, ignoring gates such as windows and approvals. The phase
  * is Failed if the plan cannot run. This only lists nodes, and rejects with a 403 if that is forbidden.
  */
 export async function previewRun(client: Client, manifest: RunManifest): Promise<ClusterJob> {
-  const nodes: NodeView[] = [];
-  for await (const { items } of client.pages(Node)) nodes.push(...items.map((node) => viewNode(node)));
+  const nodes = await listNodes(client);
   const metadata = {
     ...manifest.metadata,
     namespace: manifest.metadata.namespace ?? client.namespace,

@@ -18,6 +18,7 @@ import { manifestFrom, type RunManifest } from "../input/manifest.js";
 import { printLogs } from "../logs/print.js";
 import { type LogSaver, logSaver } from "../logs/save.js";
 import { explainMissingCrd, nextCommand } from "../lookup/runs.js";
+import { checkGroupLabel } from "../plan/group-label.js";
 import { followRun } from "../view/follow.js";
 import { paragraphs } from "../view/layout.js";
 import { type Format, printReport } from "../view/report.js";
@@ -26,6 +27,7 @@ import { confirmRun } from "./confirm.js";
 
 interface Flags {
   filename?: string[];
+  by?: string;
   detach?: boolean;
   dryRun?: boolean;
   output?: Format;
@@ -99,6 +101,7 @@ export async function runTask(program: Command, command: Command): Promise<void>
   }
   await withClient(program, async (client) => {
     const manifest = await manifestFrom(command, client.namespace);
+    await checkGroupLabel(client, manifest, flags);
     if (!flags.yes) await confirmRun(client, manifest, flags.filename?.[0] === "-");
     if (!flags.detach) return followToEnd(client, manifest, flags, program);
 

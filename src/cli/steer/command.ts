@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { examples } from "../../kit/commands/program.js";
 import { withClient } from "../../kit/commands/with-client.js";
+import { UserError } from "../../kit/core/errors.js";
 import type * as Steering from "./steering.js";
 
 type EditOf = (steering: typeof Steering, run: ClusterJob) => Steering.Edit;
@@ -28,7 +29,9 @@ export function addSteeringCommands(program: Command): void {
   add("pause", "start no further node; running nodes finish").action((name: string) =>
     apply(name, ({ pause }) => pause()),
   );
-  add("resume", "let a paused run go on").action((name: string) => apply(name, ({ resume }) => resume()));
+  add("resume", "let a paused or restored run go on").action((name: string) =>
+    apply(name, ({ resume }, run) => resume(run)),
+  );
   add("approve", "let the next group that needs approval start", "approve rotate-certs --all")
     .option("--all", "approve every group")
     .action((name: string, { all = false }: { all?: boolean }) => apply(name, ({ approve }, run) => approve(run, all)));
@@ -40,9 +43,11 @@ export function addSteeringCommands(program: Command): void {
       "-f, --filename <file>",
       "take the corrected template from this ClusterJob, Job or Pod; - is standard input",
     )
-    .action(async (name: string, { filename }: { filename?: string }) => {
-      const template =
-        filename === undefined ? undefined : await (await import("../input/manifest.js")).templateFromFile(filename);
-      await apply(name, ({ retry }, run) => retry(run, template));
+    .option("--drop-flags", "with -f, do not keep the flags that the run was started with, such as --env")
+    .action(async (name: string, { filename, dropFlags }: { filename?: string; dropFlags?: boolean }) => {
+      if (dropFlags && filename === undefined) throw new UserError("--drop-flags needs -f. Give the file to use.");
+      const file =
+        filename === undefined ? undefined : await (await import("../input/manifest-file.js")).draftFromFile(filename);
+      await apply(name, ({ retry }, run) => retry(run, file, dropFlags));
     });
 }

@@ -1,15 +1,20 @@
+import { isDeepStrictEqual } from "node:util";
 import { ClusterJob } from "../../api/cluster-job.js";
 import type { ClusterJobSpec } from "../../api/cluster-job-spec.js";
-import { podSpecOf } from "../../api/fields/template-parts.js";
+import { STARTED_ANNOTATION } from "../../api/names.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, hasCode, UserError } from "../../kit/index.js";
 import { needsApproval } from "../../run/rollout/gates.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
-import { ENTER_HOST } from "../input/apply-flags.js";
+import type { Draft } from "../input/manifest-file.js";
 import { getRun } from "../lookup/runs.js";
+import { correctTemplate } from "./corrected-template.js";
 
 /** A change to a run's spec, and what to tell the user. No fields means that there is nothing to do. */
 export interface Edit {
   fields?: Partial<ClusterJobSpec>;
+  /** New values for annotations that the run already has. Undefined removes one. */
+  annotations?: Record<string, string | undefined>;
   message: string;
 }
 
@@ -20,7 +25,22 @@ const ended = ({ status }: ClusterJob): Edit => ({ message: `has already ended (
 
 export const pause = (): Edit => ({ fields: { suspend: true }, message: "is paused. Running nodes finish" });
 
-export const resume = (): Edit => ({ fields: { suspend: false }, message: "is resumed" });
+export function resume(run: ClusterJob): Edit {
+  const { name, uid, annotations } = run.metadata;
+  const fields = { suspend: false };
+  const mark = annotations?.[STARTED_ANNOTATION];
+  const isRestored = mark?.startsWith(`${name}/`) && mark !== `${name}/${uid}`;
+  if (!isRestored) return { fields, message: "is resumed" };
+  const outcome =
+    run.status?.nodeGroups?.length || attemptHasEnded(run)
+      ? "It goes by its restored status"
+      : "Every selected node runs again";
+  return {
+    fields,
+    annotations: { [STARTED_ANNOTATION]: undefined },
+    message: `is resumed, and the mark of the run that it was restored from is removed. ${outcome}`,
+  };
+}
 
 export function cancel(run: ClusterJob): Edit {
   return attemptHasEnded(run)
@@ -40,11 +60,7 @@ export function approve(run: ClusterJob, all: boolean): Edit {
   return { fields: { approvedGroupCount: index + 1 }, message: `may start group ${group}` };
 }
 
-function runsOnHost(spec: ClusterJobSpec): boolean {
-  return ENTER_HOST.every((word, index) => podSpecOf(spec).containers[0]?.command?.[index] === word);
-}
-
-export function retry(run: ClusterJob, jobTemplate?: ClusterJobSpec["jobTemplate"]): Edit {
+export function retry(run: ClusterJob, file?: Draft, dropFlags = false): Edit {
   const { metadata, spec, status } = run;
   if (!attemptHasEnded(run)) {
     throw new UserError(`${metadata.name} has not ended, so it cannot be retried.\nWait for it, or cancel it first.`);
@@ -52,34 +68,47 @@ export function retry(run: ClusterJob, jobTemplate?: ClusterJobSpec["jobTemplate
   if (status?.phase !== "Failed") {
     throw new UserError(`${metadata.name} has completed, so no node is left to retry.\nStart a new run instead.`);
   }
-  if (jobTemplate && runsOnHost(spec) && !runsOnHost({ ...spec, jobTemplate })) {
-    throw new UserError(
-      `${metadata.name} runs on the host, and the file's task would run in its container.\n` +
-        "Make the file with `clusterjob run --host … --dry-run`.",
-    );
-  }
+  const { fields, annotations, kept = [] } = file ? correctTemplate(run, file, dropFlags) : {};
   const attempt = spec.attempt + 1;
+  const keeps = kept.length > 0 ? `, and keeps ${sanitizeLine(kept.join(", "))}` : "";
   return {
-    fields: { attempt, ...(spec.cancel && { cancel: false }), ...(jobTemplate && { jobTemplate }) },
-    message: `begins attempt ${attempt}${spec.suspend ? " once it is resumed" : ""}`,
+    fields: { attempt, ...(spec.cancel && { cancel: false }), ...fields },
+    annotations,
+    message: `begins attempt ${attempt}${spec.suspend ? " once it is resumed" : ""}${keeps}`,
   };
+}
+
+/** Changes only annotations that the run has, and only if they still have the value that was read. */
+function annotationPatch({ metadata }: ClusterJob, annotations: Edit["annotations"] = {}) {
+  return Object.entries(annotations).flatMap(([key, value]) => {
+    const before = metadata.annotations?.[key];
+    if (before === undefined) return [];
+    const path = `/metadata/annotations/${key.replace("/", "~1")}`;
+    return [
+      { op: "test", path, value: before },
+      value === undefined ? { op: "remove", path } : { op: "replace", path, value },
+    ];
+  });
 }
 
 /** Patches the spec only if it has not changed since it was read, so two approvals at once cannot open two gates. */
 export async function steer(client: Client, name: string, editOf: (run: ClusterJob) => Edit) {
   const run = await getRun(client, name);
-  const { fields, message } = editOf(run);
+  const { fields, annotations, message } = editOf(run);
   if (!fields) return { run, message };
   const { uid, generation } = run.metadata;
   const patch = [
     { op: "test", path: "/metadata/uid", value: uid },
     { op: "test", path: "/metadata/generation", value: generation },
     ...Object.entries(fields).map(([field, value]) => ({ op: "add", path: `/spec/${field}`, value })),
+    ...annotationPatch(run, annotations),
   ];
   try {
     return { run: await client.patch(ClusterJob, run.metadata, patch, { type: "json" }), message };
   } catch (error) {
-    if (!hasCode(error, 422) || (await getRun(client, name)).metadata.generation === generation) throw error;
+    if (!hasCode(error, 422)) throw error;
+    const now = (await getRun(client, name)).metadata;
+    if (now.generation === generation && isDeepStrictEqual(now.annotations, run.metadata.annotations)) throw error;
     throw new UserError(`Someone changed ${name} just now, so nothing was done.\nCheck its status, and try again.`);
   }
 }

@@ -56,7 +56,8 @@ export function nextSteps(run: ClusterJob, program: Command): string[] {
   const steps: string[][] = [];
   if (failed > 0) steps.push(["See what failed:", command("logs", "--failed")]);
   if (!attemptHasEnded(run)) {
-    if (run.spec.suspend) steps.push(["Resume it:", command("resume")]);
+    if (reason === "Restored") steps.push(["Run every node again:", command("resume")]);
+    else if (run.spec.suspend) steps.push(["Resume it:", command("resume")]);
     else if (reason === "AwaitingApproval") steps.push(["Approve the next group:", command("approve")]);
     else steps.push(["Follow it:", command("status", "--watch")]);
   } else if (phase === "Failed" && failed + waiting > 0) steps.push(["Run the rest again:", command("retry")]);

@@ -1,0 +1,34 @@
+import type { PodSpec } from "../../api/fields/template-parts.js";
+import { UserError } from "../../kit/index.js";
+import { OS_LABEL } from "../../nodes/selection.js";
+
+type Container = PodSpec["containers"][number];
+
+// There is no -p, because hostPID already shares the node's processes. With -p, nsenter would fork, and the task would
+// never get the SIGTERM of a cancel.
+const ENTER_HOST = ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "--"];
+
+// Runs and files that earlier versions made have the -p.
+const KNOWN_PREFIXES = [ENTER_HOST, ENTER_HOST.toSpliced(-1, 0, "-p")];
+
+/** Separates the words that --host puts before a command from the command itself. */
+export function splitHostPrefix(command: string[] = []): { prefix: string[]; task: string[] } {
+  const prefix = KNOWN_PREFIXES.find((words) => words.every((word, index) => command[index] === word)) ?? [];
+  return { prefix, task: command.slice(prefix.length) };
+}
+
+export function runsOnHost({ containers }: PodSpec): boolean {
+  return splitHostPrefix(containers[0]?.command).prefix.length > 0;
+}
+
+/** Makes the container's command run as root in the node's own namespaces, and only on Linux nodes. */
+export function moveToHost(pod: PodSpec, container: Container): void {
+  if (!container.command?.length) throw new UserError("--host needs a command. Put it after --, as in -- df -h /");
+  if ([pod.os?.name, pod.nodeSelector?.[OS_LABEL]].some((os) => os && os !== "linux")) {
+    throw new UserError("--host works only on Linux, and the file asks for another system. Remove one of them.");
+  }
+  pod.nodeSelector = { ...pod.nodeSelector, [OS_LABEL]: "linux" };
+  pod.hostPID = true;
+  container.securityContext = { ...container.securityContext, privileged: true, runAsUser: 0 };
+  container.command = [...ENTER_HOST, ...splitHostPrefix(container.command).task];
+}

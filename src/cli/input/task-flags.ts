@@ -1,0 +1,106 @@
+// `retry -f` merges three versions of each part of the template that a flag of `run` had set: the first file's, the run's
+// and the new file's. The flag is kept unless that part of the file has been edited since.
+import * as z from "zod";
+import { type JobSpec, type PodSpec, podSpecOf } from "../../api/fields/template-parts.js";
+import { hashOf } from "../../api/hash.js";
+import { setVariable } from "./apply-flags.js";
+import { variableOf } from "./flag-values.js";
+import { splitHostPrefix } from "./host.js";
+import type { RunFlags } from "./run-flags.js";
+
+/** For each flag, such as "--env V", a hash of what the file had in its place. */
+export type FlagRecord = Record<string, string>;
+
+/** The part of a template that one flag sets. */
+interface Part {
+  read(job: JobSpec): unknown;
+  copy(from: JobSpec, to: JobSpec): void;
+}
+
+const COMMAND = "the command after --";
+const ENV = "--env ";
+
+const podOf = (spec: JobSpec): PodSpec => podSpecOf({ jobTemplate: { spec } });
+
+export const toleratesAll = (pod: PodSpec): boolean =>
+  pod.tolerations?.some(({ operator, key, effect }) => operator === "Exists" && !key && !effect) ?? false;
+
+const PARTS: Record<string, Part> = {
+  "--task-timeout": {
+    read: (job) => job.activeDeadlineSeconds,
+    copy(from, to) {
+      to.activeDeadlineSeconds = from.activeDeadlineSeconds;
+    },
+  },
+  "--tolerate-all": {
+    read: (job) => toleratesAll(podOf(job)),
+    copy(from, to) {
+      podOf(to).tolerations = podOf(from).tolerations;
+    },
+  },
+  "--image": {
+    read: (job) => podOf(job).containers.map(({ image }) => image),
+    copy(from, to) {
+      for (const container of podOf(to).containers) container.image = podOf(from).containers[0]?.image;
+    },
+  },
+  [COMMAND]: {
+    read: (job) => podOf(job).containers.map(({ command, args }) => [splitHostPrefix(command).task, args]),
+    copy(from, to) {
+      const { task } = splitHostPrefix(podOf(from).containers[0]?.command);
+      for (const container of podOf(to).containers) {
+        container.command = [...splitHostPrefix(container.command).prefix, ...task];
+        delete container.args;
+      }
+    },
+  },
+};
+
+function variablePart(name: string): Part {
+  const read = (job: JobSpec) =>
+    podOf(job).containers.flatMap(({ env = [] }) => env.filter((variable) => variable.name === name));
+  return {
+    read: (job) => read(job).map(({ value, valueFrom }) => value ?? valueFrom),
+    copy(from, to) {
+      const variable = read(from).at(-1);
+      if (variable) setVariable(podOf(to), variable);
+    },
+  };
+}
+
+const partOf = (flag: string): Part | undefined =>
+  flag.startsWith(ENV) ? variablePart(flag.slice(ENV.length)) : PARTS[flag];
+
+const hashOfPart = (flag: string, job: JobSpec): string => hashOf(JSON.stringify([partOf(flag)?.read(job)]));
+
+/** `job` is the template before any flag is applied. */
+export function recordFlags(job: JobSpec, flags: RunFlags, command: string[]): FlagRecord {
+  const given = (flags.env ?? []).map((text) => ENV + variableOf(text).name);
+  if (flags.tolerateAll) given.push("--tolerate-all");
+  if (flags.taskTimeout !== undefined) given.push("--task-timeout");
+  // Without a file, the image and the command are the task itself, which a corrected file replaces.
+  if (flags.filename && flags.image !== undefined) given.push("--image");
+  if (flags.filename && command.length > 0) given.push(COMMAND);
+  return Object.fromEntries(given.map((flag) => [flag, hashOfPart(flag, job)]));
+}
+
+/** Undefined if the text is not a record. */
+export function parseFlagRecord(text: string): FlagRecord | undefined {
+  try {
+    return z
+      .record(
+        z.string().refine((flag) => flag.startsWith(ENV) || Object.hasOwn(PARTS, flag)),
+        z.string(),
+      )
+      .parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Copies the recorded flags from the run's template into the new one, and returns the record of those that it kept. */
+export function keepFlags(record: FlagRecord, from: JobSpec, to: JobSpec): FlagRecord {
+  const kept = Object.entries(record).filter(([flag, hash]) => hashOfPart(flag, to) === hash);
+  for (const [flag] of kept) partOf(flag)?.copy(from, to);
+  return Object.fromEntries(kept);
+}
