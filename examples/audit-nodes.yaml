@@ -8,8 +8,6 @@ kind: ClusterJob
 metadata:
   name: audit-nodes
 spec:
-  nodeLabelSelector:
-    matchLabels: { kubernetes.io/os: linux }
   strategy:
     type: all
   executor: Pod
@@ -19,6 +17,7 @@ spec:
       activeDeadlineSeconds: 300
       template:
         spec:
+          os: { name: linux }
           automountServiceAccountToken: false
           tolerations: [{ operator: Exists }]
           containers:

@@ -8,8 +8,6 @@ kind: ClusterJob
 metadata:
   name: back-up-logs
 spec:
-  nodeLabelSelector:
-    matchLabels: { kubernetes.io/os: linux }
   strategy:
     type: all
     maxParallel: 25%
@@ -19,6 +17,7 @@ spec:
       activeDeadlineSeconds: 1800
       template:
         spec:
+          os: { name: linux }
           automountServiceAccountToken: false
           tolerations: [{ operator: Exists }]
           containers:
@@ -37,8 +36,10 @@ spec:
                     case $path in log/pods | log/containers) ;; *) set -- "$@" "$path" ;; esac
                   done
                   [ $# -gt 0 ] || { echo "only pod logs here, nothing saved" | tee /dev/termination-log; exit 0; }
-                  tar -czf "$draft" "$@"
-                  gzip -t "$draft"
+                  # A shell runs its traps during `wait`, but not while a command runs in the foreground.
+                  trap 'exit 143' TERM
+                  tar -czf "$draft" "$@" & wait $!
+                  gzip -t "$draft" & wait $!
                   sync "$draft"
                   mv "$draft" "/backups/$name"
                   echo "saved $name, $(stat -c %s "/backups/$name") bytes" | tee /dev/termination-log

@@ -14,6 +14,7 @@ spec:
       backoffLimit: 0
       template:
         spec:
+          os: { name: linux }
           containers:
             - name: hello
               image: busybox:1.36

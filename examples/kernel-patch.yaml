@@ -9,8 +9,6 @@ kind: ClusterJob
 metadata:
   name: kernel-patch
 spec:
-  nodeLabelSelector:
-    matchLabels: { kubernetes.io/os: linux }
   windows:
     - { days: [Sat, Sun], start: "22:00", end: "04:00", timeZone: Etc/UTC }
   strategy:
@@ -25,7 +23,8 @@ spec:
         - -uc
         - |
           # Exit 1 means "not needed", so every error must exit with something else.
-          node() { nsenter -t 1 -m -u -i -n -p -- "$@"; }
+          node() { nsenter -t 1 -m -u -i -n -- "$@" & wait $!; }
+          trap 'kill $!; wait; exit 143' TERM
           node test -d /run/systemd/system || { echo "cannot reach the node's systemd"; exit 2; }
           node dpkg -s "$KERNEL" > /dev/null || exit 2
           node test -e /run/reboot-required && exit 0
@@ -39,6 +38,7 @@ spec:
       activeDeadlineSeconds: 1800
       template:
         spec:
+          os: { name: linux }
           automountServiceAccountToken: false
           hostPID: true
           containers:
@@ -52,7 +52,9 @@ spec:
                 - sh
                 - -euc
                 - |
-                  node() { nsenter -t 1 -m -u -i -n -p -- "$@"; }
+                  # Runs a command on the node, and passes a cancel's SIGTERM on to it. nsenter -p would swallow that.
+                  node() { nsenter -t 1 -m -u -i -n -- "$@" & wait $!; }
+                  trap 'kill $! || true; wait; exit 143' TERM
                   node apt-get install -qy --only-upgrade -o DPkg::Lock::Timeout=300 "$KERNEL"
                   # The delay lets the kubelet report that the task succeeded.
                   node systemd-run --on-active=15 systemctl reboot

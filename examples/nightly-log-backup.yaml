@@ -15,8 +15,6 @@ spec:
   startingDeadlineSeconds: 10800 # After an outage, skip the night rather than run by day.
   clusterJobTemplate:
     spec:
-      nodeLabelSelector:
-        matchLabels: { kubernetes.io/os: linux }
       strategy:
         type: all
         maxParallel: 25%
@@ -26,6 +24,7 @@ spec:
           activeDeadlineSeconds: 1800
           template:
             spec:
+              os: { name: linux }
               automountServiceAccountToken: false
               tolerations: [{ operator: Exists }]
               containers:
@@ -44,8 +43,10 @@ spec:
                         case $path in log/pods | log/containers) ;; *) set -- "$@" "$path" ;; esac
                       done
                       [ $# -gt 0 ] || { echo "only pod logs here, nothing saved" | tee /dev/termination-log; exit 0; }
-                      tar -czf "$draft" "$@"
-                      gzip -t "$draft"
+                      # A shell runs its traps during `wait`, but not while a command runs in the foreground.
+                      trap 'exit 143' TERM
+                      tar -czf "$draft" "$@" & wait $!
+                      gzip -t "$draft" & wait $!
                       sync "$draft"
                       mv "$draft" "/backups/$name"
                       echo "saved $name, $(stat -c %s "/backups/$name") bytes" | tee /dev/termination-log

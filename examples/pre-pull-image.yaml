@@ -9,8 +9,6 @@ kind: ClusterJob
 metadata:
   name: pre-pull-image
 spec:
-  nodeLabelSelector:
-    matchLabels: { kubernetes.io/os: linux }
   strategy:
     type: all
     canaryNodes: 1 # A misspelt image fails on one node, not on all.
@@ -22,6 +20,7 @@ spec:
       activeDeadlineSeconds: 1200
       template:
         spec:
+          os: { name: linux }
           automountServiceAccountToken: false
           containers:
             - name: pull

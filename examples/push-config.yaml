@@ -9,8 +9,6 @@ kind: ClusterJob
 metadata:
   name: push-config
 spec:
-  nodeLabelSelector:
-    matchLabels: { kubernetes.io/os: linux }
   strategy:
     type: perNodeGroup
     perNodeGroup: { groupLabel: topology.kubernetes.io/zone }
@@ -23,6 +21,7 @@ spec:
       activeDeadlineSeconds: 300
       template:
         spec:
+          os: { name: linux }
           automountServiceAccountToken: false
           containers:
             - name: push

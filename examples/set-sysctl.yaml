@@ -9,8 +9,6 @@ kind: ClusterJob
 metadata:
   name: set-sysctl
 spec:
-  nodeLabelSelector:
-    matchLabels: { kubernetes.io/os: linux }
   strategy:
     type: all
     canaryNodes: 1
@@ -22,6 +20,7 @@ spec:
       activeDeadlineSeconds: 300
       template:
         spec:
+          os: { name: linux }
           automountServiceAccountToken: false
           hostNetwork: true # Otherwise a net.* key would change for this pod alone.
           containers:

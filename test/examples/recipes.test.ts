@@ -1,7 +1,18 @@
 import { execFileSync } from "node:child_process";
-import { appendFileSync, chownSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  chownSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
-import { describe, it } from "vitest";
+import { describe, it, vi } from "vitest";
 import { parse } from "yaml";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { Job, Pod } from "../../src/kit/core/builtins.js";
@@ -27,9 +38,25 @@ async function run(manifest) {
   return { ...(await handle.ended()), pods: await handle.pods() };
 }
 
+const recipeOf = (recipe) => parse(read(join(EXAMPLES, `${recipe}.yaml`)), { version: "1.1" });
+
+/** Runs only the template, on node-1, and cancels it once `hasBegun` is true. */
+async function cancelTask(jobTemplate, hasBegun) {
+  const { client } = cluster.sandbox;
+  const spec = { strategy: { type: "all" }, executor: "Pod", nodeNames: ["node-1"], jobTemplate };
+  const { metadata } = await client.create(ClusterJob, {
+    metadata: { generateName: "cancel-", namespace: "default" },
+    spec,
+  });
+  const handle = handleOf(client, metadata);
+  await vi.waitUntil(hasBegun, { timeout: 60_000 });
+  await handle.edit({ cancel: true });
+  await vi.waitUntil(async () => (await handle.pods()).length === 0, { timeout: 60_000, interval: 200 });
+}
+
 /** Runs a recipe under a fresh name, with the variables and fields that a user might change. */
 function runRecipe(recipe, { env = {}, spec = {} } = {}) {
-  const manifest = parse(read(join(EXAMPLES, `${recipe}.yaml`)), { version: "1.1" });
+  const manifest = recipeOf(recipe);
   for (const variable of manifest.spec.jobTemplate.spec.template.spec.containers[0].env ?? []) {
     variable.value = env[variable.name] ?? variable.value;
   }
@@ -47,10 +74,11 @@ describe.concurrent("the API server", () => {
 
     const object = JSON.parse(stdout);
     const run = { ...object, spec: (object.spec.clusterJobTemplate ?? object).spec };
-    const job = jobExecutor.manifest({ task: taskOf(run), node: { name: "a", uid: "a" }, try: 0 });
+    const job = jobExecutor.manifest({ task: taskOf(run), node: { name: "a", uid: "a", labels: {} }, try: 0 });
     const pod = { metadata: job.metadata, spec: job.spec.template.spec };
     await cluster.sandbox.client.create(Job, job, { dryRun: true });
     await cluster.sandbox.client.create(Pod, pod, { dryRun: true });
+    expect(pod.spec.os).toEqual({ name: "linux" });
     expect(read(join(EXAMPLES, "README.md"))).toContain(`(${file})`);
   });
 });
@@ -138,5 +166,48 @@ describeOnRealNodes("on real nodes", () => {
       expect(report).toContain(`node: ${node}\nos: ${os}\n`);
       expect(report).toMatch(/^disk_percent: \d+$/m);
     }
+  });
+
+  it.concurrent.for(["task", "check"])(
+    "kernel-patch passes a cancel on to the apt-get of its %s",
+    async (role, { expect }) => {
+      // Stand-ins for the node's programs, so that nothing is installed or rebooted.
+      const folder = `/opt/stand-ins-${role}`;
+      const programs = {
+        "apt-get": `trap 'sleep 1; echo trapped >> ${folder}/log; exit 1' TERM; echo began > ${folder}/log; sleep 1000 & wait`,
+        "systemd-run": `echo rebooted >> ${folder}/log`,
+        dpkg: "true",
+        test: `[ "$2" = /run/systemd/system ]`,
+      };
+      mkdirSync(onNode("node-1", folder));
+      for (const [name, script] of Object.entries(programs)) {
+        writeFileSync(onNode("node-1", folder, name), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+      }
+      const { jobTemplate, maintenance } = recipeOf("kernel-patch").spec;
+      const [container] = jobTemplate.spec.template.spec.containers;
+      container.env.push({ name: "PATH", value: `${folder}:/bin` });
+      // The sandbox's busybox prefers its own `test` and `dpkg` to those on the PATH.
+      const check = maintenance.check.command.map((word) => word.replace(/(?<=node )(test|dpkg) /g, `${folder}/$&`));
+      if (role === "check") container.command = check;
+
+      const log = onNode("node-1", folder, "log");
+      await cancelTask(jobTemplate, () => existsSync(log));
+      expect(read(log)).toBe("began\ntrapped\n");
+    },
+  );
+
+  // Not concurrent: the huge log would hold up the other backups.
+  it.for(["back-up-logs", "nightly-log-backup"])("%s removes its draft when it is cancelled", async (recipe, test) => {
+    const log = onNode("node-1", "var/log/sparse.log");
+    writeFileSync(log, "");
+    test.onTestFinished(() => rmSync(log));
+    truncateSync(log, 2 ** 38);
+    const folder = onNode("node-1", "var/backups/node-logs");
+    mkdirSync(folder, { recursive: true });
+    const drafts = () => readdirSync(folder).filter((name) => name.startsWith("."));
+    const { spec } = recipeOf(recipe);
+    const isWriting = () => drafts().some((name) => statSync(join(folder, name)).size > 0);
+    await cancelTask((spec.clusterJobTemplate?.spec ?? spec).jobTemplate, isWriting);
+    test.expect(drafts()).toEqual([]);
   });
 });
