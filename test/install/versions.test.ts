@@ -79,6 +79,20 @@ describe("a newer Kubernetes", () => {
     expect(await apply(input)).toMatchObject(failure(1, message));
   });
 
+  test("run -f takes the cluster's pod fields, and still refuses a misspelt one", async () => {
+    const { client, kubeconfig } = cluster.sandbox;
+    const runFile = (pod) => {
+      const input = JSON.stringify(typed(runManifest({ suspend: true }, { name: "from-file", pod })));
+      return clusterjob(["run", "-f", "-", "--detach", "--yes"], { kubeconfig, input });
+    };
+    // The OpenAPI document follows a changed CRD with a delay.
+    await expect.poll(() => runFile({ future: { levle: 1 } })).toMatchObject(failure(2, /future\.levle\. Check its/));
+    expect(await runFile(pod)).toMatchObject({ code: 0 });
+    expect((await client.get(ClusterJob, { name: "from-file" })).spec.jobTemplate.spec.template.spec).toMatchObject(
+      pod,
+    );
+  });
+
   // This API server is too old for these fields, so the request is as far as they can get.
   test.each(EXECUTORS)("newer fields are sent on under the %s executor", async (executor) => {
     await cluster.killController();

@@ -47,7 +47,9 @@ export function addSteeringCommands(program: Command): void {
     .action(async (name: string, { filename, dropFlags }: { filename?: string; dropFlags?: boolean }) => {
       if (dropFlags && filename === undefined) throw new UserError("--drop-flags needs -f. Give the file to use.");
       const file =
-        filename === undefined ? undefined : await (await import("../input/manifest-file.js")).draftFromFile(filename);
+        filename === undefined
+          ? undefined
+          : await (await import("../input/manifest-file.js")).draftFromFile(filename, program);
       await apply(name, ({ retry }, run) => retry(run, file, dropFlags));
     });
 }
