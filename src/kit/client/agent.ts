@@ -114,7 +114,11 @@ export async function fetchUrl(address: string, { form, auth, ca, signal }: Fetc
     const { location } = response.headers;
     if (form || !location || ![301, 302, 303, 307, 308].includes(response.statusCode ?? 0)) return response;
     response.destroy();
-    url = new URL(location, url);
+    const next = new URL(location, url);
+    if (url.protocol === "https:" && next.protocol !== "https:") {
+      throw new Error(`${url.origin} redirects to ${next.origin}, which is not an https:// URL`);
+    }
+    url = next;
   }
   throw new Error("too many redirects");
 }

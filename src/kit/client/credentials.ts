@@ -45,12 +45,13 @@ export class Credentials {
 
   async #compute() {
     // Like kubectl, send no credentials in the clear.
-    const [cluster, user = {}] = this.server.protocol === "https:" ? [this.cluster, this.entry.user] : [];
-    const ca = dataOrFile(cluster?.["certificate-authority-data"], cluster?.["certificate-authority"]);
+    const secure = this.server.protocol === "https:";
+    const cluster: Cluster = secure ? this.cluster : {};
+    const user: User = (secure && this.entry.user) || {};
+    const ca = dataOrFile(cluster["certificate-authority-data"], cluster["certificate-authority"]);
     let cert = dataOrFile(user["client-certificate-data"], user["client-certificate"]);
     let key = cert && dataOrFile(user["client-key-data"], user["client-key"]);
-    const tokenFile = user.token && !existsSync(user.tokenFile ?? "") ? undefined : user.tokenFile;
-    let token = dataOrFile(undefined, tokenFile) || user.token;
+    let token = tokenOf(user);
     const basic = user.username && `Basic ${Buffer.from(`${user.username}:${user.password ?? ""}`).toString("base64")}`;
     if (user["auth-provider"] && !token && !basic) token = await (await import("./oidc.js")).idTokenOf(this.entry);
     if (user.exec && !token && !basic && !cert) {
@@ -67,6 +68,13 @@ export class Credentials {
     this.#expiresAt = Math.min(Date.now() + REFRESH_MS, this.#issued?.validUntil ?? Number.POSITIVE_INFINITY);
     return { agent: this.#pool.agent, headers: headersFor(token ? `Bearer ${token.trim()}` : basic, this.entry.user) };
   }
+}
+
+/** A token file wins over a token. A missing file is an error only if there is no token to use instead. */
+function tokenOf(user: User): string | undefined {
+  const file = user.tokenFile || user["token-file"];
+  if (!file || (user.token && !existsSync(file))) return user.token;
+  return dataOrFile(undefined, file) || user.token;
 }
 
 function headersFor(authorization: string | undefined, user: User = {}): OutgoingHttpHeaders {

@@ -11,7 +11,11 @@ export type User = NonNullable<Kubeconfig["users"][number]["user"]>;
 
 /** The fields that we use. Relative paths are resolved from the kubeconfig's folder. */
 function schemaFor(file: string) {
-  const text = z.string();
+  // Generated files often leave a port or a `true` unquoted.
+  const text = z.preprocess(
+    (value) => (["number", "boolean"].includes(typeof value) ? String(value) : value),
+    z.string(),
+  );
   const flag = z.union([z.boolean(), z.stringbool()]); // kubectl also takes yes, no, on and off.
   const path = text.transform((path) => path && resolve(dirname(file), path));
   const fields = <Shape extends z.ZodRawShape>(shape: Shape) => z.object(shape).partial();
@@ -42,6 +46,7 @@ function schemaFor(file: string) {
     "client-key-data": text,
     token: text,
     tokenFile: path,
+    "token-file": text, // The spelling of Kubernetes' JavaScript client, relative to the working directory.
     username: text,
     password: text,
     exec,

@@ -98,3 +98,18 @@ test.for([
 ])("explains the auth-provider %j", async ([provider, message]) => {
   await expect(credentialsOf({ "auth-provider": provider }).current()).rejects.toThrow(message);
 });
+
+test("takes numbers and booleans for text, and token-file for tokenFile", async () => {
+  write("echo", `#!/bin/sh\necho "status: {token: $1-$VERBOSE}"`);
+  const exec = { command: "./echo", args: [8000], env: [{ name: "VERBOSE", value: true }] };
+  expect((await credentialsOf({ exec }).current()).headers.Authorization).toBe("Bearer 8000-true");
+  const { headers } = await credentialsOf({ "token-file": write("token", "filed\n") }).current();
+  expect(headers.Authorization).toBe("Bearer filed");
+});
+
+test.for([undefined, "inClusterContext"])("a pod can use a `kubectl proxy` sidecar, with the context %s", (context) => {
+  vi.stubEnv("KUBECONFIG", join(directory, "missing"));
+  vi.stubEnv("KUBERNETES_SERVICE_HOST", "127.0.0.1");
+  vi.stubEnv("KUBERNETES_SERVICE_PORT", "8001");
+  expect(findConnection({ context }).server).toBe("http://127.0.0.1:8001");
+});

@@ -28,7 +28,7 @@ export function findConnection(options: ConnectOptions) {
   const parts = files.map((file) => ({ file, ...readKubeconfig(file) }));
   const name = options.context ?? parts.find((part) => part["current-context"])?.["current-context"];
   const pod = podConnection();
-  if (name === undefined && pod) return pod;
+  if (pod && (name === undefined || (name === pod.context && files.length === 0))) return pod;
   if (files.length === 0) {
     throw new UserError(`There is no kubeconfig at ${candidates.join(" or ")}. Set KUBECONFIG or pass --kubeconfig.`);
   }
@@ -61,8 +61,11 @@ function podConnection() {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port, POD_NAMESPACE } = process.env;
   const mounted = (name: string) => [join(SERVICE_ACCOUNT, name)].find((path) => existsSync(path));
   const tokenFile = mounted("token");
-  if (!host || !port || !tokenFile) return undefined;
-  const server = `https://${isIPv6(host) ? `[${host}]` : host}:${port}`;
+  if (!host || !port) return undefined;
+  // A `kubectl proxy` sidecar speaks plain HTTP, and has the credentials itself.
+  const isSidecar = ["localhost", "127.0.0.1", "::1"].includes(host) && ["80", "8001", "8080"].includes(port);
+  if (!tokenFile && !isSidecar) return undefined;
+  const server = `${isSidecar ? "http" : "https"}://${isIPv6(host) ? `[${host}]` : host}:${port}`;
   const namespace = POD_NAMESPACE || dataOrFile(undefined, mounted("namespace"))?.trim() || "default";
   const cluster = { "certificate-authority": mounted("ca.crt") };
   const credentials = new Credentials(new URL(server), cluster, { user: { tokenFile } });

@@ -25,20 +25,27 @@ export async function idTokenOf({ file = "", name }: { file?: string; name?: str
   if (current && Date.now() + EXPIRY_MARGIN_MS < expiryOf(current)) return current;
   // Find out that the tokens cannot be saved before the refresh token is spent.
   accessSync(file, constants.W_OK);
+  withLock(file, () => {});
   const tokens = await refresh(settings);
-  // kubectl takes the same lock.
-  writeFileSync(`${file}.lock`, "", { flag: "wx" });
-  try {
+  withLock(file, () => {
     const position = readKubeconfig(file).users.findIndex((each) => each.name === name);
     const documents = parseAllDocuments(decodeText(readFileSync(file)), { uniqueKeys: false });
     for (const [key, token] of Object.entries(tokens)) {
       documents[0]?.setIn(["users", position, "user", "auth-provider", "config", key], token);
     }
     writeFileSync(file, documents.map((document) => document.toString({ lineWidth: 0 })).join(""));
+  });
+  return tokens["id-token"];
+}
+
+/** kubectl takes the same lock. It is never held across a request, when Ctrl-C could leave it behind. */
+function withLock(file: string, write: () => void): void {
+  writeFileSync(`${file}.lock`, "", { flag: "wx" });
+  try {
+    write();
   } finally {
     rmSync(`${file}.lock`);
   }
-  return tokens["id-token"];
 }
 
 function expiryOf(token: string): number {
@@ -56,6 +63,7 @@ async function refresh(settings: Settings) {
   }
   const ca = dataOrFile(settings["idp-certificate-authority-data"], settings["idp-certificate-authority"]);
   async function ask(url: string, request: Fetch = {}): Promise<Settings> {
+    if (!/^https:/i.test(url)) throw new Error(`the OIDC provider's address ${url} is not an https:// URL.`);
     const response = await fetchUrl(url, { ...request, ca });
     const body = await text(response);
     if (response.statusCode === 200) return JSON.parse(body);

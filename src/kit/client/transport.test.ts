@@ -1,8 +1,10 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
+import https from "node:https";
 import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
+import { issue, listen, startProxies } from "../../../test/support/gateway.js";
 import { Pod } from "../core/builtins.js";
 import { isOutcomeUnknown } from "../core/errors.js";
 import { Client } from "./client.js";
@@ -82,9 +84,12 @@ async function scripted(...answers) {
 const AT_ONCE = { "Retry-After": "0" };
 const POD = { name: "a" };
 
-test("a named create is retried after a 5xx", async () => {
+test.for([
+  ["a named create", (client) => client.create(Pod, { metadata: POD })],
+  ["a delete with a UID", (client) => client.delete(Pod, POD, { uid: "1" })],
+])("%s is retried after a 5xx", async ([, write]) => {
   const { client, seen } = await scripted([503, AT_ONCE]);
-  await client.create(Pod, { metadata: POD });
+  await write(client);
   expect(seen).toHaveLength(2);
 });
 
@@ -103,6 +108,8 @@ test("a write that was only throttled, and a read, end with the last answer", as
 test.for([
   ["a create with a generated name", (client) => client.create(Pod, { metadata: { generateName: "a-" } })],
   ["a JSON patch", (client) => client.patch(Pod, POD, [], { type: "json" })],
+  ["a delete by name alone", (client) => client.delete(Pod, POD)],
+  ["an eviction by name alone", (client) => client.post(Pod, POD, "eviction", { metadata: POD })],
 ])("%s could take effect twice, so it is retried after a 429 but not after a 5xx", async ([, write]) => {
   const { client, seen } = await scripted([429, AT_ONCE], [500, AT_ONCE]);
   await expect(write(client)).rejects.toMatchObject({ code: 500 });
@@ -154,4 +161,20 @@ test("a request ends when it is aborted, even while a silent proxy keeps it wait
   stop.abort(new Error("stopped"));
   await expect(reply).rejects.toThrow("stopped");
   expect(socket.readableEnded).toBe(false);
+});
+
+test("a write is not sent if the client closes while a proxy opens the tunnel", async (context) => {
+  const { key, cert } = await issue("server");
+  const seen = [];
+  const server = https.createServer({ key, cert }, ({ url }, response) => response.end(String(seen.push(url))));
+  const port = await listen(server, context);
+  const proxies = await startProxies(context, { key, cert }, () => {
+    transport.close();
+    return port;
+  });
+  const url = `https://127.0.0.1:${port}`;
+  const cluster = { "proxy-url": `http://${proxies.http}`, "insecure-skip-tls-verify": true };
+  const transport = new Transport(url, new Credentials(new URL(url), cluster));
+  await expect(transport.request(WRITE)).rejects.toThrow("has been closed");
+  expect(seen).toEqual([]);
 });

@@ -179,6 +179,8 @@ export class Transport {
       });
       const send = () => {
         try {
+          // Closing the agent does not end a tunnel that a proxy is still opening.
+          this.#closed.signal.throwIfAborted();
           this.hooks.beforeSend?.();
           outgoing.end(payload);
         } catch (error) {
@@ -213,12 +215,20 @@ export class Transport {
   }
 }
 
-function mayRetry({ method, body, contentType, retry = true }: ApiRequest, code: number): boolean {
-  if (!retry) return false;
-  if (code === 429) return true;
-  // If the first try was applied after all, these would take effect twice: a generated name would start a second run.
-  const createsAnother = method === "POST" && !(body as Partial<KubeObject> | undefined)?.metadata?.name;
-  return code >= 500 && !createsAnother && contentType !== "application/json-patch+json";
+function mayRetry(request: ApiRequest, code: number): boolean {
+  return request.retry !== false && (code === 429 || (code >= 500 && isRepeatable(request)));
+}
+
+/** Whether a second try is harmless if the first was applied after all. */
+function isRepeatable({ method, path, body, contentType }: ApiRequest): boolean {
+  type DeleteOptions = { preconditions?: { uid?: string } };
+  const sent = body as (Partial<KubeObject> & DeleteOptions & { deleteOptions?: DeleteOptions }) | undefined;
+  // Without a UID, these would also remove a replacement of the same name, such as a StatefulSet's pod.
+  if (method === "DELETE") return Boolean(sent?.preconditions?.uid);
+  if (method === "POST" && path.endsWith("/eviction")) return Boolean(sent?.deleteOptions?.preconditions?.uid);
+  // With a generated name, a create would make a second object.
+  if (method === "POST") return Boolean(sent?.metadata?.name);
+  return contentType !== "application/json-patch+json";
 }
 
 function bodyOf(response: IncomingMessage): Readable {
