@@ -10,6 +10,8 @@ export const operator = defineOperator({
   name: OPERATOR_NAME,
   version: manifest.version,
   controllers: [clusterJobController(), cronController],
+  refuseDowngrades: true,
+  runAsImageUser: true,
   extras,
   beforeUninstall: refuseWhileActive,
   afterUninstall: removeRuns,

@@ -3,11 +3,12 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { ClusterRole, CustomResourceDefinition, Job } from "../../src/kit/core/builtins.js";
-import { defineResource } from "../../src/kit/index.js";
+import { defineOperator, defineResource } from "../../src/kit/index.js";
 import { install } from "../../src/kit/install/install.js";
+import { installObjects } from "../../src/kit/install/objects.js";
 import { crdNameOf, crdOf } from "../../src/kit/schema/crd.js";
 import { BATCH_OPENAPI_PATH } from "../../src/kit/schema/kubernetes-types.js";
-import { schemaNumberOf } from "../../src/kit/schema/schema-number.js";
+import { schemaNumberOf, schemaOf } from "../../src/kit/schema/schema-number.js";
 import { operator } from "../../src/operator.js";
 import { useBuilds } from "../compatibility/builds.js";
 import { clusterjob, kubectl } from "../support/cli.js";
@@ -115,9 +116,9 @@ describe("a newer Kubernetes", () => {
 });
 
 describe("a cluster that lacks an API", () => {
-  async function installWithout(part) {
+  async function installWithout(part, code = 404) {
     const proxy = await proxyFor(cluster.sandbox.kubeconfig);
-    proxy.inject(404, ({ path }) => path.includes(part));
+    proxy.inject(code, ({ path }) => path.includes(part));
     return clusterjob(["install", "--crds-only"], { kubeconfig: proxy.kubeconfig });
   }
 
@@ -127,8 +128,34 @@ describe("a cluster that lacks an API", () => {
     );
   });
 
-  test("install does without the OpenAPI document", async () => {
-    expect(await installWithout("/openapi")).toMatchObject({ code: 0 });
+  test.each([404, 500])("install does without an OpenAPI document that gets %i, and says so", async (code) => {
+    expect(await installWithout("/openapi", code)).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining("warning: cannot read the cluster's pod fields"),
+    });
+  });
+});
+
+describe("an operator built on the kit", () => {
+  const widgets = (shape) => {
+    const names = { group: "example.test", version: "v1", kind: "Widget", plural: "widgets" };
+    const Widget = defineResource({ ...names, spec: z.object(shape), status: z.object({}) });
+    return defineOperator({ name: "widgets", controllers: [], resources: [Widget] });
+  };
+
+  test("may drop a field, and is warned", async () => {
+    const { client } = cluster.sandbox;
+    await install(client, widgets({ size: z.int(), colour: z.string() }), { crdsOnly: true });
+    const lines = [];
+    await install(client, widgets({ size: z.int() }), { crdsOnly: true, progress: (line) => lines.push(line) });
+    expect(lines).toContainEqual(expect.stringMatching(/^warning: .* spec\.colour/));
+    const crd = await client.get(CustomResourceDefinition, { name: "widgets.example.test" });
+    expect(Object.keys(schemaOf(crd).properties.spec.properties)).toEqual(["size"]);
+  });
+
+  test("runs as a fixed user, since its image may have no numeric one", () => {
+    const { spec } = installObjects(widgets({})).at(-1).object.spec.template;
+    expect(spec.securityContext).toMatchObject({ runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532 });
   });
 });
 

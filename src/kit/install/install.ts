@@ -23,7 +23,8 @@ interface Reporting {
 /**
  * Installs or upgrades an operator, and resolves once its CRDs are established. Safe to repeat. It deletes the objects
  * of the features in `without`. If no `image` is given, an existing Deployment keeps its image, which is returned as
- * `keptImage`. It changes nothing if a CRD would lose fields, unless `allowDowngrade` is set.
+ * `keptImage`. If a CRD would lose fields, it warns. With the operator's `refuseDowngrades` it throws instead, before
+ * any change, unless `allowDowngrade` is set.
  */
 export async function install(
   client: Client,
@@ -34,7 +35,7 @@ export async function install(
   const containers = installed?.spec?.template.spec?.containers;
   const keptImage = options.image ? undefined : containers?.find(({ name }) => name === CONTAINER_NAME)?.image;
   const entries = installObjects(operator, { ...options, image: options.image ?? keptImage });
-  for (const entry of await fitCrds(client, entries, options)) {
+  for (const entry of await fitCrds(client, entries, { ...options, refuseDowngrades: operator.refuseDowngrades })) {
     if ((await apply(client, operator, entry)).metadata.deletionTimestamp) {
       options.progress?.(`${nameOf(entry)} is still being deleted; waiting`);
       await waitUntilGone(client, entry);

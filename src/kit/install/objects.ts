@@ -83,7 +83,9 @@ export function installObjects(operator: Operator, options: InstallOptions = {})
   const workload = [
     entry(Service, `${name}-metrics`, { spec: metricsServiceSpec(labels) }),
     entry(PodDisruptionBudget, name, { spec: disruptionBudgetSpec(labels) }),
-    entry(Deployment, name, { spec: deploymentSpec(name, labels, options.image ?? defaultImageOf(operator)) }),
+    entry(Deployment, name, {
+      spec: deploymentSpec(name, labels, options.image ?? defaultImageOf(operator), operator),
+    }),
   ];
   return [
     entry(Namespace, namespace),

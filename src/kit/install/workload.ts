@@ -1,4 +1,5 @@
 import type { Deployment, PodDisruptionBudget, Service } from "../core/builtins.js";
+import type { Operator } from "../runtime/operator.js";
 
 type Labels = Record<string, string>;
 
@@ -6,6 +7,7 @@ export const CONTAINER_NAME = "controller";
 
 const METRICS_PORT = 8080;
 const HEALTH_PORT = 8081;
+const FIXED_IDS = { runAsUser: 65532, runAsGroup: 65532 };
 
 /** What a user of the chart may change. */
 export const WORKLOAD_DEFAULTS = {
@@ -14,7 +16,6 @@ export const WORKLOAD_DEFAULTS = {
   // No memory limit: use grows with the cluster, and a controller that is OOM-killed could never finish a large run.
   resources: { requests: { cpu: "100m", memory: "128Mi" } },
   nodeSelector: { "kubernetes.io/os": "linux" },
-  // No user or group ID: OpenShift assigns its own and refuses any other. Elsewhere the image's user applies.
   podSecurityContext: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
   podLabels: {},
   podAnnotations: {},
@@ -22,10 +23,15 @@ export const WORKLOAD_DEFAULTS = {
 };
 
 /**
- * Meets the restricted Pod Security level. The image's entry point must be the operator's program, and its user a
- * number other than 0.
+ * Meets the restricted Pod Security level. The image's entry point must be the operator's program. With
+ * `runAsImageUser`, its user must be a number other than 0.
  */
-export function deploymentSpec(serviceAccountName: string, labels: Labels, image: string): Deployment["spec"] {
+export function deploymentSpec(
+  serviceAccountName: string,
+  labels: Labels,
+  image: string,
+  { runAsImageUser }: Pick<Operator, "runAsImageUser"> = {},
+): Deployment["spec"] {
   const { replicas, imagePullPolicy, resources, nodeSelector, podSecurityContext } = WORKLOAD_DEFAULTS;
   const onOneNode = { topologyKey: "kubernetes.io/hostname", labelSelector: { matchLabels: labels } };
   return {
@@ -42,7 +48,7 @@ export function deploymentSpec(serviceAccountName: string, labels: Labels, image
             preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, podAffinityTerm: onOneNode }],
           },
         },
-        securityContext: podSecurityContext,
+        securityContext: { ...podSecurityContext, ...(!runAsImageUser && FIXED_IDS) },
         containers: [
           {
             name: CONTAINER_NAME,

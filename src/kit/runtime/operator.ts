@@ -36,6 +36,10 @@ export interface Operator {
   version: string;
   resources: Resource[];
   controllers: Controller[];
+  /** Set this if you never remove a field. `install` then refuses to drop one from a CRD, where it would only warn. */
+  refuseDowngrades?: boolean;
+  /** The pods run as the image's numeric USER instead of 65532. OpenShift needs this, since it refuses fixed IDs. */
+  runAsImageUser?: boolean;
   /** Extra objects to install. `install`, `manifests` and the Helm chart all include them. */
   extras?(operator: Operator): Extra[];
   /** Runs first, while the CRDs exist and the controller may still run. Throwing stops the uninstall. */
