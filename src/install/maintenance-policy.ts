@@ -46,23 +46,26 @@ const occasionChanges = [TRIGGER_ANNOTATION, TRIGGER_NUMBER_ANNOTATION, SCHEDULE
   .map(annotationChanges)
   .join(" || ");
 
+// Known by its rights, since its namespace varies and anyone can name a service account. Whoever may create pods
+// everywhere could run one under the controller's account, so this admits nobody new.
+const isController = `${may("update", GROUP, ClusterJob.plural, "finalizers")} && ${may("create", "", "pods")}`;
+
 // Variables are evaluated only when used, so a plain run costs no authorization check.
+// Keep their order. Server-side apply merges the lists of two versions by name, and each may use only those above it.
 const variables = {
   isCreation: "request.operation == 'CREATE'",
   isStatus: "has(request.subResource) && request.subResource == 'status'",
   versions: "variables.isCreation ? [object] : [object, oldObject]",
   maintains: hadOrHas("maintenance"),
   drains: hadOrHas("maintenance.drain"),
-  // Known by its rights, since its namespace varies and anyone can name a service account. Whoever may create pods
-  // everywhere could run one under the controller's account, so this admits nobody new.
-  isController: `${may("update", GROUP, ClusterJob.plural, "finalizers")} && ${may("create", "", "pods")}`,
   // Without its mark, a restored run would take every node through maintenance again.
-  liftsMark: `!variables.isCreation && ${annotationChanges(STARTED_ANNOTATION)} && !variables.isController`,
+  liftsMark: `!variables.isCreation && ${annotationChanges(STARTED_ANNOTATION)} && !(${isController})`,
   steers: `variables.isCreation || variables.isStatus || object.spec != oldObject.spec || ${annotationChanges(TRIGGER_ANNOTATION)} || variables.liftsMark`,
   cronOwners: cronOwnersOf("object"),
   // A ClusterCronJob learns from its runs which trigger it served last, so a forged run would make it serve one again.
   // The owner's spec is out of sight here, which is why this holds for the runs of any ClusterCronJob.
   speaksForCronJob: `${isOfKind(ClusterJob)} && size(variables.cronOwners) > 0 && (variables.isCreation || variables.cronOwners != ${cronOwnersOf("oldObject")} || ${occasionChanges})`,
+  isController,
   isControllersWork: `(variables.isStatus || (variables.isCreation && ${isOfKind(ClusterJob)})) && variables.isController`,
   mayPatchNodes: may("patch", "", "nodes"),
   mayEvict: may("create", "", "pods", "eviction"),

@@ -94,16 +94,16 @@ spec:
       expression: variables.versions.exists(v, (has(v.spec) && has(v.spec.maintenance)) || (has(v.spec) && has(v.spec.clusterJobTemplate) && has(v.spec.clusterJobTemplate.spec) && has(v.spec.clusterJobTemplate.spec.maintenance)))
     - name: drains
       expression: variables.versions.exists(v, (has(v.spec) && has(v.spec.maintenance) && has(v.spec.maintenance.drain)) || (has(v.spec) && has(v.spec.clusterJobTemplate) && has(v.spec.clusterJobTemplate.spec) && has(v.spec.clusterJobTemplate.spec.maintenance) && has(v.spec.clusterJobTemplate.spec.maintenance.drain)))
-    - name: isController
-      expression: authorizer.group('cluster-batch.beer1.com').resource('clusterjobs').subresource('finalizers').check('update').allowed() && authorizer.group('').resource('pods').subresource('').check('create').allowed()
     - name: liftsMark
-      expression: "!variables.isCreation && object.metadata.?annotations[?'cluster-batch.beer1.com/started'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/started'].orValue('') && !variables.isController"
+      expression: "!variables.isCreation && object.metadata.?annotations[?'cluster-batch.beer1.com/started'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/started'].orValue('') && !(authorizer.group('cluster-batch.beer1.com').resource('clusterjobs').subresource('finalizers').check('update').allowed() && authorizer.group('').resource('pods').subresource('').check('create').allowed())"
     - name: steers
       expression: variables.isCreation || variables.isStatus || object.spec != oldObject.spec || object.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') || variables.liftsMark
     - name: cronOwners
       expression: object.metadata.?ownerReferences.orValue([]).filter(r, r.kind == 'ClusterCronJob' && r.?controller.orValue(false)).map(r, r.uid)
     - name: speaksForCronJob
       expression: request.kind.kind == 'ClusterJob' && size(variables.cronOwners) > 0 && (variables.isCreation || variables.cronOwners != oldObject.metadata.?ownerReferences.orValue([]).filter(r, r.kind == 'ClusterCronJob' && r.?controller.orValue(false)).map(r, r.uid) || object.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') || object.metadata.?annotations[?'cluster-batch.beer1.com/trigger-number'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/trigger-number'].orValue('') || object.metadata.?annotations[?'cluster-batch.beer1.com/scheduled-at'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/scheduled-at'].orValue(''))
+    - name: isController
+      expression: authorizer.group('cluster-batch.beer1.com').resource('clusterjobs').subresource('finalizers').check('update').allowed() && authorizer.group('').resource('pods').subresource('').check('create').allowed()
     - name: isControllersWork
       expression: (variables.isStatus || (variables.isCreation && request.kind.kind == 'ClusterJob')) && variables.isController
     - name: mayPatchNodes
