@@ -68,7 +68,22 @@ it.each([
     succeeded,
   ],
   ["the same, and the runtime lost the container", back, lostByReboot, failed, { result: { state: "Succeeded" } }],
-  ["the task started after the reboot", back, { startedAt: at(-5) }, running, STORES_NEW_BOOT_ID],
+  ["the same, and the pod's watch may lag", back, { startedAt: at(-5) }, running, { wakeAt: at(20) }],
+  [
+    "the task started after the reboot",
+    { ...back, readySince: at(-30) },
+    { startedAt: at(-5) },
+    running,
+    STORES_NEW_BOOT_ID,
+  ],
+  ["the task started and ended after the reboot", back, lateByClock, succeeded, STORES_NEW_BOOT_ID],
+  [
+    "the task started between two reboots",
+    { ...back, bootId: "third", claim: { ...noted, ranOnBoot: "second" } },
+    lateByClock,
+    succeeded,
+    succeeded,
+  ],
 ])("when %s", (_case, node, pod, plain, expected) => {
   expect(follow(node, pod, plain)).toMatchObject(expected);
 });

@@ -44,7 +44,8 @@ function becameReadyAnew({ node: { readyAt = 0, claim } }: Signs): boolean {
 /** Compares the node's own timestamps only as a last resort, since its clock may jump in a reboot. */
 function startedAfterReboot(signs: Signs): boolean {
   const { node, pod } = signs;
-  const cameFirst = (node.claim.taskRan && node.claim.ranOnBoot === node.claim.bootId) || pod?.end?.lost;
+  const { ranOnBoot = node.bootId } = node.claim;
+  const cameFirst = ranOnBoot !== node.bootId || pod?.end?.lost;
   return !cameFirst && becameReadyAnew(signs) && (pod?.startedAt ?? 0) >= (node.readyAt ?? 0);
 }
 
@@ -106,7 +107,11 @@ const STATES: Record<string, RebootState> = {
   },
   backBeforeTaskStarted: {
     applies: (signs) => signs.isBack && startedAfterReboot(signs),
-    outcome: ignoreReboot,
+    // A pod that looks as if it runs may yet turn out to have been lost in this reboot.
+    outcome: (signs) =>
+      signs.pod?.end || signs.now >= podViewTrustedAt(signs)
+        ? ignoreReboot(signs)
+        : { result: RUNNING, wakeAt: podViewTrustedAt(signs) },
   },
   backFromReboot: {
     applies: ({ isBack }) => isBack,
