@@ -24,7 +24,8 @@ describe("beside a container that admission added", () => {
     const metadata = { name: "p", uid: "p", creationTimestamp: isoAt(-1000), annotations };
     const pod = { metadata, spec: { nodeName: "a", containers: [{ name: "task" }], ...spec } };
     const view = statuses.reduce(
-      (before, { second = -1, ...status }) => viewPod({ ...pod, status }, at(second), before),
+      (before, { second = -1, deletionTimestamp, ...status }) =>
+        viewPod({ ...pod, metadata: { ...metadata, deletionTimestamp }, status }, at(second), before),
       undefined,
     );
     return { ...view, nodeUid: "uid-a" };
@@ -48,6 +49,15 @@ describe("beside a container that admission added", () => {
 
   it("keeps a success that came before the kubelet ended the pod", () => {
     expect(stateAfter(states(exited(0), running), evicted)).toBe("Succeeded");
+  });
+
+  it("keeps a success that came before someone deleted the pod, although the Job fails", () => {
+    const deleted = states(exited(0), exited(143), { phase: "Failed", deletionTimestamp: isoAt(-2) });
+    const job = jobView({ createdAt: at(-1001), finished: true, endedPods: 1, outcome: { succeeded: false } });
+    const stateWith = (first) =>
+      resultOf(oneNode({ spec: { executor: "Job" }, children: [job, viewAfter(withProxy, first, deleted)] })).state;
+    expect(stateWith(states(exited(0), running))).toBe("Succeeded");
+    expect(stateWith(states(running, running))).toBe("Failed");
   });
 
   it("does not restart the start timeout each time that a sidecar crashes", () => {

@@ -128,7 +128,9 @@ export function readPodProgress(pod: PodState, ownNames?: ReadonlySet<string>): 
   const isOwn = ({ name }: ContainerState): boolean => ownNames?.has(name) ?? true;
   const own = pod.containers.filter((container) => isOwn(container) && container.kind !== "sidecar");
   const containers = { own, added: pod.containers.filter((container) => !isOwn(container)) };
-  const end = readEnd(containers, pod);
+  // A deletion that found only added containers running did nothing to the task.
+  const deletedLive = pod.deletedLive && !own.every(({ exitedBeforeDeletion }) => exitedBeforeDeletion);
+  const end = readEnd(containers, { ...pod, deletedLive });
   const crash = end ? undefined : own.find(({ lastExit }) => lastExit)?.lastExit;
   const waiting = pod.containers.find(({ obstacle }) => obstacle)?.obstacle;
   const obstacle = end ? undefined : (waiting ?? pod.unscheduled ?? readAwaitedContainer(containers));

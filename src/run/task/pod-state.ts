@@ -30,6 +30,8 @@ export interface ContainerState {
   exitedAt?: number;
   /** It exited while another main container ran on, so it was not the kubelet that ended it along with the pod. */
   exitedEarly: boolean;
+  /** We saw its exit while the pod was not yet being deleted. */
+  exitedBeforeDeletion: boolean;
   /** The exit before its last restart. */
   lastExit?: Exit;
   restarts: number;
@@ -85,7 +87,7 @@ function hasStarted({ state, lastState, containerID }: ContainerStatus): boolean
   return Boolean(containerID || state?.running || exited || lastState?.terminated);
 }
 
-function readContainers({ spec, status = {} }: Pod, storedAt: number, previous?: PodState): ContainerState[] {
+function readContainers({ metadata, spec, status = {} }: Pod, storedAt: number, previous?: PodState): ContainerState[] {
   const goesOn = !status.reason && (status.containerStatuses ?? []).some(({ state }) => !state?.terminated);
   const read = (name: string, kind: ContainerState["kind"]): ContainerState => {
     const statuses = kind === "main" ? status.containerStatuses : status.initContainerStatuses;
@@ -100,6 +102,8 @@ function readContainers({ spec, status = {} }: Pod, storedAt: number, previous?:
       name,
       exitedAt: hasNewExit ? storedAt : before?.exitedAt,
       exitedEarly: terminated !== undefined && (goesOn || before?.exitedEarly === true),
+      exitedBeforeDeletion:
+        terminated !== undefined && (!metadata?.deletionTimestamp || before?.exitedBeforeDeletion === true),
       kind,
       started: before?.started || (own ? hasStarted(own) : phaseSaysStarted),
       startedAt: parseTime((running ?? terminated)?.startedAt) || before?.startedAt,
