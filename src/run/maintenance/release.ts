@@ -60,10 +60,16 @@ export function releaseWithoutRun(node: ClaimedNode, now: number): NodeChange {
   return releaseOf({ ...node, claim: { ...node.claim, taskRan: true } }, undefined, now);
 }
 
+function mayHaveUnnotedReboot({ node, maintenance, result }: ReleaseFacts): boolean {
+  return maintenance?.awaitReboot !== undefined && !node.claim.rebootBy && wasCutShort(result);
+}
+
 /** A cancel can come before `rebootBy` is written, so write it now. */
-function notePendingReboot(claim: Claim, { node, maintenance, result, children, now }: ReleaseFacts): Claim {
-  if (!maintenance?.awaitReboot || claim.rebootBy || !wasCutShort(result)) return claim;
-  const hasAsked = children.some((child) => child.kind === "Pod" && child.end?.succeeded && !child.end.deleted);
+function notePendingReboot(claim: Claim, facts: ReleaseFacts): Claim {
+  const { node, maintenance, children, now } = facts;
+  if (!maintenance?.awaitReboot || !mayHaveUnnotedReboot(facts)) return claim;
+  // A deleted pod counts too: a task that ignores SIGTERM can still get as far as the reboot.
+  const hasAsked = children.some((child) => child.kind === "Pod" && child.end?.succeeded);
   const isDown = claim.taskRan && !isReady(node);
   return hasAsked || isDown ? { ...claim, rebootBy: timeoutEnd(now, maintenance.awaitReboot.timeoutSeconds) } : claim;
 }
@@ -80,7 +86,7 @@ function isTaskUnaccountedFor({ children, result }: ReleaseFacts): boolean {
 
 /**
  * The next write on the way to releasing a node, if any, and the children whose finalizer must stay for now. They are the
- * only proof of whether the task ran, which decides whether the cordon stays.
+ * only proof of whether the task ran, which decides whether the cordon stays, and of whether it asked for a reboot.
  */
 export function planRelease(facts: ReleaseFacts): { change?: NodeChange; keep: readonly Child[] } {
   const { node, children, result, isStopping, now } = facts;
@@ -90,7 +96,8 @@ export function planRelease(facts: ReleaseFacts): { change?: NodeChange; keep: r
   // Foreground deletion waits for the Job's pods, so remove our finalizer from pods that ended without starting.
   const isJobGoing = children.some(({ kind, deleteBy }) => kind === "Job" && deleteBy !== undefined);
   const undecided = claim.taskRan === false ? pods.filter(({ finished }) => !(finished && isJobGoing)) : [];
-  const keep = hasNews ? pods : undecided;
+  const mayYetReboot = mayHaveUnnotedReboot(facts) ? pods.filter(({ end }) => !end) : [];
+  const keep = hasNews ? pods : [...undecided, ...mayYetReboot];
   if (isStopping) return { keep, change: hasNews ? { claim } : undefined };
   const final = claim.taskRan === false && isTaskUnaccountedFor(facts) ? { ...claim, taskRan: true } : claim;
   return { keep, change: releaseOf({ ...node, claim: final }, result, now) };

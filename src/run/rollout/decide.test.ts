@@ -144,6 +144,17 @@ describe("under maintenance", () => {
     expect(writeOf(snapshot).pendingReboot).toMatchObject({ lockName: "disks" });
   });
 
+  it("awaits the reboot of a cancelled task that goes on to exit 0", () => {
+    const spec = { maintenance: { cordon: true, awaitReboot: {} } };
+    const withPod = (more) => {
+      const children = [podView("a", { deleteBy: at(20), hasResultFinalizer: true, ...more })];
+      return maintained({ spec, status: ended("Cancelled"), nodes: claimed({ taskRan: true }), children });
+    };
+    expect(actionsOf(withPod({}), "removeFinalizer")).toEqual([]);
+    expect(writeOf(withPod({ end: { ...exit(0), deleted: true } })).pendingReboot).toBeDefined();
+    expect(writeOf(withPod({ end: { ...exit(143), deleted: true } })).pendingReboot).toBeUndefined();
+  });
+
   it("remembers an uncordon in mid-task, so that a later cordon stays whoever sets it", () => {
     const seen = maintained({ nodes: claimed({ taskRan: true }, { unschedulable: false }), children: [podView("a")] });
     const later = maintained({ states: "s", nodes: claimed(writeOf(seen).claim) });
