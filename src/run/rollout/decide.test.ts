@@ -132,6 +132,14 @@ describe("under maintenance", () => {
     expect(decide(snapshot).status.progress.deletedPods).toHaveLength(1);
   });
 
+  it("does not remember a deleted pod that ran elsewhere as having started on its node", () => {
+    const state = { nodeName: "b", containers: [{ name: "task" }] };
+    const pod = podView("a", { state, deleteBy: at(-1), end: exit(143) });
+    const { progress } = decide(maintained({ status: ended("Misplaced"), children: [pod] })).status;
+    expect(progress.deletedPods).toHaveLength(1);
+    expect(writeOf(maintained({ status: ended("Misplaced"), progress }))).toMatchObject({ unschedulable: false });
+  });
+
   it("notes in an older controller's claim that the task has not started", () => {
     const snapshot = maintained({ nodes: claimed({ taskRan: undefined }), children: [podView("a", { ran: false })] });
     delete snapshot.nodes.get("a").claim.taskRan;

@@ -33,7 +33,9 @@ export function deletedPodsToStore(run: ClusterJob, childrenByNode: Map<string, 
     for (const child of children) {
       if (child.kind !== "Pod" || !child.end || !child.finished || child.deleteBy === undefined) continue;
       if (pods.length >= MOST_DELETED_PODS || pods.some(({ uid }) => uid === child.uid)) continue;
-      const { node, nodeUid, uid, role, createdAt, started, startedAt, ran } = child;
+      const { node, nodeUid, uid, role, createdAt, startedAt, ran } = child;
+      // Status does not say where the pod was, and a start on another node must not keep this one cordoned.
+      const started = child.started && (child.state?.nodeName ?? node) === node;
       const end = { ...child.end, message: cutMessage(child.end.message, MESSAGE_LENGTH) };
       const cause = ran ? undefined : child.lastObstacle;
       const lastObstacle = cause && { reason: cause.reason, message: cutMessage(cause.message, MESSAGE_LENGTH) ?? "" };
