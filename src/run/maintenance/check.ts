@@ -1,5 +1,5 @@
 import type { Maintenance } from "../../api/fields/maintenance.js";
-import { ranPastOwnDeadline, startOrFollowTask } from "../task/follow.js";
+import { abortResult, ranPastOwnDeadline, startOrFollowTask } from "../task/follow.js";
 import type { NodeUpdate } from "../task/task.js";
 import { commandTask } from "../task/variants.js";
 import { factsOfRole, type StepFacts } from "./facts.js";
@@ -12,6 +12,11 @@ export function followCheck({ command }: NonNullable<Maintenance["check"]>, fact
   const { result } = update;
   // A failing pod may only mean "not needed", so it must not keep other nodes from starting.
   if (result.reason !== "TaskFailed" && !ranPastOwnDeadline(update)) return { ...update, failing: false };
+  // The Job has failed and its pod has yet to show why. After an abort we do not wait to find out.
+  const { abort } = facts.task;
+  const hasSeenEnd = ofCheck.children.some((child) => child.kind === "Pod" && child.end);
+  if (result.reason === "TaskFailed" && !hasSeenEnd && abort && facts.now >= abort.at)
+    return { result: abortResult(abort) };
   const wasKilled = ofCheck.children.some((child) => child.kind === "Pod" && child.end?.killed);
   if (result.exitCode === EXIT_NOT_NEEDED && !wasKilled) return { result: { state: "Succeeded", reason: "NotNeeded" } };
   return { result: { ...result, reason: "CheckFailed" } };

@@ -140,6 +140,16 @@ describe("under maintenance", () => {
     expect(writeOf(maintained({ status: ended("Misplaced"), progress }))).toMatchObject({ unschedulable: false });
   });
 
+  it("does not fail a cancelled check whose exit code it has yet to see", () => {
+    const job = jobView({ role: "check", finished: true, endedPods: 1, seenAt: at(-1), outcome: { succeeded: false } });
+    const snapshot = maintained({
+      spec: { executor: "Job", cancel: true, maintenance: { check: { command: ["is-needed"] } } },
+      nodes: claimed({ step: "Checking" }),
+      children: [job, podView("a", { role: "check" })],
+    });
+    expect(resultOf(snapshot).reason).toBe("Cancelled");
+  });
+
   it("notes in an older controller's claim that the task has not started", () => {
     const snapshot = maintained({ nodes: claimed({ taskRan: undefined }), children: [podView("a", { ran: false })] });
     delete snapshot.nodes.get("a").claim.taskRan;
