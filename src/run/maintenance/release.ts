@@ -11,7 +11,7 @@ import {
 } from "../../nodes/view.js";
 import { timeoutEnd } from "../../time/instants.js";
 import { isFinal } from "../status/results.js";
-import type { Child } from "../task/child-view.js";
+import { type Child, isElsewhere } from "../task/child-view.js";
 import { differsInNotes, noteTaskStart } from "./run-task.js";
 import { STEPS } from "./steps.js";
 
@@ -79,9 +79,11 @@ function isTaskUnaccountedFor({ children, result }: ReleaseFacts): boolean {
   const pods = children.filter((child) => child.kind === "Pod");
   const job = children.find((child) => child.kind === "Job");
   const hasUnseenPod = job !== undefined && job.deleteBy === undefined && job.knownPods > pods.length;
-  return (
-    hasUnseenPod || children.some(({ finished }) => !finished) || (result?.reason === "Deleted" && pods.length === 0)
-  );
+  // A pod on another node does nothing to this one, and neither does a deleted Job that only waits for that pod.
+  const mayRunHere = (child: Child): boolean =>
+    !child.finished &&
+    !(child.kind === "Job" ? child.deleteBy !== undefined && pods.some(isElsewhere) : isElsewhere(child));
+  return hasUnseenPod || children.some(mayRunHere) || (result?.reason === "Deleted" && pods.length === 0);
 }
 
 /**

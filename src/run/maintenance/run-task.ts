@@ -3,7 +3,7 @@ import type { Claim } from "../../nodes/claim.js";
 import type { ClaimedNode } from "../../nodes/view.js";
 import { earliest } from "../../time/instants.js";
 import { failed, isFinal } from "../status/results.js";
-import type { PodView } from "../task/child-view.js";
+import { isElsewhere, type PodView } from "../task/child-view.js";
 import { startOrFollowTask } from "../task/follow.js";
 import type { NodeUpdate, TaskSpec } from "../task/task.js";
 import { withOneTry } from "../task/variants.js";
@@ -24,8 +24,8 @@ export function maintenanceTask({ task, maintenance }: MaintenanceFacts): TaskSp
 }
 
 /** The claim, with a note if one of these pods has started on the node. The pods may be gone when we need to know. */
-export function noteTaskStart({ claim, bootId, name }: ClaimedNode, pods: readonly PodView[]): Claim {
-  const hasStarted = pods.some(({ started, state }) => started && (state?.nodeName ?? name) === name);
+export function noteTaskStart({ claim, bootId }: ClaimedNode, pods: readonly PodView[]): Claim {
+  const hasStarted = pods.some((pod) => pod.started && !isElsewhere(pod));
   return hasStarted && !claim.taskRan ? { ...claim, taskRan: true, ranOnBoot: bootId } : claim;
 }
 

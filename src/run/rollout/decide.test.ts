@@ -150,6 +150,12 @@ describe("under maintenance", () => {
     expect(resultOf(snapshot).reason).toBe("Cancelled");
   });
 
+  it("uncordons although a pod that was placed elsewhere never stops", () => {
+    const state = { nodeName: "b", containers: [{ name: "task" }] };
+    const children = [jobView({ deleteBy: at(-900) }), podView("a", { state, deleteBy: at(-900) })];
+    expect(writeOf(maintained({ status: ended("Misplaced"), children }))).toMatchObject({ unschedulable: false });
+  });
+
   it("notes in an older controller's claim that the task has not started", () => {
     const snapshot = maintained({ nodes: claimed({ taskRan: undefined }), children: [podView("a", { ran: false })] });
     delete snapshot.nodes.get("a").claim.taskRan;

@@ -4,7 +4,7 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { type DeletedPod, MOST_DELETED_PODS } from "../../api/cluster-job-status.js";
 import { cutMessage } from "../status/messages.js";
-import type { Child, PodView } from "../task/child-view.js";
+import { type Child, isElsewhere, type PodView } from "../task/child-view.js";
 
 const MESSAGE_LENGTH = 256;
 
@@ -35,7 +35,7 @@ export function deletedPodsToStore(run: ClusterJob, childrenByNode: Map<string, 
       if (pods.length >= MOST_DELETED_PODS || pods.some(({ uid }) => uid === child.uid)) continue;
       const { node, nodeUid, uid, role, createdAt, startedAt, ran } = child;
       // Status does not say where the pod was, and a start on another node must not keep this one cordoned.
-      const started = child.started && (child.state?.nodeName ?? node) === node;
+      const started = child.started && !isElsewhere(child);
       const end = { ...child.end, message: cutMessage(child.end.message, MESSAGE_LENGTH) };
       const cause = ran ? undefined : child.lastObstacle;
       const lastObstacle = cause && { reason: cause.reason, message: cutMessage(cause.message, MESSAGE_LENGTH) ?? "" };

@@ -47,6 +47,11 @@ export interface PodView extends ChildView, PodProgress {
 /** What decisions need of a run's Job or pod. */
 export type Child = JobView | PodView;
 
+/** Whether the child is a pod that is bound to another node than the one it is meant for. */
+export function isElsewhere(child: Child): boolean {
+  return child.kind === "Pod" && (child.state?.nodeName ?? child.node) !== child.node;
+}
+
 function viewChild({ metadata }: Stored<Job | Pod>, seenAt: number): Omit<ChildView, "finished"> {
   const identity = readIdentity(metadata.annotations);
   const ttlSeconds = metadata.annotations?.[CHILD_ANNOTATIONS.ttlSeconds];
