@@ -1,8 +1,7 @@
-import { formatTime } from "../../src/time/instants.js";
-import { isChild, isDeleting, isReady } from "./cluster/store.js";
+import { randomPolicies } from "./cluster/admission.js";
+import { isChild, isDeleting, isNamespaceDeleted, isReady } from "./cluster/store.js";
 import { scheduleWorkload } from "./cluster/workloads.js";
-import { exitOf, identityOf, podsOf } from "./history.js";
-import { isValid, MAX_PARALLELS, NODE_NAMES, randomNode, WINDOWS } from "./specs.js";
+import { isValid, MAX_PARALLELS, NODE_NAMES, RESERVED, randomLabels, randomNode, WINDOWS } from "./specs.js";
 
 export function edit(run, change, { store }) {
   store.update(run, { spec: { ...run.spec, ...change }, metadata: { generation: run.metadata.generation + 1 } });
@@ -19,21 +18,35 @@ const editing = (changeOf) =>
     if (change && isValid({ ...run.spec, ...change })) edit(run, change, world);
   });
 
-/** A check that is deleted in the second in which it exited 1 is not yet told from one that the deletion ended. */
-function hasJustSaidNotNeeded(child, { history, now }) {
-  const exits = podsOf(history.startsOf(identityOf(child))[0].check).map(exitOf);
-  return exits.some((exit) => exit?.exitCode === 1 && exit.finishedAt === formatTime(now));
-}
-
 function deleteChild(child, world) {
   const { store, dice, history } = world;
-  if (isChild(child) && hasJustSaidNotNeeded(child, world)) return;
   if (isChild(child)) history.deletedByOthers(child);
   store.delete(child, { foreground: child.kind === "Job" && dice.chance(0.5) });
 }
 
 function addNode(name, world) {
   if (!world.store.get("Node", name)) world.store.create(randomNode(name, world));
+}
+
+function recreateNode(node, world) {
+  world.store.delete(node);
+  addNode(node.metadata.name, world);
+}
+
+function deleteNamespace({ store, dice }) {
+  if (isNamespaceDeleted(store) || !dice.chance(0.3)) return;
+  store.create({ kind: "Namespace", metadata: { name: "default" }, status: { phase: "Terminating" } });
+}
+
+const cordon = (node, { store }) => store.update(node, { spec: { ...node.spec, unschedulable: true } });
+
+/** The administrator sometimes cordons the node again at once, too quickly for any pass to see it uncordoned. */
+function uncordon(node, world) {
+  if (!node?.spec.unschedulable) return;
+  world.history.noteAboutNode(node.metadata.name, "uncordoned");
+  world.store.update(node, { spec: { ...node.spec, unschedulable: undefined } });
+  scheduleWorkload(world);
+  if (world.dice.chance(0.4)) cordon(node, world);
 }
 
 // All that people and accidents do to a world, each with its weight. Every edit is one that the API server allows.
@@ -43,12 +56,22 @@ const ANYWHERE = {
   flapNode: [4, toOne("Node", (node, { machines }) => machines.setReady(node, !isReady(node)))],
   healNode: [3, toOne("Node", (node, { machines }) => machines.setReady(node, true))],
   deleteNode: [1, toOne("Node", (node, { store }) => store.delete(node))],
+  addNode: [1, (world) => addNode(world.dice.pick(NODE_NAMES), world)],
+  recreateNode: [1, toOne("Node", recreateNode)],
   relabelNode: [
     1,
-    toOne("Node", (node, world) =>
-      world.store.update(node, { metadata: randomNode(node.metadata.name, world).metadata }),
+    toOne("Node", (node, { store, dice }) =>
+      store.update(node, { metadata: { labels: randomLabels(node.metadata.name, dice) } }),
     ),
   ],
+  taintNode: [
+    1,
+    toOne("Node", (node, { store }) =>
+      store.update(node, { spec: { ...node.spec, taints: node.spec.taints ? undefined : RESERVED } }),
+    ),
+  ],
+  changePolicies: [2, (world) => Object.assign(world, { policies: randomPolicies(world.dice) })],
+  deleteNamespace: [1, deleteNamespace],
   deleteJob: [3, toOne("Job", deleteChild)],
   deletePod: [3, toOne("Pod", deleteChild)],
   changeQuota: [2, (world) => Object.assign(world, { quotaFull: world.dice.chance(0.3) })],
@@ -74,36 +97,37 @@ const ANYWHERE = {
   ],
 };
 
-// A drain does not yet notice that its node was replaced by another of the same name.
-const WITHOUT_MAINTENANCE = {
-  addNode: [1, (world) => addNode(world.dice.pick(NODE_NAMES), world)],
-  recreateNode: [1, toOne("Node", (node, world) => [world.store.delete(node), addNode(node.metadata.name, world)])],
-};
-
-// Nobody uncordons a node: a run does not yet notice that its cordon was lifted.
 const WITH_MAINTENANCE = {
   addWorkload: [5, (world) => scheduleWorkload(world)],
-  cordon: [1, toOne("Node", (node, { store }) => store.update(node, { spec: { ...node.spec, unschedulable: true } }))],
+  cordon: [2, toOne("Node", cordon)],
+  uncordon: [4, toOne("Node", uncordon)],
   powerCut: [1, toOne("Node", (node, { machines }) => machines.reboot(node, 0))],
 };
 
-/** Each is listed as often as its weight says. */
-export const disturbancesOf = ({ maintenance }) =>
-  Object.entries({ ...ANYWHERE, ...(maintenance ? WITH_MAINTENANCE : WITHOUT_MAINTENANCE) }).flatMap(
-    ([name, [weight, act]]) => Array(weight).fill({ name, act }),
-  );
+/** Lists each as often as its weight says. */
+const byWeight = (table) => Object.entries(table).flatMap(([name, [weight, act]]) => Array(weight).fill({ name, act }));
 
-/** An actor that cancels or deletes a run once it shows a certain step. Chance alone seldom hits the short steps. */
+export const disturbancesOf = ({ maintenance }) => byWeight({ ...ANYWHERE, ...(maintenance && WITH_MAINTENANCE) });
+
+const INTERRUPTIONS = {
+  cancel: [4, (run, _, world) => edit(run, { cancel: true }, world)],
+  deleteRun: [3, (run, _, { store }) => store.delete(run)],
+  uncordon: [3, (_, node, world) => uncordon(node, world)],
+  recreateNode: [1, (_, node, world) => node && recreateNode(node, world)],
+};
+
+/** An actor that interferes once a run shows a certain step. Chance alone seldom hits the short steps. */
 export function randomInterruption(dice) {
-  let step = dice.maybe(0.5, "Checking", "Draining", "RunningTask", "Rebooting", "Rebooting");
-  const deletes = dice.chance(0.4);
+  let step = dice.maybe(0.6, "Checking", "Draining", "RunningTask", "RunningTask", "Rebooting", "Rebooting");
+  const interruption = dice.pick(byWeight(INTERRUPTIONS));
   return function* (world) {
     for (const run of step ? world.store.list("ClusterJob") : []) {
-      if (isDeleting(run) || !run.status?.results.some(({ reason }) => reason === step)) continue;
+      const result = run.status?.results.find(({ reason }) => reason === step);
+      if (isDeleting(run) || !result) continue;
       const act = () => {
         step = undefined;
-        if (deletes) world.store.delete(run);
-        else edit(run, { cancel: true }, world);
+        world.log(() => `! ${interruption.name}`);
+        interruption.act(run, world.store.get("Node", result.nodes[0]), world);
       };
       yield { act };
     }

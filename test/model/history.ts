@@ -1,6 +1,18 @@
 import { CHILD_ANNOTATIONS } from "../../src/api/names.js";
 import { resultsByNode } from "../support/status-invariants.js";
-import { bootIdOf, claimOf, isAbandoned, isCheck, isChild, isDeleting, isReady, isRunning } from "./cluster/store.js";
+import {
+  bootIdOf,
+  claimOf,
+  exitOf,
+  hasTaskEnded,
+  isAbandoned,
+  isCheck,
+  isChild,
+  isDeleting,
+  isReady,
+  isRunning,
+  taskRunOf,
+} from "./cluster/store.js";
 
 export const isFinal = (result) => ["Succeeded", "Failed", "Skipped"].includes(result?.state);
 
@@ -8,6 +20,8 @@ export function identityOf({ metadata: { annotations } }) {
   const [run, node, attempt] = ["run", "node", "attempt"].map((key) => annotations[CHILD_ANNOTATIONS[key]]);
   return { run, node, attempt: Number(attempt) };
 }
+
+export const isMisplaced = (pod) => pod.spec.nodeName !== undefined && pod.spec.nodeName !== identityOf(pod).node;
 
 /** What really happened, kept apart from all that the controller sees or says. */
 export class History {
@@ -22,6 +36,12 @@ export class History {
   decisions = new Map();
   /** The run that cordoned each node, by the node's UID. Any other cordon is an administrator's. */
   cordonedBy = new Map();
+  /** By "run/node": the reason of the node's last stored failure, in any attempt. */
+  failures = new Map();
+  /** By pod name: when the task ended in it, or it ended without the task. */
+  podEnds = new Map();
+  /** Each `{ node, from, to }` is a time for which a node was not Ready. */
+  #outages = [];
   #nodeEvents = [];
   #departures = [];
 
@@ -41,7 +61,8 @@ export class History {
 
   begin(identity, more) {
     const [task, check] = [{ children: new Map() }, { children: new Map() }];
-    this.starts.push({ ...identity, at: this.decidedAt(identity.run), task, check, steps: {}, ...more });
+    const nodeUid = this.world.store.get("Node", identity.node)?.metadata.uid;
+    this.starts.push({ ...identity, nodeUid, at: this.decidedAt(identity.run), task, check, steps: {}, ...more });
   }
 
   /** The node's result in the stored status, if that describes this attempt. */
@@ -58,11 +79,20 @@ export class History {
     this.#nodeEvents.push({ node, what, at: this.world.now });
   }
 
-  /** Whether the node was "deleted" or "unready", or a request about it was "rejected" for good or "refused". */
+  /** Whether the node was "deleted", "unready" or "uncordoned", or a request about it was "rejected" or "refused". */
   nodeWas(name, what, since = 0) {
     const node = this.world.store.get("Node", name);
     if ((what === "deleted" && !node) || (what === "unready" && node && !isReady(node))) return true;
     return this.#nodeEvents.some((event) => event.node === name && event.what === what && event.at >= since);
+  }
+
+  /** When the node was first "deleted" or "uncordoned", from this time on. Infinity if never. */
+  firstTime(name, what, since) {
+    return this.#nodeEvents.find((e) => e.node === name && e.what === what && e.at >= since)?.at ?? Infinity;
+  }
+
+  outagesOf(name, since) {
+    return this.#outages.filter(({ node, to }) => node === name && to >= since);
   }
 
   /** The pods that are on the node now, or have been since this time. */
@@ -80,13 +110,22 @@ export class History {
   }
 
   #recordNode(node, previous, gone) {
-    const { name } = node.metadata;
+    const { name, uid } = node.metadata;
+    const { now } = this.world;
     if (gone) this.noteAboutNode(name, "deleted");
     if (previous && !isReady(previous)) this.noteAboutNode(name, "unready");
+    const [outage] = this.outagesOf(name, Infinity);
+    if (outage && (gone || isReady(node))) outage.to = now;
+    else if (!outage && !gone && !isReady(node)) this.#outages.push({ node: name, from: now, to: Infinity });
+    if (!node.spec.unschedulable) this.cordonedBy.delete(uid);
     const claim = claimOf(node);
-    for (const start of this.startsOf({ node: name })) {
+    for (const start of this.startsOf({ node: name, nodeUid: uid })) {
       if (isClaimFor(start, claim)) start.steps[claim.step] ??= this.decidedAt(start.run);
-      if (start.ranInBoot && start.ranInBoot !== bootIdOf(node) && isReady(node)) start.rebootedAt ??= this.world.now;
+      if (isClaimFor(start, claim) && claim.ranOnBoot === start.ranInBoot) start.wasSeenToRun ||= claim.taskRan;
+      if (start.ranInBoot && start.ranInBoot !== bootIdOf(node) && isReady(node)) {
+        start.rebootedAt ??= now;
+        start.rebootedInto ??= bootIdOf(node);
+      }
     }
   }
 
@@ -96,9 +135,14 @@ export class History {
     part.at ??= this.world.now;
     part.children.set(child.metadata.name, child);
     part.interrupted ||= isRunning(child) && isDeleting(child);
-    if (part === start.task && isRunning(child)) {
-      start.ranAt ??= this.world.now;
-      start.ranInBoot ??= bootIdOf(this.world.store.get("Node", start.node));
+    if (child.kind !== "Pod") return;
+    if ((hasTaskEnded(child) || isAbandoned(child)) && !this.podEnds.has(child.metadata.name)) {
+      this.podEnds.set(child.metadata.name, this.world.now);
+    }
+    const run = taskRunOf(child);
+    if (part === start.task && run && run.nodeUid === start.nodeUid) {
+      start.ranAt ??= run.at;
+      start.ranInBoot ??= run.bootId;
     }
   }
 }
@@ -107,8 +151,12 @@ export const isClaimFor = ({ run, attempt }, claim) => claim?.run === run && cla
 
 // These take a start's `task` or `check`.
 export const podsOf = (part) => [...(part?.children.values() ?? [])].filter(({ kind }) => kind === "Pod");
-export const hasSucceeded = (part) => podsOf(part).some(({ status }) => status?.phase === "Succeeded");
-export const failedTries = (part) =>
-  podsOf(part).filter((pod) => pod.status?.phase === "Failed" || isAbandoned(pod)).length;
+/** How the template's container exited on the intended node, in each pod in which it did. */
+export const exitsOf = (part) => podsOf(part).flatMap((pod) => (!isMisplaced(pod) && exitOf(pod)) || []);
+export const exitedWith = (part, code) => exitsOf(part).some(({ exitCode }) => exitCode === code);
 
-export const exitOf = (pod) => pod.status?.containerStatuses?.[0].state.terminated;
+// A task that exits 0 while its pod is being stopped may count either way, unless the pod itself succeeds.
+const isSuccess = (pod) => pod.status?.phase === "Succeeded" || (exitOf(pod)?.exitCode === 0 && exitOf(pod).byItself);
+export const hasSucceeded = (part) => podsOf(part).some((pod) => isSuccess(pod) && !isMisplaced(pod));
+export const failedTries = (part) =>
+  podsOf(part).filter((pod) => (hasTaskEnded(pod) || isAbandoned(pod)) && !isSuccess(pod)).length;

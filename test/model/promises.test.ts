@@ -37,7 +37,7 @@ const SEARCHES = [
   {
     name: "plain runs",
     maintenance: false,
-    usualRuns: 350,
+    usualRuns: 250,
     situations: [
       ...["start by Job", "start by Pod", "start in a retry", "another try", "maxParallel reached", "lock handed over"],
       ...["start after a canary", "start after a soak", "start after approval", "start within the failure budget"],
@@ -56,17 +56,21 @@ const SEARCHES = [
         "Failed UnhealthyAfterRun",
       ],
       ...["Skipped NodeDeleted", "Skipped NodeNotReady", "Skipped UntoleratedTaint"],
+      ...["Failed Misplaced", "pod runs on another node", "Failed NamespaceDeleted", "failure kept by a retry"],
+      ...["Succeeded beside a proxy that runs on", "Succeeded beside a proxy that failed", "pod ended by its deadline"],
+      ...["Failed TaskFailed beside a proxy that runs on", "Failed TaskFailed after an init container that failed"],
+      ...["Failed StartTimeout after an init container that hangs", "deleted pod let go while its node runs"],
     ],
   },
   {
     name: "maintenance",
     maintenance: true,
-    usualRuns: 250,
+    usualRuns: 300,
     situations: [
       ...["start by Job", "start by Pod", "start in a retry", "another try", "lock handed over", "Waiting Claimed"],
       ...["restart", "restart amid requests", "as many nodes out as the limit"],
       ...mishapsOf("patch Node", "refused", "conflict"),
-      ...mishapsOf("evict Pod"),
+      ...mishapsOf("evict Pod", "slow", "aborted"),
       ...["list Pod: request lost", "eviction refused by a budget", "eviction allowed by a budget"],
       ...["task after a drain", "task beside a pod that stays", "task under an administrator's cordon"],
       ...["reboot kills the task", "reboot follows the task", "powerCut"],
@@ -77,6 +81,14 @@ const SEARCHES = [
       ...["left cordoned", "uncordoned after a success", "uncordoned by a retry", "uncordoned with no task run"],
       ...["Succeeded", "Succeeded NotNeeded", "Failed CheckFailed", "Failed DrainFailed", "Failed RebootTimeout"],
       ...["Failed TaskFailed", "Failed StartTimeout", "Failed NodeDeleted", "AllNodesSucceeded"],
+      ...["Failed Misplaced", "pod runs on another node", "Failed NamespaceDeleted", "put back after a stop"],
+      ...["Failed Uncordoned", "an administrator's later cordon stays", "uncordoned after a pod that never started"],
+      ...[
+        "Succeeded after the clock went back",
+        "Succeeded after the clock went forward",
+        "released before its reboot",
+      ],
+      ...["Failed CheckFailed after an init container that failed", "Succeeded NotNeeded beside a proxy that runs on"],
     ],
   },
 ];

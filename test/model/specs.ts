@@ -1,5 +1,5 @@
 import { nodeStatus } from "./cluster/machines.js";
-import { CHECK_COMMAND } from "./cluster/store.js";
+import { CHECK_COMMAND, TASK } from "./cluster/store.js";
 
 export const NODE_NAMES = ["a", "b", "c", "d", "e", "f", "g"];
 
@@ -11,18 +11,23 @@ export const WINDOWS = [
   [{ start: "12:02", end: "03:00", timeZone: "UTC" }],
 ];
 
-export function randomNode(name, { dice, now, maintenance }) {
+export const RESERVED = [{ key: "reserved", effect: "NoSchedule" }];
+
+export function randomLabels(name, dice) {
+  // A hostname need not be the node's name, and a node need not have the label.
+  const hostname = name !== "c" && { "kubernetes.io/hostname": `host-${name}` };
+  return { ...hostname, pool: dice.chance(0.9) ? "main" : "spare", ...dice.maybe(0.85, { zone: "x" }, { zone: "y" }) };
+}
+
+export function randomNode(name, { dice, now, maintenance, machines }) {
+  const bootId = machines.boot();
   return {
     kind: "Node",
-    metadata: {
-      name,
-      labels: { pool: dice.chance(0.9) ? "main" : "spare", ...dice.maybe(0.85, { zone: "x" }, { zone: "y" }) },
-    },
-    spec: {
-      taints: dice.maybe(0.05, [{ key: "reserved", effect: "NoSchedule" }]),
-      unschedulable: dice.maybe(maintenance ? 0.15 : 0, true),
-    },
-    status: nodeStatus(dice.chance(0.93), "first-boot", now),
+    metadata: { name, labels: randomLabels(name, dice) },
+    spec: { taints: dice.maybe(0.05, RESERVED), unschedulable: dice.maybe(maintenance ? 0.15 : 0, true) },
+    status: dice.chance(0.93)
+      ? nodeStatus("True", bootId, now + machines.skewOf(bootId))
+      : nodeStatus("Unknown", bootId, now),
   };
 }
 
@@ -62,7 +67,7 @@ export function randomRun(name, lockName, { dice, maintenance }) {
         backoffLimit: dice.pick([0, 0, 1, 2]),
         activeDeadlineSeconds: dice.maybe(0.15, 15, 120),
         ttlSecondsAfterFinished: dice.maybe(0.3, 0, 100),
-        template: { spec: { containers: [{ name: "task", image: "task" }] } },
+        template: { spec: { containers: [{ name: TASK, image: "task" }] } },
       },
     },
     strategy: randomStrategy(dice),

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { SECOND } from "../../src/time/instants.js";
 import { checkResults } from "./checks/results.js";
-import { checkDecision, checkEnd, checkStandstill } from "./checks/waits.js";
-import { garbageCollector, jobController } from "./cluster/job-controller.js";
+import { checkDecision, checkEnd, checkStandstill, heldPods } from "./checks/waits.js";
+import { randomPolicies } from "./cluster/admission.js";
+import { garbageCollector, jobController, namespaceController } from "./cluster/job-controller.js";
 import { kubelets } from "./cluster/kubelets.js";
 import { Machines } from "./cluster/machines.js";
 import { Store } from "./cluster/store.js";
@@ -17,7 +18,9 @@ import { NODE_NAMES, randomNode, randomRun } from "./specs.js";
 const ACTORS = [
   jobController,
   garbageCollector,
+  namespaceController,
   kubelets,
+  heldPods,
   workloads,
   ({ machines }) => machines.moves(),
   ({ controller }) => controller.moves(),
@@ -47,6 +50,8 @@ export class World {
     this.actors = maintenance ? [...ACTORS, randomInterruption(dice)] : ACTORS;
     this.turbulence = dice.pick([0, 0.05, 0.1, 0.25]);
     this.failureRate = dice.pick([0, 0.2, 0.5]);
+    this.hasSkewedClocks = dice.chance(0.5);
+    this.policies = randomPolicies(dice);
     this.store.watchers.push((change) => this.log(() => describe(change)));
     this.history = new History(this);
     this.store.watchers.push(({ object, previous }) => {
@@ -55,7 +60,7 @@ export class World {
     });
     for (const name of NODE_NAMES.slice(0, dice.between(2, 6))) this.store.create(randomNode(name, this));
     for (let pods = maintenance ? dice.between(2, 10) : 0; pods > 0; pods--) scheduleWorkload(this);
-    const lockName = dice.maybe(maintenance ? 0.15 : 0.3, "lock");
+    const lockName = dice.maybe(0.3, "lock");
     // Without a lock, two runs with maintenance compete for the same nodes.
     const names = lockName || (maintenance && dice.chance(0.3)) ? ["one", "two"] : ["one"];
     for (const name of names) this.store.create(randomRun(name, lockName, this));
@@ -65,6 +70,7 @@ export class World {
   /** The requests that are under way never arrive. */
   restartController(): void {
     if (this.controller?.network.pending.size > 0) this.count("restart amid requests");
+    this.restartedAt = this.now;
     this.controller = new ControllerProcess(this);
   }
 
@@ -153,6 +159,9 @@ function describe({ object: { kind, metadata, spec, status }, previous, gone }):
   const { name, deletionTimestamp, finalizers } = metadata;
   const { reason, results, progress, attempt } = status ?? {};
   if (kind === "Node" && !gone) return `Node ${name} ${JSON.stringify([spec, metadata.annotations, status])}`;
-  const shown = kind === "ClusterJob" ? [spec !== previous?.spec && spec, attempt, reason, progress, results] : status;
+  const shown =
+    kind === "ClusterJob"
+      ? [spec !== previous?.spec && spec, attempt, reason, progress, results]
+      : [spec?.nodeName, status];
   return `${kind} ${name} ${gone ? "gone" : JSON.stringify([shown, deletionTimestamp, finalizers])}`;
 }

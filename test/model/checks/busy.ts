@@ -1,12 +1,12 @@
 // Whether a node that has started still takes up its place.
 import { SECOND } from "../../../src/time/instants.js";
-import { claimOf, hasEnded, isAbandoned, isDeleting, isFinished, isRunning } from "../cluster/store.js";
+import { claimOf, hasTaskEnded, isAbandoned, isDeleting, isFinished, isRunning } from "../cluster/store.js";
 import { MAX_LAG } from "../controller/watch.js";
-import { failedTries, hasSucceeded, isClaimFor, isFinal, podsOf } from "../history.js";
+import { failedTries, hasSucceeded, isClaimFor, isFinal, isMisplaced, podsOf } from "../history.js";
 
 const unendedPods = ({ task, check }, { store }) =>
   [...podsOf(task), ...podsOf(check)].filter(
-    (pod) => !hasEnded(pod) && !isAbandoned(pod) && store.get("Pod", pod.metadata.name),
+    (pod) => !hasTaskEnded(pod) && !isMisplaced(pod) && !isAbandoned(pod) && store.get("Pod", pod.metadata.name),
   );
 
 /** Whether a pod is running or about to, and the controller has no licence to write it off. */
@@ -19,6 +19,25 @@ export function hasLivePod(start, world) {
   return !troubled && unendedPods(start, world).some(mayRun);
 }
 
+/** The earliest time from which the wait for a task's reboot may count: when the task ended, or the node went down. */
+export function rebootWaitStart({ node, task, steps }, { history }) {
+  const ends = podsOf(task).map(({ metadata }) => history.podEnds.get(metadata.name) ?? Infinity);
+  const outages = history.outagesOf(node, steps.RunningTask - MAX_LAG).map(({ from }) => from);
+  return Math.max(steps.RunningTask, Math.min(...ends, ...outages));
+}
+
+/** Whether the task has asked for a reboot that is neither over nor overdue. */
+export function isRebootPending(start, world) {
+  const { store, machines, history, now } = world;
+  const { pod, askedAt } = machines.rebootOf(store.get("Node", start.node)) ?? {};
+  if (!pod || !start.task.children.has(pod.metadata.name) || !start.ranAt || start.rebootedAt) return false;
+  const { maintenance, startTimeoutSeconds } = history.specs.get(start.run);
+  // A task that outlives its deletion by a start timeout is written off.
+  if (askedAt + MAX_LAG >= Date.parse(pod.metadata.deletionTimestamp) + startTimeoutSeconds * SECOND) return false;
+  const { timeoutSeconds } = maintenance.awaitReboot;
+  return now < rebootWaitStart(start, world) + timeoutSeconds * SECOND;
+}
+
 export function isBusy(start, world) {
   const { store, history } = world;
   const node = store.get("Node", start.node);
@@ -26,10 +45,11 @@ export function isBusy(start, world) {
 
   const run = store.get("ClusterJob", start.run);
   if (!run || isDeleting(run) || run.status?.attempt !== start.attempt) return false;
-  if (isFinal(history.storedResult(start))) return false;
+  if (isFinal(history.storedResult(start)) || start.isWithdrawn) return false;
   if (unendedPods(start, world).length > 0) return true;
   if (run.spec.maintenance) return node !== undefined;
   const job = [...start.task.children.values()].find(({ kind }) => kind === "Job");
   if (hasSucceeded(start.task) || (job && (isFinished(job) || isDeleting(job)))) return false;
-  return failedTries(start.task) <= run.spec.jobTemplate.spec.backoffLimit;
+  const { backoffLimit, activeDeadlineSeconds = Infinity } = run.spec.jobTemplate.spec;
+  return failedTries(start.task) <= backoffLimit && world.now + SECOND < start.task.at + activeDeadlineSeconds * SECOND;
 }

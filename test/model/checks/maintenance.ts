@@ -1,11 +1,11 @@
 // The promises of maintenance, judged by the nodes and their pods: "drained", "limited" and "explained".
 import assert from "node:assert/strict";
-import { SECOND } from "../../../src/time/instants.js";
+import { LEFT_CORDONED_ANNOTATION } from "../../../src/api/names.js";
 import { claimOf, hasEnded, isChild, isDeleting, isLeftCordoned } from "../cluster/store.js";
 import { isBlocker, mustLeave } from "../cluster/workloads.js";
-import { MAX_LAG } from "../controller/watch.js";
-import { identityOf, isClaimFor, isFinal } from "../history.js";
-import { hasLivePod } from "./busy.js";
+import { MAX_LAG, REACTION_TIME } from "../controller/watch.js";
+import { identityOf, isClaimFor, isFinal, podsOf } from "../history.js";
+import { hasLivePod, isRebootPending } from "./busy.js";
 import { checkClaim } from "./start.js";
 
 /** The nodes that a run has out: under a cordon that it has yet to answer for, running its task, or rebooting. */
@@ -40,7 +40,15 @@ export function checkTaskStart(pod, node, world) {
   const [start] = history.startsOf(identityOf(pod));
   const { maintenance } = history.specs.get(start.run);
   if (!maintenance) return;
-  if (maintenance.cordon || maintenance.drain) {
+  const cordons = maintenance.cordon || maintenance.drain;
+  const cordonedAt = start.steps.Draining ?? start.steps.RunningTask;
+  const recreatedAt =
+    node.metadata.uid === start.nodeUid ? Infinity : history.firstTime(start.node, "deleted", start.at);
+  const lostAt = Math.min(recreatedAt, cordons ? history.firstTime(start.node, "uncordoned", cordonedAt) : Infinity);
+  // A kubelet starts a pod without asking us, so a pod that exists can only be deleted in time or too late.
+  if (lostAt < Infinity && world.now <= lostAt + REACTION_TIME) return;
+  assert.equal(node.metadata.uid, start.nodeUid, `drained: the task does not start on a new node named ${start.node}`);
+  if (cordons) {
     assert.ok(node.spec.unschedulable, `drained: ${start.node} is cordoned when its task starts`);
     if (!history.cordonedBy.has(node.metadata.uid)) world.count("task under an administrator's cordon");
   }
@@ -55,12 +63,19 @@ export function checkTaskStart(pod, node, world) {
   checkLimit(start, world);
 }
 
-export function checkEviction(pod, { store, history }) {
-  const node = store.get("Node", pod.spec.nodeName);
-  if (!node) return;
+export function checkEviction(pod, { store, history, now }) {
+  const { nodeName } = pod.spec;
+  if (["deleted", "uncordoned"].some((what) => history.nodeWas(nodeName, what, now - REACTION_TIME))) return;
+  const node = store.get("Node", nodeName);
   const { drain } = history.specs.get(claimOf(node)?.run)?.maintenance ?? {};
   assert.ok(drain && node.spec.unschedulable, "drained: pods are evicted only from a claimed and cordoned node");
   assert.ok(mustLeave(pod) && !isBlocker(pod, drain), `drained: ${pod.metadata.name} may be evicted`);
+  assert.ok(!isChild(pod) || hasEnded(pod), "drained: the task of a run in the same namespace is left to end");
+}
+
+/** Whether nobody can tell that the task did not run: its node was silent, or someone deleted its Job or pod. */
+function mayHaveRun({ node, task, tamperedWith }, { history }) {
+  return task.at && (tamperedWith || history.nodeWas(node, "unready", task.at - MAX_LAG));
 }
 
 /** The end of a claim decides what becomes of the run's cordon. */
@@ -68,51 +83,74 @@ function checkRelease(start, before, after, world) {
   const { history, store } = world;
   const result = history.storedResult(start);
   const run = store.get("ClusterJob", start.run);
-  assert.ok(isFinal(result) || !run || isDeleting(run), "truthful: a node is released only once its result is stored");
-  if (result?.reason === "Cancelled" || !isFinal(result)) {
+  const isDeleted = !run || isDeleting(run);
+  start.isWithdrawn = result?.state === "Waiting" && run.status.progress.stop && !start.task.at;
+  assert.ok(
+    isFinal(result) || start.isWithdrawn || isDeleted,
+    "truthful: a node is released only once its result is stored",
+  );
+  if (isRebootPending(start, world)) world.count("released before its reboot");
+  start.mayHaveRun = start.ranAt || mayHaveRun(start, world);
+  if (start.isWithdrawn) world.count("put back after a stop");
+  else if (result?.reason === "Cancelled" || !isFinal(result)) {
     const step = (start.ended?.from ?? result?.reason) === "Rebooting" ? "Rebooting" : claimOf(before).step;
     world.count(`${isFinal(result) ? "cancelled" : "deleted"} at ${step}`);
   }
-  if (history.cordonedBy.get(before.metadata.uid) !== start.run) return;
+  if (history.cordonedBy.get(before.metadata.uid) !== start.run) {
+    if (claimOf(before).ownsCordon && after.spec.unschedulable) world.count("an administrator's later cordon stays");
+    return;
+  }
 
   const tries = history.startsOf({ run: start.run, node: start.node });
   if (after.spec.unschedulable) {
     assert.notEqual(result?.state, "Succeeded", "explained: a node that succeeded is uncordoned");
     assert.ok(
-      tries.some(({ steps }) => steps.RunningTask),
-      "explained: a cordon stays only if the task had begun",
+      tries.some(({ mayHaveRun }) => mayHaveRun),
+      "explained: a cordon stays only if the task ran or may have",
     );
     world.count("left cordoned");
   } else if (result?.state === "Succeeded") {
     world.count(isLeftCordoned(before) ? "uncordoned by a retry" : "uncordoned after a success");
   } else {
-    // A task that starts just as the run gives up on it can go unseen.
-    const ran = start.ranAt < (start.ended?.at ?? world.now) - MAX_LAG - SECOND;
-    assert.ok(!ran && !isLeftCordoned(before), "explained: a node whose task ran and did not succeed stays cordoned");
+    assert.ok(
+      !start.ranAt && !isLeftCordoned(before),
+      "explained: a node whose task ran and did not succeed stays cordoned",
+    );
+    if (podsOf(start.task).length > 0) world.count("uncordoned after a pod that never started");
     world.count("uncordoned with no task run");
   }
 }
 
-/** Checked for each of the controller's writes to a node. */
-export function checkNodeWrite(before, after, world) {
-  const { history } = world;
-  const { name, uid } = after.metadata;
+const reasonOn = ({ metadata }) => metadata.annotations?.[LEFT_CORDONED_ANNOTATION];
+
+/** Returns the start whose claim the write sets, changes or ends. A write that only removes old marks has none. */
+function checkClaimWrite(before, after, world) {
   const [held, claim] = [claimOf(before), claimOf(after)];
-  assert.ok(held || claim, "limited: a run writes only to a node that it claims");
+  if (!held && !claim) return undefined;
   const { run, attempt } = held ?? claim;
-  if (!held) checkClaim({ run, node: name, attempt }, world);
-  const [start] = history.startsOf({ run, node: name, attempt });
+  const identity = { run, node: after.metadata.name, attempt };
+  if (!held) checkClaim(identity, world);
+  const [start] = world.history.startsOf(identity);
   assert.ok(!claim || isClaimFor(start, claim), "limited: no run takes over another's claim");
   if (!claim) checkRelease(start, before, after, world);
+  return start;
+}
 
+/** Checked for each of the controller's writes to a node. */
+export function checkNodeWrite(before, after, world) {
+  const { cordonedBy } = world.history;
+  const { name, uid } = after.metadata;
+  const start = checkClaimWrite(before, after, world);
   if (after.spec.unschedulable && !before.spec.unschedulable) {
-    history.cordonedBy.set(uid, run);
+    assert.ok(start, "limited: a run cordons only a node that it claims");
+    cordonedBy.set(uid, start.run);
     checkLimit(start, world);
   } else if (before.spec.unschedulable && !after.spec.unschedulable) {
-    assert.equal(history.cordonedBy.get(uid), run, "explained: a run lifts only its own cordon");
-    history.cordonedBy.delete(uid);
+    assert.ok(start && cordonedBy.get(uid) === start.run, "explained: a run lifts only its own cordon");
+    cordonedBy.delete(uid);
   }
-  if (history.cordonedBy.has(uid)) {
-    assert.ok(claim || isLeftCordoned(after), `explained: the cordon of ${name} has a claim or a reason`);
-  } else assert.ok(!isLeftCordoned(after), "explained: only a run's cordon bears its reason");
+  if (cordonedBy.has(uid)) {
+    assert.ok(claimOf(after) || isLeftCordoned(after), `explained: the cordon of ${name} has a claim or a reason`);
+  } else
+    assert.ok([undefined, reasonOn(before)].includes(reasonOn(after)), "explained: only a run's cordon gets a reason");
 }

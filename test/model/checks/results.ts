@@ -2,15 +2,16 @@
 import assert from "node:assert/strict";
 import { SECOND } from "../../../src/time/instants.js";
 import { checkStatus, resultsByNode } from "../../support/status-invariants.js";
-import { isDeleting } from "../cluster/store.js";
+import { INIT, PROXY } from "../cluster/admission.js";
+import { deletedAt, exitOf, isDeleting, isNamespaceDeleted, isRunning, taskRunOf } from "../cluster/store.js";
 import { isBlocker, mustLeave } from "../cluster/workloads.js";
-import { MAX_LAG } from "../controller/watch.js";
-import { exitOf, failedTries, hasSucceeded, isFinal, podsOf } from "../history.js";
+import { MAX_LAG, REACTION_TIME } from "../controller/watch.js";
+import { exitedWith, exitsOf, failedTries, hasSucceeded, isFinal, podsOf } from "../history.js";
+import { rebootWaitStart } from "./busy.js";
 
-const ranLongBefore = (pod, now) =>
-  Date.parse(pod.status?.containerStatuses?.[0].state.running?.startedAt) < now - MAX_LAG - SECOND;
+const ranLongBefore = (pod, now) => isRunning(pod) && taskRunOf(pod).at < now - MAX_LAG - SECOND;
 
-const exitedWith = (part, exitCode) => podsOf(part).some((pod) => exitOf(pod)?.exitCode === exitCode);
+const saidNotNeeded = (check) => exitsOf(check).some(({ exitCode, byItself }) => exitCode === 1 && byItself);
 
 const isPastDeadline = (part, { spec, now }) =>
   now + SECOND >= part?.at + spec.jobTemplate.spec.activeDeadlineSeconds * SECOND;
@@ -18,40 +19,88 @@ const isPastDeadline = (part, { spec, now }) =>
 function drainCouldNotEnd({ start, spec, now, history }) {
   const { drain } = spec.maintenance;
   const timeoutAt = start.steps.Draining + drain.timeoutSeconds * SECOND;
-  const isImmovable = (pod) => isBlocker(pod, drain) || pod.fate?.budgets > 1;
-  if (history.podsOn(start.node, start.steps.Draining).some(isImmovable)) return true;
+  if (history.nodeWas(start.node, "uncordoned", start.steps.Draining)) return true;
+  if (history.podsOn(start.node, start.steps.Draining).some((pod) => isBlocker(pod, drain))) return true;
   const unlisted = history.nodeWas(start.node, "refused", timeoutAt);
   return now >= timeoutAt && (unlisted || history.podsOn(start.node, timeoutAt).some(mustLeave));
 }
 
+/** The start timeout counts from the first child, or from the end of the last try that the controller must have seen. */
+function startTimedOut({ task, check, spec, now, history }) {
+  const part = task.at ? task : check;
+  const ends = podsOf(part).map(({ metadata }) => history.podEnds.get(metadata.name));
+  const since = Math.max(part.at, ...ends.filter((at) => at < now - MAX_LAG));
+  const runs = podsOf(part).some((pod) => ranLongBefore(pod, now) && !isDeleting(pod));
+  return now + SECOND >= since + spec.startTimeoutSeconds * SECOND && !runs;
+}
+
+function wasUnreadyTooLong({ start, spec, now, history, was }) {
+  if (!start || now + SECOND >= start.at + spec.startTimeoutSeconds * SECOND) return was("unready");
+  const seenFor = ({ from, to }) => Math.min(to + MAX_LAG, now) - from;
+  return history
+    .outagesOf(start.node, start.at)
+    .some((each) => seenFor(each) >= spec.unreachableTimeoutSeconds * SECOND);
+}
+
+/**
+ * A limit of the promises. If the task exited and its node came back before the controller could note the task's start,
+ * only the node's clock says which came first. A reboot that sets that clock back is then taken for somebody else's.
+ */
+function clockHidesReboot({ task, ranAt, ranInBoot, rebootedAt, rebootedInto, wasSeenToRun }, { machines }) {
+  const wentBack = machines.skewOf(rebootedInto) < machines.skewOf(ranInBoot);
+  return wentBack && !wasSeenToRun && rebootedAt < ranAt + REACTION_TIME && exitedWith(task, 0);
+}
+
+function rebootTimedOut({ start, task, spec, now, history, world }) {
+  const isDue = now >= rebootWaitStart(start, world) + spec.maintenance.awaitReboot.timeoutSeconds * SECOND;
+  const wentDownAgain = history
+    .outagesOf(start.node, start.rebootedAt)
+    .some(({ from }) => from >= start.rebootedAt && from <= start.rebootedAt + MAX_LAG);
+  const mustHaveSeenIt = start.rebootedAt < now - MAX_LAG && !wentDownAgain;
+  return task.at && isDue && (!mustHaveSeenIt || clockHidesReboot(start, world));
+}
+
+/**
+ * A limit of the promises. A controller that starts after both an exit and the pod's deletion cannot tell which came
+ * first, unless the pod had ended a second before it was deleted.
+ */
+function deletionHidesExit(part, { restartedAt }) {
+  const endedAt = (pod) => Date.parse(pod.metadata.managedFields[0].time);
+  return podsOf(part).some(
+    (pod) => exitOf(pod)?.at <= restartedAt && isDeleting(pod) && deletedAt(pod) <= endedAt(pod),
+  );
+}
+
+const wasSentElsewhere = ({ task, check }) => [...podsOf(task), ...podsOf(check)].some((pod) => pod.wasMoved);
+
 /** For each way in which a node can end, what must really have happened. */
 const EVIDENCE = {
-  Succeeded: ({ start, task, spec }) => (spec.maintenance?.awaitReboot ? start?.rebootedAt : hasSucceeded(task)),
+  Succeeded: ({ start, task, spec }) => (spec.maintenance?.awaitReboot ? start?.rebootedAt : exitedWith(task, 0)),
   "Succeeded NotNeeded": ({ start, check }) =>
-    exitedWith(check, 1) && !start.steps.Draining && !start.steps.RunningTask,
+    saidNotNeeded(check) && !start.steps.Draining && !start.steps.RunningTask,
   "Failed CheckFailed": ({ task, check, ...facts }) =>
     !task.at &&
-    (isPastDeadline(check, facts) || check.interrupted || (failedTries(check) > 0 && !exitedWith(check, 1))),
+    (isPastDeadline(check, facts) ||
+      check.interrupted ||
+      deletionHidesExit(check, facts.world) ||
+      (failedTries(check) > 0 && !saidNotNeeded(check))),
   "Failed DrainFailed": (facts) => !facts.task.at && drainCouldNotEnd(facts),
-  "Failed RebootTimeout": ({ start, task, spec, now }) =>
-    task.at &&
-    now >= start.steps.RunningTask + spec.maintenance.awaitReboot.timeoutSeconds * SECOND &&
-    !(start.rebootedAt < now - MAX_LAG),
-  "Failed TaskFailed": ({ task, spec, result }) =>
-    failedTries(task) > (spec.maintenance?.awaitReboot ? 0 : spec.jobTemplate.spec.backoffLimit) &&
-    !hasSucceeded(task) &&
-    (result.exitCode === undefined || exitedWith(task, result.exitCode)),
+  "Failed RebootTimeout": rebootTimedOut,
+  "Failed Misplaced": wasSentElsewhere,
+  "Failed Uncordoned": ({ start, history }) => history.nodeWas(start.node, "uncordoned", start.at),
+  "Failed NamespaceDeleted": ({ start, world }) => start && isNamespaceDeleted(world.store),
+  "Failed TaskFailed": ({ task, spec, result, world }) =>
+    hasSucceeded(task)
+      ? deletionHidesExit(task, world) && podsOf(task).every(({ status }) => status?.phase !== "Succeeded")
+      : failedTries(task) > (spec.maintenance?.awaitReboot ? 0 : spec.jobTemplate.spec.backoffLimit) &&
+        (result.exitCode === undefined || exitedWith(task, result.exitCode)),
   "Failed DeadlineExceeded": (facts) =>
     isPastDeadline(facts.task, facts) ||
     facts.now >= Date.parse(facts.status.startTime) + facts.spec.activeDeadlineSeconds * SECOND,
-  "Failed StartTimeout": ({ start, task, check, spec, now, history }) => {
-    if (!start || history.nodeWas(start.node, "refused", start.at)) return true;
-    const part = task.at ? task : check;
-    const runs = podsOf(part).some((pod) => ranLongBefore(pod, now) && !isDeleting(pod));
-    return now + SECOND >= part.at + spec.startTimeoutSeconds * SECOND && !runs;
-  },
+  "Failed StartTimeout": (facts) =>
+    !facts.start || facts.history.nodeWas(facts.start.node, "refused", facts.start.at) || startTimedOut(facts),
   "Failed Rejected": ({ was }) => was("rejected"),
-  "Failed NodeNotReady": ({ was }) => was("unready"),
+  "Failed NodeNotReady": wasUnreadyTooLong,
   "Failed NodeDeleted": ({ start, was }) => start && was("deleted"),
   "Failed Deleted": ({ start }) => start?.tamperedWith,
   "Failed Cancelled": ({ start, spec }) => start && spec.cancel,
@@ -63,6 +112,17 @@ const EVIDENCE = {
   "Skipped NoLongerSelected": ({ start }) => !start,
   "Skipped UntoleratedTaint": ({ start }) => !start,
 };
+
+function countSurroundings(outcome, { task, check, ranInBoot, rebootedInto }, world) {
+  const { machines } = world;
+  const { [INIT]: init, [PROXY]: proxy } = (podsOf(task).at(-1) ?? podsOf(check).at(-1))?.runs ?? {};
+  if (init && init.exit?.exitCode !== 0)
+    world.count(`${outcome} after an init container that ${init.exit ? "failed" : "hangs"}`);
+  if (proxy && proxy.exit?.exitCode !== 0)
+    world.count(`${outcome} beside a proxy that ${proxy.exit ? "failed" : "runs on"}`);
+  const jump = machines.skewOf(rebootedInto) - machines.skewOf(ranInBoot);
+  if (jump) world.count(`${outcome} after the clock went ${jump < 0 ? "back" : "forward"}`);
+}
 
 export function checkResults({ metadata, spec, status }, previous, world) {
   const { history } = world;
@@ -81,7 +141,10 @@ export function checkResults({ metadata, spec, status }, previous, world) {
     const was = (what) => history.nodeWas(node, what);
     // A claim goes with its node, and leaves no trace.
     if (state === "Waiting" && status.completionTime)
-      assert.ok(!start || (!hasChild && was("deleted")), `truthful: ${node} is Waiting, and never started`);
+      assert.ok(
+        !task?.at && (!start || start.isWithdrawn || was("deleted")),
+        `truthful: ${node} is Waiting, and its task never began`,
+      );
     if (state === "Waiting" && reason && reason !== last?.reason) world.count(`Waiting ${reason}`);
     if (isFinal(last) && last.state === state && last.reason === reason) continue;
 
@@ -93,10 +156,25 @@ export function checkResults({ metadata, spec, status }, previous, world) {
     if (!isFinal(result)) continue;
 
     const outcome = reason ? `${state} ${reason}` : state;
-    const facts = { start, task, check, hasChild, spec, status, result, now, history, was };
+    const facts = { start, task, check, hasChild, spec, status, result, now, history, was, world };
+    const earlierFailure = history.failures.get(`${metadata.name}/${node}`);
+    assert.ok(
+      state !== "Skipped" || !earlierFailure || was("deleted"),
+      `truthful: a retry does not skip ${node}, which failed`,
+    );
+    if (state === "Failed") history.failures.set(`${metadata.name}/${node}`, reason);
+    if (state === "Failed" && !start && reason === earlierFailure) {
+      world.count("failure kept by a retry");
+      continue;
+    }
     assert.ok(EVIDENCE[outcome]?.(facts), `truthful: ${node} really ended as ${outcome}`);
+    if (start) countSurroundings(outcome, start, world);
     if (start) start.ended ??= { at: now, from: last?.reason };
     world.count(outcome);
+  }
+  if (status.progress?.stop?.reason === "Misplaced") {
+    const starts = history.startsOf({ run: metadata.name, attempt: status.attempt });
+    assert.ok(starts.some(wasSentElsewhere), "truthful: a pod of this attempt was moved");
   }
   if (status.reason && status.reason !== previous?.reason) world.count(status.reason);
 }

@@ -3,8 +3,9 @@ import assert from "node:assert/strict";
 import { SECOND } from "../../../src/time/instants.js";
 import { resultsByNode } from "../../support/status-invariants.js";
 import { claimOf, isCheck, isRunning } from "../cluster/store.js";
-import { exitOf, failedTries, hasSucceeded, identityOf, isClaimFor, isFinal, podsOf } from "../history.js";
-import { isBusy } from "./busy.js";
+import { MAX_LAG } from "../controller/watch.js";
+import { exitedWith, exitsOf, failedTries, hasSucceeded, identityOf, isClaimFor, isFinal, podsOf } from "../history.js";
+import { isBusy, isRebootPending } from "./busy.js";
 
 const amountOf = (amount, whole, round) =>
   typeof amount === "string" ? round((Number.parseInt(amount, 10) * whole) / 100) : amount;
@@ -49,6 +50,11 @@ function checkGroup({ run, groups, index, limit, starts, results }, world) {
 
 function checkStops({ spec, stored, groups, index, starts, results, now }, world) {
   assert.ok(!spec.cancel, "bounded: no start after cancel");
+  const isMisplaced = (start) => world.history.storedResult(start)?.reason === "Misplaced";
+  assert.ok(!starts.some(isMisplaced), "bounded: no start after a misplacement");
+  const namespace = world.store.get("Namespace", "default");
+  const isDoomed = now > Date.parse(namespace?.metadata.creationTimestamp) + MAX_LAG + SECOND;
+  assert.ok(!isDoomed, "bounded: no start in a namespace that is being deleted");
   assert.ok(!stored.progress.stop && !stored.completionTime, "bounded: no start after a stop");
   const deadline = Math.min(...starts.map(({ at }) => at)) + (spec.activeDeadlineSeconds ?? Infinity) * SECOND;
   assert.ok(now < deadline + SECOND, "bounded: no start after the deadline");
@@ -80,8 +86,8 @@ function checkGates({ spec, groups, index, starts, now }, world) {
   }
   const before = starts.filter((start) => groups[index - 1]?.nodes.includes(start.node));
   for (const start of before.filter(({ run, node }) => world.succeeded.has(`${run}/${node}`))) {
-    const exit = [...podsOf(start.check), ...podsOf(start.task)].map(exitOf).findLast(Boolean);
-    const endedAt = spec.maintenance?.awaitReboot && start.ranAt ? start.rebootedAt : Date.parse(exit.finishedAt);
+    const exit = exitsOf(start.task).find(({ exitCode }) => exitCode === 0) ?? exitsOf(start.check)[0];
+    const endedAt = spec.maintenance?.awaitReboot && start.ranAt ? start.rebootedAt : exit.at;
     assert.ok(now >= endedAt + soakSeconds * SECOND, "bounded: no start during a soak");
     if (soakSeconds > 0) world.count("start after a soak");
   }
@@ -91,6 +97,7 @@ function checkLock({ run, spec }, world) {
   if (!spec.lockName) return;
   const others = world.history.starts.filter((start) => start.run !== run);
   assert.ok(!others.some((start) => isBusy(start, world)), "bounded: one run holds the lock");
+  assert.ok(!others.some((start) => isRebootPending(start, world)), "bounded: the lock waits for a pending reboot");
   if (others.length > 0) world.count("lock handed over");
 }
 
@@ -118,7 +125,14 @@ function checkTurn(identity, world) {
 
 /** With maintenance, a node starts by being claimed. */
 export function checkClaim(identity, world) {
-  assert.equal(world.history.startsOf(identity).length, 0, "once: a node is claimed once in an attempt");
+  const { history, store } = world;
+  const [earlier] = history.startsOf(identity);
+  if (earlier) {
+    // A claim goes with its node, so the next node of that name may start afresh.
+    const isNewNode = earlier.nodeUid !== store.get("Node", identity.node).metadata.uid;
+    assert.ok(isNewNode && !earlier.task.at && !earlier.check.at, "once: a node is claimed once in an attempt");
+    history.starts.splice(history.starts.indexOf(earlier), 1);
+  }
   checkOnce(identity, world);
   checkTurn(identity, world);
 }
@@ -130,8 +144,11 @@ export function checkCreate(manifest, world) {
   checkOnce(identity, world);
   if (spec.maintenance) {
     const node = world.store.get("Node", identity.node);
-    assert.ok(start && (!node || isClaimFor(start, claimOf(node))), "bounded: a child needs its run's claim");
-    const isNeeded = !spec.maintenance.check || hasSucceeded(start.check);
+    const mayLookClaimed = world.history.nodeWas(identity.node, "deleted", world.now - MAX_LAG);
+    assert.ok(start && (mayLookClaimed || isClaimFor(start, claimOf(node))), "bounded: a child needs its run's claim");
+    const { stop } = world.store.get("ClusterJob", identity.run).status.progress;
+    assert.ok(!stop || start.task.at, "bounded: no task begins after a stop");
+    const isNeeded = !spec.maintenance.check || exitedWith(start.check, 0);
     assert.ok(isCheck(manifest) ? !start.task.at : isNeeded, "once: a task follows a check that exited 0");
   }
   if (!start) return checkTurn(identity, world);

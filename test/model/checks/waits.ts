@@ -1,8 +1,18 @@
 // The promise "never stuck in silence".
 import assert from "node:assert/strict";
-import { RESULT_FINALIZER, RUN_FINALIZER } from "../../../src/api/names.js";
+import { REBOOT_PENDING_ANNOTATION, RESULT_FINALIZER, RUN_FINALIZER } from "../../../src/api/names.js";
 import { checkStatus } from "../../support/status-invariants.js";
-import { claimOf, holds, isDeleting, isFinished } from "../cluster/store.js";
+import {
+  claimOf,
+  exitOf,
+  holds,
+  isDeleting,
+  isFinished,
+  isLeftCordoned,
+  isNamespaceDeleted,
+  isReady,
+} from "../cluster/store.js";
+import { REACTION_TIME } from "../controller/watch.js";
 
 export function checkDecision({ children, now }, { status, storeFirst, actions, wakeAt }) {
   assert.ok(wakeAt > now, "never stuck: wakeAt lies ahead");
@@ -14,6 +24,16 @@ export function checkDecision({ children, now }, { status, storeFirst, actions, 
   assert.ok(shown || working || wakeAt < Infinity, "never stuck: a wait has a timeout or a shown cause");
 }
 
+/** An actor that fails the history if our finalizer keeps a dead pod, since `kubectl drain` would wait for that pod. */
+export function* heldPods({ store }) {
+  for (const pod of store.children("Pod")) {
+    const { name, deletionTimestamp, deletionGracePeriodSeconds } = pod.metadata;
+    if (deletionGracePeriodSeconds !== 0 || !isFinished(pod) || !holds(pod, RESULT_FINALIZER)) continue;
+    const at = Date.parse(deletionTimestamp) + REACTION_TIME;
+    yield { at, act: () => assert.fail(`never stuck: the deleted pod ${name} is let go`) };
+  }
+}
+
 /** Once nothing more will happen by itself, a run has ended or says that it waits for a person. */
 export function checkStandstill({ store }) {
   for (const { spec, status } of store.list("ClusterJob")) {
@@ -23,15 +43,35 @@ export function checkStandstill({ store }) {
   }
 }
 
-export function checkEnd({ store }) {
+export function checkEnd({ store, history }) {
+  const waitsForKubelet = store.children("Pod").some((pod) => !isFinished(pod));
+  assert.ok(
+    !isNamespaceDeleted(store) || store.list("ClusterJob").length === 0 || waitsForKubelet,
+    "never stuck: a deleted namespace goes",
+  );
+  // Its task has ended and the pod was told to end, but its node never came back to report that.
+  const lingers = (pod) =>
+    pod.spec.activeDeadlineSeconds === 1 &&
+    exitOf(pod) &&
+    !isFinished(pod) &&
+    !isReady(store.get("Node", pod.spec.nodeName));
+  const hasLingeringPod = store.children("Pod").some(lingers);
   for (const run of store.list("ClusterJob")) {
     assert.ok(run.status.completionTime, "never stuck: with its gates open, a run ends");
-    assert.ok(!holds(run, RUN_FINALIZER), "never stuck: an ended run can be deleted");
+    assert.ok(!holds(run, RUN_FINALIZER) || hasLingeringPod, "never stuck: an ended run can be deleted");
     assert.equal(run.spec.ttlSecondsAfterFinished, undefined, "never stuck: a run goes after its TTL");
   }
-  for (const node of store.list("Node")) assert.ok(!claimOf(node), "never stuck: no claim remains");
+  for (const node of store.list("Node")) {
+    assert.ok(!claimOf(node), "never stuck: no claim remains");
+    assert.ok(!node.metadata.annotations?.[REBOOT_PENDING_ANNOTATION], "never stuck: no reboot stays pending");
+    assert.equal(
+      isLeftCordoned(node),
+      history.cordonedBy.has(node.metadata.uid),
+      "explained: only a run's cordon bears a reason",
+    );
+  }
   for (const child of [...store.list("Job"), ...store.children("Pod")]) {
     assert.ok(!holds(child, RESULT_FINALIZER), "never stuck: every child is let go");
-    assert.ok(isFinished(child) || isDeleting(child), "never stuck: no child can start later");
+    assert.ok(isFinished(child) || isDeleting(child) || lingers(child), "never stuck: no child can start later");
   }
 }

@@ -3,7 +3,9 @@ import { isDeepStrictEqual } from "node:util";
 import { ApiError } from "../../../src/kit/index.js";
 import { checkEviction, checkNodeWrite } from "../checks/maintenance.js";
 import { checkCreate } from "../checks/start.js";
-import { hasEnded, isChild, isDeleting, KINDS, matches } from "./store.js";
+import { identityOf } from "../history.js";
+import { admit } from "./admission.js";
+import { hasEnded, isChild, isDeleting, isNamespaceDeleted, KINDS, matches } from "./store.js";
 
 const PATH = /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/([^/]+))?(?:\/([^/]+))?$/;
 const VERBS = { GET: "get", POST: "create", PUT: "update", PATCH: "patch", DELETE: "delete" };
@@ -42,6 +44,14 @@ function find({ kind, name }, { store }, { uid, resourceVersion } = {}) {
   return object;
 }
 
+function countPodWrite(before, after, world) {
+  if (after.spec.activeDeadlineSeconds !== before.spec.activeDeadlineSeconds) world.count("pod ended by its deadline");
+  const isLetGo = isDeleting(before) && after.metadata.finalizers?.length < before.metadata.finalizers?.length;
+  if (isLetGo && world.history.storedResult(identityOf(before))?.state === "Running") {
+    world.count("deleted pod let go while its node runs");
+  }
+}
+
 const HANDLERS = {
   get: (request, world) => find(request, world),
 
@@ -51,8 +61,12 @@ const HANDLERS = {
 
   create({ kind, body }, world) {
     if (world.store.get(kind, body.metadata.name)) throw refusal(409, "AlreadyExists");
+    if (isNamespaceDeleted(world.store)) {
+      world.history.noteAboutNode(identityOf(body).node, "refused");
+      throw refusal(403, "Forbidden");
+    }
     checkCreate(body, world);
-    return world.store.create(body);
+    return world.store.create(kind === "Pod" ? admit(body, world) : body);
   },
 
   update(request, world) {
@@ -67,7 +81,8 @@ const HANDLERS = {
     const after = merge(before, request.body);
     if (isDeepStrictEqual(before, after)) return before;
     if (request.kind === "Node") checkNodeWrite(before, after, world);
-    return world.store.update(before, after);
+    if (request.kind === "Pod") countPodWrite(before, after, world);
+    return world.store.update(before, after, request.query.fieldManager);
   },
 
   delete(request, world) {

@@ -1,12 +1,14 @@
 import { formatTime, SECOND } from "../../../src/time/instants.js";
-import { hasEnded, holds, isDeleting, isFinished, ownerUid } from "./store.js";
+import { admit } from "./admission.js";
+import { hasEnded, holds, isDeleting, isFinished, isNamespaceDeleted, ownerUid } from "./store.js";
 
 const TRACKING = "batch.kubernetes.io/job-tracking";
 
-function createPod(job, { store, dice }) {
+function createPod(job, world) {
+  const { store, dice } = world;
   const { metadata, spec } = job.spec.template;
   const { name, namespace, uid } = job.metadata;
-  store.create({
+  const pod = {
     kind: "Pod",
     metadata: {
       ...metadata,
@@ -18,7 +20,8 @@ function createPod(job, { store, dice }) {
     },
     spec,
     status: { phase: "Pending" },
-  });
+  };
+  store.create(admit(pod, world));
 }
 
 function warnOfQuota({ metadata: { name, namespace, uid } }, { store, now }) {
@@ -52,6 +55,7 @@ function* syncJob(job, pods, world) {
   } else if (now >= deadline) yield { act: () => finish("Failed", "DeadlineExceeded") };
   else if (succeeded > 0) yield { act: () => finish("Complete", "CompletionsReached") };
   else if (failed > (job.spec.backoffLimit ?? 6)) yield { act: () => finish("Failed", "BackoffLimitExceeded") };
+  else if (isNamespaceDeleted(store)) return;
   else if (!world.quotaFull) yield { act: () => createPod(job, world) };
   else if (!store.get("Event", job.metadata.name)) yield { act: () => warnOfQuota(job, world) };
 }
@@ -76,6 +80,19 @@ export function* jobController(world) {
   for (const pod of pods) {
     if (holds(pod, TRACKING) && !synced.has(ownerUid(pod)))
       yield { act: () => store.setFinalizer(pod, TRACKING, false) };
+  }
+}
+
+/** Empties a namespace that is being deleted: first its pods, and the rest once they are gone. */
+export function* namespaceController({ store, history }) {
+  if (!isNamespaceDeleted(store)) return;
+  const pods = store.children("Pod");
+  for (const object of pods.length > 0 ? pods : [...store.list("Job"), ...store.list("ClusterJob")]) {
+    const act = () => {
+      if (object.kind !== "ClusterJob") history.deletedByOthers(object);
+      store.delete(object);
+    };
+    if (!isDeleting(object)) yield { act };
   }
 }
 

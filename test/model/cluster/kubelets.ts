@@ -1,79 +1,120 @@
+// A pod's `runs` say what each container really did, by the true time. Its status shows that by the node's clock.
 import { formatTime, SECOND } from "../../../src/time/instants.js";
 import { checkTaskStart } from "../checks/maintenance.js";
-import { identityOf } from "../history.js";
-import { bootIdOf, deletedAt, hasEnded, isCheck, isDeleting, isReady } from "./store.js";
+import { isMisplaced } from "../history.js";
+import { fits } from "./admission.js";
+import { fateOf } from "./fates.js";
+import { bootIdOf, deletedAt, hasEnded, isCheck, isDeleting, isReady, TASK } from "./store.js";
 
-const fates = new WeakMap();
+const LOST_IN_REBOOT = { exitCode: 255, reason: "Unknown" };
+const PULL_FAILS = { reason: "ImagePullBackOff", message: "no such image" };
+const PAST_DEADLINE = { phase: "Failed", reason: "DeadlineExceeded", message: "active longer than the deadline" };
+const REJECTED = { phase: "Failed", reason: "NodeAffinity", message: "Pod was rejected: NodeAffinity failed" };
 
-// What a runtime reports for a container that it lost in a reboot.
-const LOST_IN_REBOOT = 255;
+const namesOf = (containers = []) => containers.map(({ name }) => name);
+const markFailed = (pod, store) => store.update(pod, { status: { ...pod.status, phase: "Failed" } });
 
-function randomFate(pod, { dice, failureRate, history }) {
-  const fate = {
-    imageMissing: dice.chance(0.04),
-    exitCode: dice.chance(failureRate) ? dice.between(1, 3) : 0,
-    runsFor: dice.pick([0, 0, 1, 1, 5, 5, 20, 20, 90, 3000]) * SECOND,
-    stopsAfter: dice.pick([0, 0, 5, 30, 30, 100, 3000]) * SECOND,
-    exitCodeOnStop: dice.pick([143, 143, 137, 0]),
-  };
-  if (isCheck(pod)) return { ...fate, exitCode: dice.pick([0, 0, 0, 0, 0, 1, 1, fate.exitCode]) };
-  if (!history.specs.get(identityOf(pod).run).maintenance?.awaitReboot || fate.exitCode !== 0) return fate;
-  const reboot = dice.maybe(0.9, "kills the task", "follows the task");
-  if (reboot === "kills the task") return { ...fate, reboot, rebootsAfter: fate.runsFor, runsFor: 5000 * SECOND };
-  return { ...fate, reboot, rebootsAfter: fate.runsFor + dice.pick([0, 2, 15]) * SECOND };
-}
-
-/** What will become of a pod if nobody interferes. The list of owners is the key, since all versions of a pod share it. */
-function fateOf(pod, world) {
-  const key = pod.metadata.ownerReferences;
-  if (!fates.has(key)) fates.set(key, randomFate(pod, world));
-  return fates.get(key);
-}
-
-const inState = (phase, state) => ({ phase, containerStatuses: [{ name: "task", state }] });
-
-function* schedule(pod, { store }) {
-  const [term] = pod.spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms;
-  const [nodeName] = term.matchFields[0].values;
-  if (isDeleting(pod)) yield { act: () => store.update(pod, { status: { phase: "Failed" } }) };
-  else if (isReady(store.get("Node", nodeName))) {
-    yield { act: () => store.update(pod, { spec: { ...pod.spec, nodeName }, status: { phase: "Pending" } }) };
-  } else if (!pod.status?.conditions) {
+function* schedule(pod, { store, dice }) {
+  const nodes = store.list("Node").filter((node) => isReady(node) && fits(pod, node));
+  const bind = ({ metadata }) =>
+    store.update(pod, { spec: { ...pod.spec, nodeName: metadata.name }, status: { phase: "Pending" } });
+  if (isDeleting(pod)) yield { act: () => markFailed(pod, store) };
+  else if (nodes.length > 0) yield { act: () => bind(dice.pick(nodes)) };
+  else if (!pod.status?.conditions) {
     const conditions = [{ type: "PodScheduled", status: "False", reason: "Unschedulable", message: "no node fits" }];
     yield { act: () => store.update(pod, { status: { phase: "Pending", conditions } }) };
   }
 }
 
-function startPod(pod, node, world) {
+function phaseOf({ spec }, runs) {
+  if (namesOf(spec.initContainers).some((name) => runs[name]?.exit?.exitCode)) return "Failed";
+  const main = namesOf(spec.containers).map((name) => runs[name]);
+  if (!main.every((run) => run?.at)) return "Pending";
+  if (!main.every(({ exit }) => exit)) return "Running";
+  return main.every(({ exit }) => exit.exitCode === 0) ? "Succeeded" : "Failed";
+}
+
+function report(pod, changes, { store }, verdict) {
+  const runs = { ...pod.runs, ...changes };
+  const statusesOf = (containers) =>
+    namesOf(containers).map((name) => ({
+      name,
+      state: runs[name]?.state ?? { waiting: { reason: "PodInitializing" } },
+    }));
+  const initContainerStatuses = statusesOf(pod.spec.initContainers);
+  const containerStatuses = statusesOf(pod.spec.containers);
+  store.update(pod, {
+    runs,
+    status: { phase: phaseOf(pod, runs), initContainerStatuses, containerStatuses, ...verdict },
+  });
+}
+
+function startContainer(name, pod, node, world) {
+  if (name === TASK && isMisplaced(pod)) world.count("pod runs on another node");
+  else if (name === TASK && !isCheck(pod)) checkTaskStart(pod, node, world);
+  const state = { running: { startedAt: formatTime(world.machines.clockOf(node)) } };
+  report(pod, { [name]: { at: world.now, nodeUid: node.metadata.uid, bootId: bootIdOf(node), state } }, world);
+}
+
+/** `byItself` says that the container was neither asked to stop nor lost in a reboot. */
+function exited(run, { exitCode, reason, byItself }, node, { machines, now }) {
+  const terminated = { exitCode, reason, ...run.state.running, finishedAt: formatTime(machines.clockOf(node)) };
+  return { ...run, exit: { exitCode, byItself, at: now }, state: { terminated } };
+}
+
+function finishWork(name, pod, node, world) {
+  const fate = fateOf(pod, world)[name];
+  if (fate.reboot) {
+    world.count(`reboot ${fate.reboot}`);
+    world.machines.reboot(node, fate.rebootsAfter, pod);
+  }
+  if (fate.reboot === "kills the task") fate.runsFor = Infinity;
+  else
+    report(
+      pod,
+      { [name]: exited(pod.runs[name], { exitCode: fate.exitCode, byItself: !isDeleting(pod) }, node, world) },
+      world,
+    );
+}
+
+function* startContainers(pod, node, world) {
+  const { spec, runs = {} } = pod;
   const fate = fateOf(pod, world);
-  if (!isCheck(pod)) checkTaskStart(pod, node, world);
-  Object.assign(fate, { nodeUid: node.metadata.uid, bootId: bootIdOf(node) });
-  world.store.update(pod, { status: inState("Running", { running: { startedAt: formatTime(world.now) } }) });
-  if (!fate.reboot) return;
-  world.count(`reboot ${fate.reboot}`);
-  world.machines.reboot(node, fate.rebootsAfter);
+  const init = namesOf(spec.initContainers).find((name) => !runs[name]?.exit);
+  for (const name of init ? [init] : namesOf(spec.containers)) {
+    if (runs[name]?.at) continue;
+    yield { at: fate.acceptedAt + fate[name].pullsFor, act: () => startContainer(name, pod, node, world) };
+    // A short pull shows no error.
+    if (!runs[name] && fate[name].pullsFor > 5 * SECOND) {
+      yield { act: () => report(pod, { [name]: { state: { waiting: PULL_FAILS } } }, world) };
+    }
+  }
 }
 
 function* runPod(pod, node, world) {
-  const { store } = world;
+  const { store, now } = world;
   const fate = fateOf(pod, world);
-  const state = pod.status?.containerStatuses?.[0].state;
-  const report = (status) => () => store.update(pod, { status });
-  const exit = (exitCode) => () => {
-    const terminated = { exitCode, startedAt: state.running.startedAt, finishedAt: formatTime(world.now) };
-    store.update(pod, { status: inState(exitCode === 0 ? "Succeeded" : "Failed", { terminated }) });
+  if (!fate.acceptedAt && !fits(pod, node)) return yield { act: () => store.update(pod, { status: REJECTED }) };
+  fate.acceptedAt ??= now;
+  const started = Object.entries(pod.runs ?? {}).filter(([, run]) => run.at);
+  const running = started.filter(([, run]) => !run.exit);
+  const onStop = (name) => ({ exitCode: fate[name].exitCodeOnStop });
+  const end = (some, exitOf, verdict) => () => {
+    const changes = some.map(([name, run]) => [name, exited(run, exitOf(name), node, world)]);
+    report(pod, Object.fromEntries(changes), world, verdict);
   };
 
-  if (state?.running && fate.nodeUid !== node.metadata.uid) yield { act: report({ phase: "Failed" }) };
-  else if (state?.running && fate.bootId !== bootIdOf(node)) yield { act: exit(LOST_IN_REBOOT) };
-  else if (state?.running) {
-    yield { at: Date.parse(state.running.startedAt) + fate.runsFor, act: exit(fate.exitCode) };
-    if (isDeleting(pod)) yield { at: deletedAt(pod) + fate.stopsAfter, act: exit(fate.exitCodeOnStop) };
-  } else if (isDeleting(pod)) yield { act: report({ phase: "Failed" }) };
-  else if (!fate.imageMissing) yield { act: () => startPod(pod, node, world) };
-  else if (!state) {
-    yield { act: report(inState("Pending", { waiting: { reason: "ImagePullBackOff", message: "no such image" } })) };
+  if (started.some(([, run]) => run.nodeUid !== node.metadata.uid)) return yield { act: () => markFailed(pod, store) };
+  if (running.some(([, run]) => run.bootId !== bootIdOf(node)))
+    return yield { act: end(running, () => LOST_IN_REBOOT) };
+  const deadline = fate.acceptedAt + (pod.spec.activeDeadlineSeconds ?? Infinity) * SECOND;
+  yield { at: deadline, act: end(running, onStop, PAST_DEADLINE) };
+  for (const [name, run] of running) {
+    yield { at: run.at + fate[name].runsFor, act: () => finishWork(name, pod, node, world) };
+    if (isDeleting(pod)) yield { at: deletedAt(pod) + fate[name].stopsAfter, act: end([[name, run]], onStop) };
   }
+  if (!isDeleting(pod)) yield* startContainers(pod, node, world);
+  else if (running.length === 0) yield { act: () => markFailed(pod, store) };
 }
 
 /** The scheduler, the kubelets, and the collector of pods whose node is gone. A node that is not Ready is silent. */
@@ -85,7 +126,7 @@ export function* kubelets(world) {
     if (hasEnded(pod)) {
       if (pod.metadata.deletionGracePeriodSeconds > 0) yield { act: remove };
     } else if (!pod.spec.nodeName) yield* schedule(pod, world);
-    else if (!node) yield { act: () => [store.update(pod, { status: { phase: "Failed" } }), remove()] };
+    else if (!node) yield { act: () => [markFailed(pod, store), remove()] };
     else if (isReady(node)) yield* runPod(pod, node, world);
   }
 }

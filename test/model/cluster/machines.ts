@@ -1,26 +1,54 @@
 import { formatTime, SECOND } from "../../../src/time/instants.js";
 import { bootIdOf, isReady } from "./store.js";
 
-export function nodeStatus(ready, bootID, now) {
-  const conditions = [{ type: "Ready", status: ready ? "True" : "Unknown", lastTransitionTime: formatTime(now) }];
-  return { conditions, nodeInfo: { bootID } };
+const SKEWS = [-700, -120, -10, 0, 10, 120, 700];
+
+export function nodeStatus(status, bootID, time) {
+  return { conditions: [{ type: "Ready", status, lastTransitionTime: formatTime(time) }], nodeInfo: { bootID } };
 }
 
 /** The machines behind the nodes. One that reboots goes down, gets a new boot ID, and is Ready a little later. */
 export class Machines {
   /** By the node's UID: the stage that comes next, and when. */
   #reboots = new Map();
+  /** By boot ID: how far the machine's clock is ahead. */
+  #skews = new Map();
 
   constructor(private readonly world) {}
 
-  /** A machine that is down stays not Ready. */
-  setReady(node, ready) {
-    if (isReady(node) === ready || this.#isDown(node)) return;
-    this.#report(node, ready, bootIdOf(node));
+  /** Returns a new boot ID. Each boot sets the clock anew. */
+  boot() {
+    const { dice, hasSkewedClocks } = this.world;
+    const bootId = `boot-${this.#skews.size}`;
+    this.#skews.set(bootId, hasSkewedClocks ? dice.pick(SKEWS) * SECOND : 0);
+    return bootId;
   }
 
-  reboot({ metadata }, delay) {
-    if (!this.#reboots.has(metadata.uid)) this.#reboots.set(metadata.uid, { next: "down", at: this.world.now + delay });
+  skewOf(bootId) {
+    return this.#skews.get(bootId);
+  }
+
+  clockOf(node) {
+    return this.world.now + this.skewOf(bootIdOf(node));
+  }
+
+  /** A machine that is down stays not Ready. The control plane writes "Unknown", and the kubelet the other two. */
+  setReady(node, ready) {
+    if (isReady(node) === ready || this.#isDown(node)) return;
+    const { store, dice, now } = this.world;
+    const status = ready ? "True" : dice.pick(["Unknown", "False"]);
+    store.update(node, { status: nodeStatus(status, bootIdOf(node), status === "Unknown" ? now : this.clockOf(node)) });
+  }
+
+  /** `pod` asked for the reboot. A power cut has none. */
+  reboot({ metadata }, delay, pod) {
+    if (this.#reboots.has(metadata.uid)) return;
+    this.#reboots.set(metadata.uid, { next: "down", at: this.world.now + delay, askedAt: this.world.now, pod });
+  }
+
+  /** The reboot that the node is not yet back from. */
+  rebootOf(node) {
+    return this.#reboots.get(node?.metadata.uid);
   }
 
   *moves() {
@@ -37,9 +65,7 @@ export class Machines {
       this.setReady(node, false);
       Object.assign(reboot, { next: "booted", at: now + dice.pick([2, 2, 10, 10, 10, 45, 45, 5000]) * SECOND });
     } else if (reboot.next === "booted") {
-      // A run that sees the new boot ID before it sees its task start does not yet count the reboot as the task's.
-      for (const [{ kind }, watch] of this.world.controller.watches) if (kind.kind === "Pod") watch.catchUp();
-      this.world.store.update(node, { status: { ...node.status, nodeInfo: { bootID: `boot-${now}` } } });
+      this.world.store.update(node, { status: { ...node.status, nodeInfo: { bootID: this.boot() } } });
       Object.assign(reboot, { next: "ready", at: now + dice.pick([0, 3]) * SECOND });
     } else {
       this.#reboots.delete(node.metadata.uid);
@@ -49,9 +75,5 @@ export class Machines {
 
   #isDown({ metadata }) {
     return ["booted", "ready"].includes(this.#reboots.get(metadata.uid)?.next);
-  }
-
-  #report(node, ready, bootID) {
-    this.world.store.update(node, { status: nodeStatus(ready, bootID, this.world.now) });
   }
 }

@@ -3,6 +3,8 @@ import { formatTime, SECOND } from "../../../src/time/instants.js";
 
 export const KINDS = ["ClusterJob", "Job", "Pod", "Node", "Event", "Namespace"];
 
+/** The name of the template's only container. */
+export const TASK = "task";
 export const CHECK_COMMAND = "is-needed";
 
 const GRACE_SECONDS = 30;
@@ -16,12 +18,19 @@ export const isDeleting = (object) => object.metadata.deletionTimestamp !== unde
 export const isAbandoned = (pod) => isDeleting(pod) && !pod.spec.nodeName;
 export const holds = (object, finalizer) => object.metadata.finalizers?.includes(finalizer) ?? false;
 export const ownerUid = (object) => object.metadata.ownerReferences?.[0]?.uid;
-export const isRunning = (pod) => pod.status?.phase === "Running";
+/** What the template's container really did in this pod, once it has started. */
+export const taskRunOf = (pod) => (pod.runs?.[TASK]?.at ? pod.runs[TASK] : undefined);
+export const exitOf = (pod) => taskRunOf(pod)?.exit;
+/** These two ask about the template's container. The pod may outlive it. */
+export const hasTaskEnded = (pod) => hasEnded(pod) || exitOf(pod) !== undefined;
+export const isRunning = (pod) => taskRunOf(pod) !== undefined && !hasTaskEnded(pod);
+export const isNamespaceDeleted = (store) => store.get("Namespace", "default") !== undefined;
 export const deletedAt = ({ metadata }) =>
   Date.parse(metadata.deletionTimestamp) - metadata.deletionGracePeriodSeconds * SECOND;
 /** A Job or pod of a run, as opposed to a workload. */
 export const isChild = (object) => object.metadata.labels?.[RUN_LABEL] !== undefined;
-export const isCheck = ({ spec }) => (spec.template?.spec ?? spec).containers[0].command?.[0] === CHECK_COMMAND;
+export const isCheck = ({ spec }) =>
+  (spec.template?.spec ?? spec).containers.some(({ command }) => command?.[0] === CHECK_COMMAND);
 export const bootIdOf = (node) => node?.status.nodeInfo.bootID;
 export const claimOf = (node) => JSON.parse(node?.metadata.annotations?.[CLAIM_ANNOTATION] ?? "null");
 export const isLeftCordoned = (node) => node.metadata.annotations?.[LEFT_CORDONED_ANNOTATION] !== undefined;
@@ -32,6 +41,16 @@ export function matches(object, { namespace, labelSelector, fieldSelector }) {
   if (labelSelector && object.metadata.labels?.[labelSelector] === undefined) return false;
   const [field, value] = fieldSelector?.split("=") ?? [];
   return !field || field.split(".").reduce((part, key) => part?.[key], object) === value;
+}
+
+/** The entries of managedFields that the controller reads: who set a node's cordon, and when a pod's status was stored. */
+function managedFieldsAfter(object, previous, manager, now) {
+  const { kind, metadata, spec, status } = object;
+  if (kind === "Pod" && previous && status !== previous.status) {
+    return [{ manager: "kubelet", subresource: "status", time: formatTime(now) }];
+  }
+  if (kind !== "Node" || spec.unschedulable === previous?.spec.unschedulable) return metadata.managedFields;
+  return spec.unschedulable ? [{ manager, fieldsV1: { "f:spec": { "f:unschedulable": {} } } }] : [];
 }
 
 /** The cluster's objects. Every write makes a new version of its object, and is told to the watchers. */
@@ -60,9 +79,11 @@ export class Store {
   }
 
   /** Merges `metadata`, and replaces the other parts. */
-  update(object, change) {
+  update(object, change, manager) {
     const current = this.#current(object);
-    return current && this.#put({ ...current, ...change, metadata: { ...current.metadata, ...change.metadata } });
+    return (
+      current && this.#put({ ...current, ...change, metadata: { ...current.metadata, ...change.metadata } }, manager)
+    );
   }
 
   setFinalizer(object, finalizer, wanted) {
@@ -88,10 +109,11 @@ export class Store {
     return current?.metadata.uid === metadata.uid ? current : undefined;
   }
 
-  #put(object) {
+  #put(object, manager = "kubectl") {
     const { name, finalizers = [], deletionGracePeriodSeconds } = object.metadata;
     const gone = deletionGracePeriodSeconds === 0 && finalizers.length === 0;
     const previous = this.get(object.kind, name);
+    object.metadata.managedFields = managedFieldsAfter(object, previous, manager, this.now());
     object.metadata.resourceVersion = String(++this.#serial);
     if (gone) this.#objects.get(object.kind).delete(name);
     else this.#objects.get(object.kind).set(name, object);

@@ -39,7 +39,7 @@ function answer(request, world) {
 
 /**
  * The client's transport. Each request is a move of its own, so requests arrive in any order, and the cluster changes
- * between them. No time passes while one is under way.
+ * between them. Only an eviction can take time. A request that is aborted never arrives.
  */
 export class Network {
   pending = new Set();
@@ -49,11 +49,23 @@ export class Network {
   constructor(private readonly world) {}
 
   request(sent) {
-    return new Promise((resolve, reject) => this.pending.add({ request: parseRequest(sent), resolve, reject }));
+    const { world } = this;
+    const { signal } = sent;
+    return new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      const request = parseRequest(sent);
+      const isSlow = request.verb === "evict" && world.mishap("evict Pod: slow");
+      const call = { request, resolve, reject, at: isSlow ? world.now + world.dice.between(100, 1500) : 0 };
+      this.pending.add(call);
+      signal?.addEventListener("abort", () => {
+        if (this.pending.delete(call)) world.count(`${request.label}: aborted`);
+        reject(signal.reason);
+      });
+    });
   }
 
   *moves() {
-    for (const call of this.pending) yield { act: () => this.#carry(call) };
+    for (const call of this.pending) yield { at: call.at, act: () => this.#carry(call) };
   }
 
   #carry(call) {

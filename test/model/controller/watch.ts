@@ -6,6 +6,9 @@ import { matches } from "../cluster/store.js";
 /** No watch is ever further behind. */
 export const MAX_LAG = 15 * SECOND;
 
+/** Enough to see a change, store what follows from it and act on that, with two late watches and some failed requests. */
+export const REACTION_TIME = 4 * MAX_LAG;
+
 /** Stands in for an informer. It shows every change to one source, in order, and some of them late. */
 export class Watch {
   cache = new IndexedStore();
