@@ -185,13 +185,26 @@ describe.concurrent("steering", () => {
     await cluster.sandbox.client.create(ClusterJob, { metadata, spec });
     await task.waitsFor("Restored");
     const [, next] = (await cli(["status", "task"])).stdout.match(/^Run every node again: +clusterjob (resume .*)/m);
+    expect(await cli(["retry", "task"])).toMatchObject({ code: 2, stderr: expect.stringContaining("resume") });
     expect(fleet.started()).toEqual([]);
 
-    expect((await cli(next.split(" "))).stderr).toMatch(/mark .* is removed. Every selected node runs again/);
+    expect((await cli(next.split(" "))).stderr).toContain("every selected node runs again");
     expect((await task.ended()).phase).toBe("Completed");
     expect(fleet.started()).toEqual(["a"]);
     expect((await cli(["resume", "task"])).stderr).toContain("task is resumed.");
     expect((await task.find()).metadata.annotations).toHaveProperty([STARTED_ANNOTATION]);
+  });
+
+  it("leaves the mark on a restored run that was cancelled, so that a retry still waits", async ({ expect }) => {
+    const { fleet, cli, task } = await fleetWithCli(1);
+    const { spec } = runManifest({ executor: "Pod", nodeNames: [fleet.full("a")], cancel: true });
+    const metadata = { ...task.ref, annotations: { [STARTED_ANNOTATION]: "task/uid-of-the-original" } };
+    await cluster.sandbox.client.create(ClusterJob, { metadata, spec });
+    await task.ended();
+    expect((await cli(["resume", "task"])).stderr).toContain("task is resumed.");
+    await cli(["retry", "task"]);
+    await task.waitsFor("Restored");
+    expect(fleet.started()).toEqual([]);
   });
 
   it("names a run that does not exist", async ({ expect }) => {
@@ -240,7 +253,7 @@ describe.concurrent("retry -f", () => {
     expect((await task.find()).spec.jobTemplate.spec.activeDeadlineSeconds).toBe(300);
 
     const edited = await retry(podFile({ ...original, image: "file:2", env: env({ V: "2" }) }));
-    expect(edited.stderr).toContain("overrides --env V, --image.");
+    expect(edited.stderr).toContain("override --env V, --image.");
     expect([container().image, container().command, envOf(container()).V]).toEqual(["file:2", ["flag"], "2"]);
     await retry(podFile(original));
     expect([container().image, envOf(container()).V]).toEqual(["file:1", "1"]);
@@ -266,6 +279,14 @@ describe.concurrent("retry -f", () => {
     expect(code).toBe(0);
     expect(stderr).toContain("the file lacks: the variable V, the toleration of every taint.");
     expect(stderr).toContain("The run keeps its own nodeNames.");
+  });
+
+  it("keeps a command in the container, although the file's own runs on the host", async ({ expect }) => {
+    const file = podFile({ command: ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "--", "id"] });
+    const { pods, retry } = await failedRun(["--", "flag"], file);
+    const { stderr } = await retry(file);
+    expect(pods.map(({ containers }) => containers[0].command)).toEqual([["flag"], ["flag"]]);
+    expect(stderr).toContain("the one after -- stays in the container");
   });
 
   it("refuses a record of flags that it cannot read", async ({ expect }) => {

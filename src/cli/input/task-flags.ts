@@ -47,9 +47,9 @@ const PARTS: Record<string, Part> = {
   [COMMAND]: {
     read: (job) => podOf(job).containers.map(({ command, args }) => [splitHostPrefix(command).task, args]),
     copy(from, to) {
-      const { task } = splitHostPrefix(podOf(from).containers[0]?.command);
       for (const container of podOf(to).containers) {
-        container.command = [...splitHostPrefix(container.command).prefix, ...task];
+        // With the run's own --host prefix or none, so that the command runs where it ran before.
+        container.command = podOf(from).containers[0]?.command;
         delete container.args;
       }
     },

@@ -22,7 +22,8 @@ interface Correction {
 /** The edit that gives a run the file's template. It warns of whatever the user might expect and will not get. */
 export function correctTemplate(run: ClusterJob, file: Draft, dropFlags: boolean): Correction {
   const { name, annotations } = run.metadata;
-  if (runsOnHost(podSpecOf(run.spec)) && !runsOnHost(podSpecOf(file.spec))) {
+  const fileRunsOnHost = runsOnHost(podSpecOf(file.spec));
+  if (runsOnHost(podSpecOf(run.spec)) && !fileRunsOnHost) {
     throw new UserError(
       `${name} runs on the host, and the file's task would run in its container.\n` +
         "Make the file with `clusterjob run --host … --dry-run`.",
@@ -39,7 +40,10 @@ export function correctTemplate(run: ClusterJob, file: Draft, dropFlags: boolean
   const kept = keepFlags(record, jobSpecOf(run.spec), jobTemplate.spec);
 
   const edited = Object.keys(record).filter((flag) => !(flag in kept));
-  if (edited.length > 0) warn(`The file has been edited there, so it overrides ${edited.join(", ")}.`);
+  if (edited.length > 0) warn(`Your edits to the file override ${edited.join(", ")}.`);
+  if (fileRunsOnHost && !runsOnHost(podSpecOf(file.spec))) {
+    warn("The file's command runs on the host, but the one after -- stays in the container. See --drop-flags.");
+  }
   // Earlier versions recorded no flags, so any of these may have come from one.
   const lost = recorded === undefined && !dropFlags ? settingsLost(run.spec, file.spec) : [];
   if (lost.length > 0) warn(`The retry goes without what the run had and the file lacks: ${lost.join(", ")}.`);

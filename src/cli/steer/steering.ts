@@ -25,20 +25,21 @@ const ended = ({ status }: ClusterJob): Edit => ({ message: `has already ended (
 
 export const pause = (): Edit => ({ fields: { suspend: true }, message: "is paused. Running nodes finish" });
 
-export function resume(run: ClusterJob): Edit {
+/** True for a copy of a run that had started, while it has no results of its own. */
+function waitsAsRestored(run: ClusterJob): boolean {
   const { name, uid, annotations } = run.metadata;
-  const fields = { suspend: false };
   const mark = annotations?.[STARTED_ANNOTATION];
-  const isRestored = mark?.startsWith(`${name}/`) && mark !== `${name}/${uid}`;
-  if (!isRestored) return { fields, message: "is resumed" };
-  const outcome =
-    run.status?.nodeGroups?.length || attemptHasEnded(run)
-      ? "It goes by its restored status"
-      : "Every selected node runs again";
+  if (!mark?.startsWith(`${name}/`) || mark === `${name}/${uid}`) return false;
+  return !run.status?.nodeGroups?.length && !attemptHasEnded(run);
+}
+
+export function resume(run: ClusterJob): Edit {
+  const fields = { suspend: false };
+  if (!waitsAsRestored(run)) return { fields, message: "is resumed" };
   return {
     fields,
     annotations: { [STARTED_ANNOTATION]: undefined },
-    message: `is resumed, and the mark of the run that it was restored from is removed. ${outcome}`,
+    message: "is resumed. It was restored without results, so every selected node runs again",
   };
 }
 
@@ -62,6 +63,12 @@ export function approve(run: ClusterJob, all: boolean): Edit {
 
 export function retry(run: ClusterJob, file?: Draft, dropFlags = false): Edit {
   const { metadata, spec, status } = run;
+  if (waitsAsRestored(run)) {
+    throw new UserError(
+      `${metadata.name} was restored without results, so it does not know which nodes failed.\n` +
+        "Restore its status, or run every node again with `clusterjob resume`.",
+    );
+  }
   if (!attemptHasEnded(run)) {
     throw new UserError(`${metadata.name} has not ended, so it cannot be retried.\nWait for it, or cancel it first.`);
   }
