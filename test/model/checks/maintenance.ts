@@ -41,13 +41,15 @@ export function checkTaskStart(pod, node, world) {
   const { maintenance } = history.specs.get(start.run);
   if (!maintenance) return;
   const cordons = maintenance.cordon || maintenance.drain;
+  // A Job and a kubelet start a pod without asking us. We can only delete it, and we leave a running try to end first.
+  const ends = podsOf(start.task).flatMap(({ metadata }) => history.podEnds.get(metadata.name) ?? []);
+  const hadNoTimeAfter = (at) => at < Infinity && world.now <= Math.max(at, ...ends) + REACTION_TIME;
+  if (node.metadata.uid !== start.nodeUid) {
+    const isTooQuick = hadNoTimeAfter(history.firstTime(start.node, "deleted", start.at - MAX_LAG));
+    return assert.ok(isTooQuick, `drained: the task does not start on a new node named ${start.node}`);
+  }
   const cordonedAt = start.steps.Draining ?? start.steps.RunningTask;
-  const recreatedAt =
-    node.metadata.uid === start.nodeUid ? Infinity : history.firstTime(start.node, "deleted", start.at);
-  const lostAt = Math.min(recreatedAt, cordons ? history.firstTime(start.node, "uncordoned", cordonedAt) : Infinity);
-  // A kubelet starts a pod without asking us, so a pod that exists can only be deleted in time or too late.
-  if (lostAt < Infinity && world.now <= lostAt + REACTION_TIME) return;
-  assert.equal(node.metadata.uid, start.nodeUid, `drained: the task does not start on a new node named ${start.node}`);
+  if (cordons && hadNoTimeAfter(history.firstTime(start.node, "uncordoned", cordonedAt))) return;
   if (cordons) {
     assert.ok(node.spec.unschedulable, `drained: ${start.node} is cordoned when its task starts`);
     if (!history.cordonedBy.has(node.metadata.uid)) world.count("task under an administrator's cordon");

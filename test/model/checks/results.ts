@@ -167,7 +167,10 @@ export function checkResults({ metadata, spec, status }, previous, world) {
       world.count("failure kept by a retry");
       continue;
     }
-    assert.ok(EVIDENCE[outcome]?.(facts), `truthful: ${node} really ended as ${outcome}`);
+    // If the claim went with its node before status showed it, the next node of that name had a turn of its own.
+    const hadNewTurn = start && !hasChild && last?.state === "Waiting" && history.nodeWas(node, "deleted", start.at);
+    const isTrue = EVIDENCE[outcome]?.(facts) || (hadNewTurn && EVIDENCE[outcome]?.({ ...facts, start: undefined }));
+    assert.ok(isTrue, `truthful: ${node} really ended as ${outcome}`);
     if (start) countSurroundings(outcome, start, world);
     if (start) start.ended ??= { at: now, from: last?.reason };
     world.count(outcome);
