@@ -1,6 +1,9 @@
+import type { PodSpec } from "../api/fields/template-parts.js";
 import { OPERATOR_NAME, RUN_LABEL } from "../api/names.js";
 import type { Pod, Stored } from "../kit/index.js";
-import { toleratesCordon } from "./taints.js";
+import { allowsNode, type Placement } from "./selection.js";
+import { toleratesCordon, untoleratedTaints } from "./taints.js";
+import { isReady, type NodeView } from "./view.js";
 
 /** What a drain needs to know of a pod. */
 export interface NodePod {
@@ -25,6 +28,8 @@ export interface NodePod {
   isTask: boolean;
   /** It is a replica of ClusterJob's own controller. */
   isOperator: boolean;
+  /** Where a replica of the controller may run. */
+  placement?: Placement & Pick<PodSpec, "tolerations">;
   /** It came after the drain began, and would come back if we evicted it. */
   keepsReturning?: boolean;
 }
@@ -36,6 +41,8 @@ export interface DrainOptions {
   namespace?: string;
   /** The controller's pods on all nodes. Needed only if one of the pods to classify is among them. */
   operatorPods?: readonly NodePod[];
+  /** Where they might move to. */
+  nodes?: { values(): Iterable<NodeView> };
 }
 
 const DISK_TYPES = ["iscsi", "fc", "awsElasticBlockStore", "gcePersistentDisk", "azureDisk", "cinder", "vsphereVolume"];
@@ -50,6 +57,8 @@ export function viewNodePod({ metadata, spec, status }: Stored<Pod>): NodePod {
   const claimNames = volumes.flatMap((volume) =>
     volume.ephemeral ? `${name}-${volume.name}` : (volume.persistentVolumeClaim?.claimName ?? []),
   );
+  const isOperator = labels?.[NAME_LABEL] === OPERATOR_NAME && spec?.serviceAccountName === OPERATOR_NAME;
+  const terms = spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
   return {
     namespace,
     name,
@@ -66,7 +75,8 @@ export function viewNodePod({ metadata, spec, status }: Stored<Pod>): NodePod {
     controllerUid: controller?.uid,
     toleratesCordon: toleratesCordon(spec?.tolerations),
     isTask: labels?.[RUN_LABEL] !== undefined,
-    isOperator: labels?.[NAME_LABEL] === OPERATOR_NAME && spec?.serviceAccountName === OPERATOR_NAME,
+    isOperator,
+    placement: isOperator ? { nodeSelector: spec?.nodeSelector, terms, tolerations: spec?.tolerations } : undefined,
   };
 }
 
@@ -82,20 +92,38 @@ export function markReturningPods(pods: readonly NodePod[], first: readonly Node
   });
 }
 
-/** With no controller left, nobody would finish the maintenance and uncordon the node. */
-function isLastOperator(pod: NodePod, { operatorPods = [] }: DrainOptions): boolean {
-  const canTakeOver = (other: NodePod): boolean =>
-    other.isOperator && other.namespace === pod.namespace && other.node !== pod.node && other.ready && !other.deleting;
-  return pod.isOperator && !pod.deleting && !operatorPods.some(canTakeOver);
+type Treatment = "stay" | "await" | "evict";
+
+function canMove({ node: from, placement = {} }: NodePod, { nodes }: DrainOptions): boolean {
+  const isOpen = (node: NodeView): boolean => node.name !== from && isReady(node) && !node.unschedulable;
+  return [...(nodes?.values() ?? [])].some(
+    (node) =>
+      isOpen(node) &&
+      allowsNode(placement, node) &&
+      !untoleratedTaints(node, { containers: [], tolerations: placement.tolerations }),
+  );
 }
 
-function treatmentOf(pod: NodePod, options: DrainOptions): "stay" | "await" | "evict" {
+/** With no controller left, nobody would finish the maintenance and uncordon the node. */
+function treatmentOfOperator(pod: NodePod, options: DrainOptions): Treatment {
+  const others = (options.operatorPods ?? []).filter(
+    (other) => other.isOperator && other.namespace === pod.namespace && other.uid !== pod.uid && !other.finished,
+  );
+  const working = others.filter(({ ready, deleting }) => ready && !deleting);
+  if (pod.deleting || working.some(({ node }) => node !== pod.node)) return "evict";
+  if (others.length === 0 || !canMove(pod, options)) return "stay";
+  // Replicas that share the node leave one by one. The last waits until another is Ready elsewhere.
+  return working.some(({ name }) => !pod.ready || name > pod.name) ? "evict" : "await";
+}
+
+function treatmentOf(pod: NodePod, options: DrainOptions): Treatment {
   if (pod.mirror) return "stay";
   if (pod.finished) return "evict";
   // Tasks of other namespaces are evicted like any pod, or a tenant could block every drain.
   if (pod.isTask && pod.namespace === options.namespace) return "await";
   // Unlike kubectl, we do not look the DaemonSet up, so a pod whose DaemonSet is gone stays too.
-  return pod.controllerKind === "DaemonSet" || pod.keepsReturning || isLastOperator(pod, options) ? "stay" : "evict";
+  if (pod.controllerKind === "DaemonSet" || pod.keepsReturning) return "stay";
+  return pod.isOperator ? treatmentOfOperator(pod, options) : "evict";
 }
 
 function objectionsTo(pod: NodePod, { force, deleteEmptyDirData }: DrainOptions): string[] {
@@ -108,11 +136,11 @@ function objectionsTo(pod: NodePod, { force, deleteEmptyDirData }: DrainOptions)
 
 /**
  * Divides a node's pods much as `kubectl drain --ignore-daemonsets` does. `evict` includes pods that are already being
- * deleted. `await` holds tasks that are left to end by themselves. A blocker reads like
+ * deleted. `await` holds pods that must leave, but are not to be evicted yet. A blocker reads like
  * "ns/name (uses emptyDir: set deleteEmptyDirData)". Evict nothing while there is a blocker.
  */
 export function classifyForDrain(pods: readonly NodePod[], options: DrainOptions) {
-  const classes: Record<"stay" | "await" | "evict", NodePod[]> = { stay: [], await: [], evict: [] };
+  const classes: Record<Treatment, NodePod[]> = { stay: [], await: [], evict: [] };
   const blockers: string[] = [];
   for (const pod of pods) {
     const treatment = treatmentOf(pod, options);

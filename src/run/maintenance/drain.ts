@@ -23,7 +23,7 @@ function volumesToLeave(inUse: readonly string[], staying: NodePod[], { volumes 
 
 /** Succeeds once every pod that has to leave the node has stopped, and its volumes are unmounted. */
 export function followDrain(options: NonNullable<Maintenance["drain"]>, facts: StepFacts): NodeUpdate {
-  const { node, task, runChildren, now } = facts;
+  const { node, allNodes, task, runChildren, now } = facts;
   if (hasLostCordon(node)) return { result: failed("DrainFailed", "Someone uncordoned the node during its drain.") };
   // A list from before this claim may be of another machine with the same name.
   const id = `${node.uid} ${node.claim.since}`;
@@ -36,7 +36,12 @@ export function followDrain(options: NonNullable<Maintenance["drain"]>, facts: S
   const isOurs = ({ uid }: NodePod): boolean => runChildren.some((child) => child.uid === uid);
   const { pods = [], operatorPods, answers } = drain;
   const others = pods.filter((pod) => !isOurs(pod));
-  const classes = classifyForDrain(others, { ...options, namespace: task.owner.namespace, operatorPods });
+  const classes = classifyForDrain(others, {
+    ...options,
+    namespace: task.owner.namespace,
+    operatorPods,
+    nodes: allNodes,
+  });
   if (classes.blockers.length > 0) {
     return { result: failed("DrainFailed", `Cannot evict ${listNames(classes.blockers)}.`) };
   }
@@ -53,7 +58,10 @@ export function followDrain(options: NonNullable<Maintenance["drain"]>, facts: S
   if (isEmpty && (toEvict.length === 0 || now >= timeoutAt)) return { result: { state: "Succeeded" } };
 
   const describe = (pod: NodePod): string => {
-    const why = classes.await.includes(pod) ? "the task of another ClusterJob" : answers.get(pod.uid);
+    const awaited = pod.isOperator
+      ? "the controller, until a replica is Ready elsewhere"
+      : "the task of another ClusterJob";
+    const why = classes.await.includes(pod) ? awaited : answers.get(pod.uid);
     return `${pod.namespace}/${pod.name}${why && !pod.deleting ? ` (${why})` : ""}`;
   };
   const names = [

@@ -48,7 +48,7 @@ export interface TaskFacts {
   siblingsActiveUntil: number;
   /** When a pod of the run last ended. */
   lastPodEndAt: number;
-  /** Only to name the nodes that a misplaced pod was sent to. */
+  /** For the few questions about other nodes, such as where a misplaced pod was sent. */
   allNodes: { values(): Iterable<NodeView> };
   now: number;
 }

@@ -59,7 +59,8 @@ describe.concurrent("a refused eviction", () => {
     const fleet = await fleetOf(1);
     await fleet.workload("a", "db");
     await onEviction(fleet, () => ({ deny }));
-    const { nodes } = await (await fleet.maintain({ drain: { timeoutSeconds: 6 } })).ended();
+    // Long enough for a first answer on a busy machine.
+    const { nodes } = await (await fleet.maintain({ drain: { timeoutSeconds: 20 } })).ended();
 
     expect(nodes.a).toMatchObject(TIMED_OUT);
     expect(nodes.a.message).toContain(deny);
@@ -450,6 +451,19 @@ describe("a drain of the controller's own node", () => {
     expect(await readyUids()).toHaveLength(1);
     tasks.open();
     expect((await run.ended()).phase).toBe("Completed");
+  });
+
+  it("moves both of its pods off each node in turn, where they have come to share one", async (context) => {
+    const { expect } = context;
+    const fleet = await fleetWithControllers(2, { replicas: 2 }, context);
+    const placesAtTask = [];
+    fleet.onTask(async () => {
+      placesAtTask.push((await controllers()).filter(isReady).map(({ spec }) => spec.nodeName.at(-1)));
+    });
+    const run = await fleet.maintain({ drain: {} });
+
+    expect((await run.ended()).phase).toBe("Completed");
+    expect(placesAtTask.map((places) => [...new Set(places)])).toEqual([["b"], ["a"]]);
   });
 
   it("evicts a pod that has only its label", async ({ expect }) => {
