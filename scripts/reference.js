@@ -95,6 +95,11 @@ function reasonSections() {
       { ...reasons.STEP_REASONS, ...reasons.OBSTACLE_REASONS },
     ),
     ...section("Why a ClusterCronJob is stalled", "In its `Stalled` condition.", reasons.STALL_REASONS),
+    ...section(
+      "Where a NodeSetup stands",
+      "In `status.reason`. While its rollout waits, it shows that run's reason.",
+      reasons.SETUP_REASONS,
+    ),
     ...section("Events", "A run also records an Event for each new wait or stop.", reasons.EVENT_REASONS),
   ];
 }
@@ -109,6 +114,7 @@ function rulesOf(schema, path) {
 
 function typeOf(schema) {
   if (schema["x-kubernetes-int-or-string"]) return "integer or percentage";
+  if (schema["x-kubernetes-preserve-unknown-fields"]) return "object";
   if (schema.enum) return schema.enum.map(code).join(", ");
   if (schema.items) return `list${schema.maxItems ? ` (up to ${schema.maxItems})` : ""} of ${typeOf(schema.items)}`;
   if (schema.additionalProperties) return `map of ${typeOf(schema.additionalProperties)}`;

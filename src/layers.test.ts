@@ -13,9 +13,11 @@ const KIT_INDEX = "src/kit/index.ts";
 const ARROWS = {
   src: {
     cli: ["operator", "sandbox", "scaffold"],
-    operator: ["install", "cron"],
+    operator: ["install", "cron", "setup"],
     install: ["run"],
-    cron: ["run"],
+    cron: ["owner"],
+    setup: ["owner"],
+    owner: ["run"],
     run: ["nodes", "metrics"],
     nodes: ["time"],
     time: ["api"],
@@ -37,7 +39,7 @@ const ARROWS = {
   },
 };
 
-const PURE = /^src\/(api|time|nodes|run\/(?!controller)|cron\/(?!controller))/;
+const PURE = /^src\/(api|time|nodes|(run|cron|setup|owner)\/(?!controller))/;
 
 /** The file or folder in `folder` that holds the path, or undefined if the path is outside. */
 const partOf = (path, folder) =>
@@ -140,7 +142,7 @@ test("an example operator imports only the kit, its own files and Node.js", () =
 });
 
 test("ClusterJob's schemas and controllers use nothing of the kit that other authors cannot", () => {
-  const isOurs = ({ file }) => ["api", "nodes", "run", "cron", "operator"].includes(layerOf(file));
+  const isOurs = ({ file }) => ["api", "nodes", "run", "owner", "cron", "setup", "operator"].includes(layerOf(file));
   const hidden = ofCode.filter((each) => isOurs(each) && layerOf(each.from) === "kit" && each.from !== KIT_INDEX);
   expect(hidden.map(describeImport)).toEqual([]);
 });

@@ -5,11 +5,12 @@ import { extras } from "./install/extras.js";
 import { refuseWhileActive, removeRuns } from "./install/uninstall.js";
 import { defineOperator } from "./kit/index.js";
 import { clusterJobController } from "./run/controller/controller.js";
+import { setupController } from "./setup/controller/controller.js";
 
 export const operator = defineOperator({
   name: OPERATOR_NAME,
   version: manifest.version,
-  controllers: [clusterJobController(), cronController],
+  controllers: [clusterJobController(), cronController, setupController()],
   refuseDowngrades: true,
   runAsImageUser: true,
   extras,

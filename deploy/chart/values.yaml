@@ -27,7 +27,7 @@ extraEnv: []
 tolerations: []
 priorityClassName: ""
 
-# Installs the controller's rights to cordon nodes and evict pods.
+# Installs the controller's rights to patch nodes and evict pods, which maintenance and NodeSetup need.
 maintenance:
   enabled: true
 

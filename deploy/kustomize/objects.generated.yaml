@@ -28,6 +28,7 @@ spec:
         resourceNames:
           - clusterjobs.cluster-batch.beer1.com
           - clustercronjobs.cluster-batch.beer1.com
+          - nodesetups.cluster-batch.beer1.com
         operations:
           - UPDATE
   variables:
@@ -74,6 +75,8 @@ spec:
           - clusterjobs/status
           - clustercronjobs
           - clustercronjobs/status
+          - nodesetups
+          - nodesetups/status
         operations:
           - CREATE
           - UPDATE
@@ -101,7 +104,9 @@ spec:
     - name: liftsMark
       expression: "!variables.isCreation && object.metadata.?annotations[?'cluster-batch.beer1.com/started'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/started'].orValue('') && !(authorizer.group('cluster-batch.beer1.com').resource('clusterjobs').subresource('finalizers').check('update').allowed() && authorizer.group('').resource('pods').subresource('').check('create').allowed())"
     - name: steers
-      expression: variables.isCreation || variables.isStatus || object.spec != oldObject.spec || object.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') || variables.liftsMark
+      expression: variables.isCreation || variables.isStatus || object.spec != oldObject.spec || object.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') || object.metadata.?annotations[?'cluster-batch.beer1.com/retry'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/retry'].orValue('') || variables.liftsMark
+    - name: isOfSetup
+      expression: request.kind.kind == 'NodeSetup' || (request.kind.kind == 'ClusterJob' && variables.versions.exists(v, v.metadata.?ownerReferences.orValue([]).exists(r, r.kind == 'NodeSetup') || 'cluster-batch.beer1.com/setup' in v.metadata.?finalizers.orValue([]) || 'cluster-batch.beer1.com/node-setup' in v.metadata.?labels.orValue({})))
     - name: cronOwners
       expression: object.metadata.?ownerReferences.orValue([]).filter(r, r.kind == 'ClusterCronJob' && r.?controller.orValue(false)).map(r, r.uid)
     - name: speaksForCronJob
@@ -123,6 +128,12 @@ spec:
       reason: Forbidden
     - expression: request.kind.kind == 'ClusterRole' || !(variables.drains && variables.steers) || variables.mayEvict || variables.isControllersWork
       message: "maintenance.drain needs the right to create pods/eviction in all namespaces: ask a node administrator to make this change"
+      reason: Forbidden
+    - expression: "!variables.isOfSetup || variables.mayPatchNodes || variables.isController"
+      message: "a NodeSetup and its runs need the right to patch nodes, since it labels nodes and lifts their taints: ask a node administrator to make this change"
+      reason: Forbidden
+    - expression: request.kind.kind == 'ClusterRole' || !(request.kind.kind == 'NodeSetup' && variables.isStatus) || variables.mayEvict || variables.isControllersWork
+      message: "a NodeSetup's status needs the right to create pods/eviction in all namespaces: leave it to the controller"
       reason: Forbidden
     - expression: request.kind.kind == 'ClusterRole' || !(variables.speaksForCronJob) || variables.mayPatchNodes || variables.isControllersWork
       message: "making a run count as a ClusterCronJob's, or changing its tick or trigger, needs the rights to patch nodes and to create pods/eviction in all namespaces: leave out ownerReferences, or trigger the ClusterCronJob"
@@ -188,7 +199,7 @@ spec:
           jsonPath: .metadata.creationTimestamp
       schema:
         openAPIV3Schema:
-          title: schema 170
+          title: schema 171
           type: object
           description: Runs a task once on every selected node, group by group, and ends.
           required:
@@ -5084,6 +5095,9 @@ spec:
                       message:
                         type: string
                         description: The task's termination message, or the cause in words.
+                      nothingRan:
+                        type: boolean
+                        description: "Only in a NodeSetup's runs: these nodes failed before their task began."
                       earlierFailure:
                         type: object
                         required:
@@ -10280,6 +10294,5002 @@ spec:
             - rule: size(self.metadata.name) <= 52
               message: "metadata.name is too long: use at most 52 characters"
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodesetups.cluster-batch.beer1.com
+  labels:
+    app.kubernetes.io/name: clusterjob
+  annotations:
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+spec:
+  group: cluster-batch.beer1.com
+  scope: Namespaced
+  names:
+    kind: NodeSetup
+    listKind: NodeSetupList
+    plural: nodesetups
+    singular: nodesetup
+    shortNames:
+      - nsu
+  versions:
+    - name: v1alpha
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Revision
+          type: string
+          jsonPath: .status.revision
+        - name: Up-To-Date
+          type: string
+          jsonPath: .status.nodesUpToDate
+        - name: Failed
+          type: integer
+          jsonPath: .status.nodeCounts.failed
+        - name: Reason
+          type: string
+          jsonPath: .status.reason
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          title: schema 126
+          type: object
+          description: Keeps a task done on every selected node, also on nodes that join later. It works by creating ClusterJobs.
+          required:
+            - spec
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - clusterJobTemplate
+              properties:
+                clusterJobTemplate:
+                  type: object
+                  required:
+                    - spec
+                  properties:
+                    metadata:
+                      type: object
+                      properties:
+                        labels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels for each run.
+                        annotations:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Annotations for each run.
+                      description: The metadata of each run.
+                    spec:
+                      type: object
+                      required:
+                        - jobTemplate
+                        - strategy
+                      properties:
+                        jobTemplate:
+                          type: object
+                          required:
+                            - spec
+                          properties:
+                            metadata:
+                              type: object
+                              properties:
+                                annotations:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                creationTimestamp:
+                                  type: string
+                                  format: date-time
+                                finalizers:
+                                  type: array
+                                  items:
+                                    type: string
+                                  x-kubernetes-list-type: atomic
+                                generateName:
+                                  type: string
+                                labels:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  type: string
+                            spec:
+                              type: object
+                              required:
+                                - template
+                              properties:
+                                activeDeadlineSeconds:
+                                  type: integer
+                                  format: int64
+                                backoffLimit:
+                                  type: integer
+                                  format: int32
+                                backoffLimitPerIndex:
+                                  type: integer
+                                  format: int32
+                                completionMode:
+                                  type: string
+                                  enum:
+                                    - Indexed
+                                    - NonIndexed
+                                completions:
+                                  type: integer
+                                  format: int32
+                                managedBy:
+                                  type: string
+                                manualSelector:
+                                  type: boolean
+                                maxFailedIndexes:
+                                  type: integer
+                                  format: int32
+                                parallelism:
+                                  type: integer
+                                  format: int32
+                                podFailurePolicy:
+                                  type: object
+                                  required:
+                                    - rules
+                                  properties:
+                                    rules:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - action
+                                        properties:
+                                          action:
+                                            type: string
+                                            enum:
+                                              - Count
+                                              - FailIndex
+                                              - FailJob
+                                              - Ignore
+                                          onExitCodes:
+                                            type: object
+                                            required:
+                                              - operator
+                                              - values
+                                            properties:
+                                              containerName:
+                                                type: string
+                                              operator:
+                                                type: string
+                                                enum:
+                                                  - In
+                                                  - NotIn
+                                              values:
+                                                type: array
+                                                items:
+                                                  type: integer
+                                                  format: int32
+                                                x-kubernetes-list-type: atomic
+                                          onPodConditions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              required:
+                                                - type
+                                                - status
+                                              properties:
+                                                status:
+                                                  type: string
+                                                type:
+                                                  type: string
+                                            x-kubernetes-list-type: atomic
+                                      x-kubernetes-list-type: atomic
+                                podReplacementPolicy:
+                                  type: string
+                                  enum:
+                                    - Failed
+                                    - TerminatingOrFailed
+                                selector:
+                                  type: object
+                                  properties:
+                                    matchExpressions:
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - key
+                                          - operator
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            type: array
+                                            items:
+                                              type: string
+                                            x-kubernetes-list-type: atomic
+                                      x-kubernetes-list-type: atomic
+                                    matchLabels:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                successPolicy:
+                                  type: object
+                                  required:
+                                    - rules
+                                  properties:
+                                    rules:
+                                      type: array
+                                      items:
+                                        type: object
+                                        properties:
+                                          succeededCount:
+                                            type: integer
+                                            format: int32
+                                          succeededIndexes:
+                                            type: string
+                                      x-kubernetes-list-type: atomic
+                                suspend:
+                                  type: boolean
+                                template:
+                                  type: object
+                                  properties:
+                                    metadata:
+                                      type: object
+                                      properties:
+                                        annotations:
+                                          type: object
+                                          additionalProperties:
+                                            type: string
+                                        creationTimestamp:
+                                          type: string
+                                          format: date-time
+                                        finalizers:
+                                          type: array
+                                          items:
+                                            type: string
+                                          x-kubernetes-list-type: atomic
+                                        generateName:
+                                          type: string
+                                        labels:
+                                          type: object
+                                          additionalProperties:
+                                            type: string
+                                        name:
+                                          type: string
+                                        namespace:
+                                          type: string
+                                    spec:
+                                      type: object
+                                      required:
+                                        - containers
+                                      properties:
+                                        activeDeadlineSeconds:
+                                          type: integer
+                                          format: int64
+                                        affinity:
+                                          type: object
+                                          properties:
+                                            nodeAffinity:
+                                              type: object
+                                              properties:
+                                                preferredDuringSchedulingIgnoredDuringExecution:
+                                                  type: array
+                                                  items:
+                                                    type: object
+                                                    required:
+                                                      - weight
+                                                      - preference
+                                                    properties:
+                                                      preference:
+                                                        type: object
+                                                        properties:
+                                                          matchExpressions:
+                                                            type: array
+                                                            items:
+                                                              type: object
+                                                              required:
+                                                                - key
+                                                                - operator
+                                                              properties:
+                                                                key:
+                                                                  type: string
+                                                                operator:
+                                                                  type: string
+                                                                  enum:
+                                                                    - DoesNotExist
+                                                                    - Exists
+                                                                    - Gt
+                                                                    - In
+                                                                    - Lt
+                                                                    - NotIn
+                                                                values:
+                                                                  type: array
+                                                                  items:
+                                                                    type: string
+                                                                  x-kubernetes-list-type: atomic
+                                                            x-kubernetes-list-type: atomic
+                                                          matchFields:
+                                                            type: array
+                                                            items:
+                                                              type: object
+                                                              required:
+                                                                - key
+                                                                - operator
+                                                              properties:
+                                                                key:
+                                                                  type: string
+                                                                operator:
+                                                                  type: string
+                                                                  enum:
+                                                                    - DoesNotExist
+                                                                    - Exists
+                                                                    - Gt
+                                                                    - In
+                                                                    - Lt
+                                                                    - NotIn
+                                                                values:
+                                                                  type: array
+                                                                  items:
+                                                                    type: string
+                                                                  x-kubernetes-list-type: atomic
+                                                            x-kubernetes-list-type: atomic
+                                                      weight:
+                                                        type: integer
+                                                        format: int32
+                                                  x-kubernetes-list-type: atomic
+                                                requiredDuringSchedulingIgnoredDuringExecution:
+                                                  type: object
+                                                  required:
+                                                    - nodeSelectorTerms
+                                                  properties:
+                                                    nodeSelectorTerms:
+                                                      type: array
+                                                      items:
+                                                        type: object
+                                                        properties:
+                                                          matchExpressions:
+                                                            type: array
+                                                            items:
+                                                              type: object
+                                                              required:
+                                                                - key
+                                                                - operator
+                                                              properties:
+                                                                key:
+                                                                  type: string
+                                                                operator:
+                                                                  type: string
+                                                                  enum:
+                                                                    - DoesNotExist
+                                                                    - Exists
+                                                                    - Gt
+                                                                    - In
+                                                                    - Lt
+                                                                    - NotIn
+                                                                values:
+                                                                  type: array
+                                                                  items:
+                                                                    type: string
+                                                                  x-kubernetes-list-type: atomic
+                                                            x-kubernetes-list-type: atomic
+                                                          matchFields:
+                                                            type: array
+                                                            items:
+                                                              type: object
+                                                              required:
+                                                                - key
+                                                                - operator
+                                                              properties:
+                                                                key:
+                                                                  type: string
+                                                                operator:
+                                                                  type: string
+                                                                  enum:
+                                                                    - DoesNotExist
+                                                                    - Exists
+                                                                    - Gt
+                                                                    - In
+                                                                    - Lt
+                                                                    - NotIn
+                                                                values:
+                                                                  type: array
+                                                                  items:
+                                                                    type: string
+                                                                  x-kubernetes-list-type: atomic
+                                                            x-kubernetes-list-type: atomic
+                                                      x-kubernetes-list-type: atomic
+                                            podAffinity:
+                                              type: object
+                                              properties:
+                                                preferredDuringSchedulingIgnoredDuringExecution:
+                                                  type: array
+                                                  items:
+                                                    type: object
+                                                    required:
+                                                      - weight
+                                                      - podAffinityTerm
+                                                    properties:
+                                                      podAffinityTerm:
+                                                        type: object
+                                                        required:
+                                                          - topologyKey
+                                                        properties:
+                                                          labelSelector:
+                                                            type: object
+                                                            properties:
+                                                              matchExpressions:
+                                                                type: array
+                                                                items:
+                                                                  type: object
+                                                                  required:
+                                                                    - key
+                                                                    - operator
+                                                                  properties:
+                                                                    key:
+                                                                      type: string
+                                                                    operator:
+                                                                      type: string
+                                                                    values:
+                                                                      type: array
+                                                                      items:
+                                                                        type: string
+                                                                      x-kubernetes-list-type: atomic
+                                                                x-kubernetes-list-type: atomic
+                                                              matchLabels:
+                                                                type: object
+                                                                additionalProperties:
+                                                                  type: string
+                                                          matchLabelKeys:
+                                                            type: array
+                                                            items:
+                                                              type: string
+                                                            x-kubernetes-list-type: atomic
+                                                          mismatchLabelKeys:
+                                                            type: array
+                                                            items:
+                                                              type: string
+                                                            x-kubernetes-list-type: atomic
+                                                          namespaceSelector:
+                                                            type: object
+                                                            properties:
+                                                              matchExpressions:
+                                                                type: array
+                                                                items:
+                                                                  type: object
+                                                                  required:
+                                                                    - key
+                                                                    - operator
+                                                                  properties:
+                                                                    key:
+                                                                      type: string
+                                                                    operator:
+                                                                      type: string
+                                                                    values:
+                                                                      type: array
+                                                                      items:
+                                                                        type: string
+                                                                      x-kubernetes-list-type: atomic
+                                                                x-kubernetes-list-type: atomic
+                                                              matchLabels:
+                                                                type: object
+                                                                additionalProperties:
+                                                                  type: string
+                                                          namespaces:
+                                                            type: array
+                                                            items:
+                                                              type: string
+                                                            x-kubernetes-list-type: atomic
+                                                          topologyKey:
+                                                            type: string
+                                                      weight:
+                                                        type: integer
+                                                        format: int32
+                                                  x-kubernetes-list-type: atomic
+                                                requiredDuringSchedulingIgnoredDuringExecution:
+                                                  type: array
+                                                  items:
+                                                    type: object
+                                                    required:
+                                                      - topologyKey
+                                                    properties:
+                                                      labelSelector:
+                                                        type: object
+                                                        properties:
+                                                          matchExpressions:
+                                                            type: array
+                                                            items:
+                                                              type: object
+                                                              required:
+                                                                - key
+                                                                - operator
+                                                              properties:
+                                                                key:
+                                                                  type: string
+                                                                operator:
+                                                                  type: string
+                                                                values:
+                                                                  type: array
+                                                                  items:
+                                                                    type: string
+                                                                  x-kubernetes-list-type: atomic
+                                                            x-kubernetes-list-type: atomic
+                                                          matchLabels:
+                                                            type: object
+                                                            additionalProperties:
+                                                              type: string
+                                                      matchLabelKeys:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      mismatchLabelKeys:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      namespaceSelector:
+                                                        type: object
+                                                        properties:
+                                                          matchExpressions:
+                                                            type: array
+                                                            items:
+                                                              type: object
+                                                              required:
+                                                                - key
+                                                                - operator
+                                                              properties:
+                                                                key:
+                                                                  type: string
+                                                                operator:
+                                                                  type: string
+                                                                values:
+                                                                  type: array
+                                                                  items:
+                                                                    type: string
+                                                                  x-kubernetes-list-type: atomic
+                                                            x-kubernetes-list-type: atomic
+                                                          matchLabels:
+                                                            type: object
+                                                            additionalProperties:
+                                                              type: string
+                                                      namespaces:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      topologyKey:
+                                                        type: string
+                                                  x-kubernetes-list-type: atomic
+                                            podAntiAffinity:
+                                              type: object
+                                              properties:
+                                                preferredDuringSchedulingIgnoredDuringExecution:
+                                                  type: array
+                                                  items:
+                                                    type: object
+                                                    required:
+                                                      - weight
+                                                      - podAffinityTerm
+                                                    properties:
+                                                      podAffinityTerm:
+                                                        type: object
+                                                        required:
+                                                          - topologyKey
+                                                        properties:
+                                                          labelSelector:
+                                                            type: object
+                                                            properties:
+                                                              matchExpressions:
+                                                                type: array
+                                                                items:
+                                                                  type: object
+                                                                  required:
+                                                                    - key
+                                                                    - operator
+                                                                  properties:
+                                                                    key:
+                                                                      type: string
+                                                                    operator:
+                                                                      type: string
+                                                                    values:
+                                                                      type: array
+                                                                      items:
+                                                                        type: string
+                                                                      x-kubernetes-list-type: atomic
+                                                                x-kubernetes-list-type: atomic
+                                                              matchLabels:
+                                                                type: object
+                                                                additionalProperties:
+                                                                  type: string
+                                                          matchLabelKeys:
+                                                            type: array
+                                                            items:
+                                                              type: string
+                                                            x-kubernetes-list-type: atomic
+                                                          mismatchLabelKeys:
+                                                            type: array
+                                                            items:
+                                                              type: string
+                                                            x-kubernetes-list-type: atomic
+                                                          namespaceSelector:
+                                                            type: object
+                                                            properties:
+                                                              matchExpressions:
+                                                                type: array
+                                                                items:
+                                                                  type: object
+                                                                  required:
+                                                                    - key
+                                                                    - operator
+                                                                  properties:
+                                                                    key:
+                                                                      type: string
+                                                                    operator:
+                                                                      type: string
+                                                                    values:
+                                                                      type: array
+                                                                      items:
+                                                                        type: string
+                                                                      x-kubernetes-list-type: atomic
+                                                                x-kubernetes-list-type: atomic
+                                                              matchLabels:
+                                                                type: object
+                                                                additionalProperties:
+                                                                  type: string
+                                                          namespaces:
+                                                            type: array
+                                                            items:
+                                                              type: string
+                                                            x-kubernetes-list-type: atomic
+                                                          topologyKey:
+                                                            type: string
+                                                      weight:
+                                                        type: integer
+                                                        format: int32
+                                                  x-kubernetes-list-type: atomic
+                                                requiredDuringSchedulingIgnoredDuringExecution:
+                                                  type: array
+                                                  items:
+                                                    type: object
+                                                    required:
+                                                      - topologyKey
+                                                    properties:
+                                                      labelSelector:
+                                                        type: object
+                                                        properties:
+                                                          matchExpressions:
+                                                            type: array
+                                                            items:
+                                                              type: object
+                                                              required:
+                                                                - key
+                                                                - operator
+                                                              properties:
+                                                                key:
+                                                                  type: string
+                                                                operator:
+                                                                  type: string
+                                                                values:
+                                                                  type: array
+                                                                  items:
+                                                                    type: string
+                                                                  x-kubernetes-list-type: atomic
+                                                            x-kubernetes-list-type: atomic
+                                                          matchLabels:
+                                                            type: object
+                                                            additionalProperties:
+                                                              type: string
+                                                      matchLabelKeys:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      mismatchLabelKeys:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      namespaceSelector:
+                                                        type: object
+                                                        properties:
+                                                          matchExpressions:
+                                                            type: array
+                                                            items:
+                                                              type: object
+                                                              required:
+                                                                - key
+                                                                - operator
+                                                              properties:
+                                                                key:
+                                                                  type: string
+                                                                operator:
+                                                                  type: string
+                                                                values:
+                                                                  type: array
+                                                                  items:
+                                                                    type: string
+                                                                  x-kubernetes-list-type: atomic
+                                                            x-kubernetes-list-type: atomic
+                                                          matchLabels:
+                                                            type: object
+                                                            additionalProperties:
+                                                              type: string
+                                                      namespaces:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      topologyKey:
+                                                        type: string
+                                                  x-kubernetes-list-type: atomic
+                                        automountServiceAccountToken:
+                                          type: boolean
+                                        containers:
+                                          type: array
+                                          items:
+                                            type: object
+                                            required:
+                                              - name
+                                            properties:
+                                              args:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                x-kubernetes-list-type: atomic
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                x-kubernetes-list-type: atomic
+                                              env:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - name
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                    valueFrom:
+                                                      type: object
+                                                      properties:
+                                                        configMapKeyRef:
+                                                          type: object
+                                                          required:
+                                                            - key
+                                                          properties:
+                                                            key:
+                                                              type: string
+                                                            name:
+                                                              type: string
+                                                            optional:
+                                                              type: boolean
+                                                        fieldRef:
+                                                          type: object
+                                                          required:
+                                                            - fieldPath
+                                                          properties:
+                                                            apiVersion:
+                                                              type: string
+                                                            fieldPath:
+                                                              type: string
+                                                        fileKeyRef:
+                                                          type: object
+                                                          required:
+                                                            - volumeName
+                                                            - path
+                                                            - key
+                                                          properties:
+                                                            key:
+                                                              type: string
+                                                            optional:
+                                                              type: boolean
+                                                            path:
+                                                              type: string
+                                                            volumeName:
+                                                              type: string
+                                                        resourceFieldRef:
+                                                          type: object
+                                                          required:
+                                                            - resource
+                                                          properties:
+                                                            containerName:
+                                                              type: string
+                                                            divisor:
+                                                              x-kubernetes-preserve-unknown-fields: true
+                                                              pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                              maxProperties: 0
+                                                              maxItems: 0
+                                                              not:
+                                                                enum:
+                                                                  - true
+                                                                  - false
+                                                                  - {}
+                                                                  - []
+                                                            resource:
+                                                              type: string
+                                                        secretKeyRef:
+                                                          type: object
+                                                          required:
+                                                            - key
+                                                          properties:
+                                                            key:
+                                                              type: string
+                                                            name:
+                                                              type: string
+                                                            optional:
+                                                              type: boolean
+                                                x-kubernetes-list-type: atomic
+                                              envFrom:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    configMapRef:
+                                                      type: object
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        optional:
+                                                          type: boolean
+                                                    prefix:
+                                                      type: string
+                                                    secretRef:
+                                                      type: object
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        optional:
+                                                          type: boolean
+                                                x-kubernetes-list-type: atomic
+                                              image:
+                                                type: string
+                                              imagePullPolicy:
+                                                type: string
+                                                enum:
+                                                  - Always
+                                                  - IfNotPresent
+                                                  - Never
+                                              lifecycle:
+                                                type: object
+                                                properties:
+                                                  postStart:
+                                                    type: object
+                                                    properties:
+                                                      exec:
+                                                        type: object
+                                                        properties:
+                                                          command:
+                                                            type: array
+                                                            items:
+                                                              type: string
+                                                            x-kubernetes-list-type: atomic
+                                                      httpGet:
+                                                        type: object
+                                                        required:
+                                                          - port
+                                                        properties:
+                                                          host:
+                                                            type: string
+                                                          httpHeaders:
+                                                            type: array
+                                                            items:
+                                                              type: object
+                                                              required:
+                                                                - name
+                                                                - value
+                                                              properties:
+                                                                name:
+                                                                  type: string
+                                                                value:
+                                                                  type: string
+                                                            x-kubernetes-list-type: atomic
+                                                          path:
+                                                            type: string
+                                                          port:
+                                                            x-kubernetes-int-or-string: true
+                                                          scheme:
+                                                            type: string
+                                                            enum:
+                                                              - HTTP
+                                                              - HTTPS
+                                                      sleep:
+                                                        type: object
+                                                        required:
+                                                          - seconds
+                                                        properties:
+                                                          seconds:
+                                                            type: integer
+                                                            format: int64
+                                                      tcpSocket:
+                                                        type: object
+                                                        required:
+                                                          - port
+                                                        properties:
+                                                          host:
+                                                            type: string
+                                                          port:
+                                                            x-kubernetes-int-or-string: true
+                                                  preStop:
+                                                    type: object
+                                                    properties:
+                                                      exec:
+                                                        type: object
+                                                        properties:
+                                                          command:
+                                                            type: array
+                                                            items:
+                                                              type: string
+                                                            x-kubernetes-list-type: atomic
+                                                      httpGet:
+                                                        type: object
+                                                        required:
+                                                          - port
+                                                        properties:
+                                                          host:
+                                                            type: string
+                                                          httpHeaders:
+                                                            type: array
+                                                            items:
+                                                              type: object
+                                                              required:
+                                                                - name
+                                                                - value
+                                                              properties:
+                                                                name:
+                                                                  type: string
+                                                                value:
+                                                                  type: string
+                                                            x-kubernetes-list-type: atomic
+                                                          path:
+                                                            type: string
+                                                          port:
+                                                            x-kubernetes-int-or-string: true
+                                                          scheme:
+                                                            type: string
+                                                            enum:
+                                                              - HTTP
+                                                              - HTTPS
+                                                      sleep:
+                                                        type: object
+                                                        required:
+                                                          - seconds
+                                                        properties:
+                                                          seconds:
+                                                            type: integer
+                                                            format: int64
+                                                      tcpSocket:
+                                                        type: object
+                                                        required:
+                                                          - port
+                                                        properties:
+                                                          host:
+                                                            type: string
+                                                          port:
+                                                            x-kubernetes-int-or-string: true
+                                                  stopSignal:
+                                                    type: string
+                                                    enum:
+                                                      - SIGABRT
+                                                      - SIGALRM
+                                                      - SIGBUS
+                                                      - SIGCHLD
+                                                      - SIGCLD
+                                                      - SIGCONT
+                                                      - SIGFPE
+                                                      - SIGHUP
+                                                      - SIGILL
+                                                      - SIGINT
+                                                      - SIGIO
+                                                      - SIGIOT
+                                                      - SIGKILL
+                                                      - SIGPIPE
+                                                      - SIGPOLL
+                                                      - SIGPROF
+                                                      - SIGPWR
+                                                      - SIGQUIT
+                                                      - SIGRTMAX
+                                                      - SIGRTMAX-1
+                                                      - SIGRTMAX-10
+                                                      - SIGRTMAX-11
+                                                      - SIGRTMAX-12
+                                                      - SIGRTMAX-13
+                                                      - SIGRTMAX-14
+                                                      - SIGRTMAX-2
+                                                      - SIGRTMAX-3
+                                                      - SIGRTMAX-4
+                                                      - SIGRTMAX-5
+                                                      - SIGRTMAX-6
+                                                      - SIGRTMAX-7
+                                                      - SIGRTMAX-8
+                                                      - SIGRTMAX-9
+                                                      - SIGRTMIN
+                                                      - SIGRTMIN+1
+                                                      - SIGRTMIN+10
+                                                      - SIGRTMIN+11
+                                                      - SIGRTMIN+12
+                                                      - SIGRTMIN+13
+                                                      - SIGRTMIN+14
+                                                      - SIGRTMIN+15
+                                                      - SIGRTMIN+2
+                                                      - SIGRTMIN+3
+                                                      - SIGRTMIN+4
+                                                      - SIGRTMIN+5
+                                                      - SIGRTMIN+6
+                                                      - SIGRTMIN+7
+                                                      - SIGRTMIN+8
+                                                      - SIGRTMIN+9
+                                                      - SIGSEGV
+                                                      - SIGSTKFLT
+                                                      - SIGSTOP
+                                                      - SIGSYS
+                                                      - SIGTERM
+                                                      - SIGTRAP
+                                                      - SIGTSTP
+                                                      - SIGTTIN
+                                                      - SIGTTOU
+                                                      - SIGURG
+                                                      - SIGUSR1
+                                                      - SIGUSR2
+                                                      - SIGVTALRM
+                                                      - SIGWINCH
+                                                      - SIGXCPU
+                                                      - SIGXFSZ
+                                              livenessProbe:
+                                                type: object
+                                                properties:
+                                                  exec:
+                                                    type: object
+                                                    properties:
+                                                      command:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                  failureThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  grpc:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      port:
+                                                        type: integer
+                                                        format: int32
+                                                      service:
+                                                        type: string
+                                                  httpGet:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      httpHeaders:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          required:
+                                                            - name
+                                                            - value
+                                                          properties:
+                                                            name:
+                                                              type: string
+                                                            value:
+                                                              type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      path:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                      scheme:
+                                                        type: string
+                                                        enum:
+                                                          - HTTP
+                                                          - HTTPS
+                                                  initialDelaySeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  periodSeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  successThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  tcpSocket:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                  terminationGracePeriodSeconds:
+                                                    type: integer
+                                                    format: int64
+                                                  timeoutSeconds:
+                                                    type: integer
+                                                    format: int32
+                                              name:
+                                                type: string
+                                              ports:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - containerPort
+                                                  properties:
+                                                    containerPort:
+                                                      type: integer
+                                                      format: int32
+                                                    hostIP:
+                                                      type: string
+                                                    hostPort:
+                                                      type: integer
+                                                      format: int32
+                                                    name:
+                                                      type: string
+                                                    protocol:
+                                                      type: string
+                                                      enum:
+                                                        - SCTP
+                                                        - TCP
+                                                        - UDP
+                                                x-kubernetes-list-type: atomic
+                                              readinessProbe:
+                                                type: object
+                                                properties:
+                                                  exec:
+                                                    type: object
+                                                    properties:
+                                                      command:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                  failureThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  grpc:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      port:
+                                                        type: integer
+                                                        format: int32
+                                                      service:
+                                                        type: string
+                                                  httpGet:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      httpHeaders:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          required:
+                                                            - name
+                                                            - value
+                                                          properties:
+                                                            name:
+                                                              type: string
+                                                            value:
+                                                              type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      path:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                      scheme:
+                                                        type: string
+                                                        enum:
+                                                          - HTTP
+                                                          - HTTPS
+                                                  initialDelaySeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  periodSeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  successThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  tcpSocket:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                  terminationGracePeriodSeconds:
+                                                    type: integer
+                                                    format: int64
+                                                  timeoutSeconds:
+                                                    type: integer
+                                                    format: int32
+                                              resizePolicy:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - resourceName
+                                                    - restartPolicy
+                                                  properties:
+                                                    resourceName:
+                                                      type: string
+                                                    restartPolicy:
+                                                      type: string
+                                                x-kubernetes-list-type: atomic
+                                              resources:
+                                                type: object
+                                                properties:
+                                                  claims:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      required:
+                                                        - name
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        request:
+                                                          type: string
+                                                    x-kubernetes-list-type: atomic
+                                                  limits:
+                                                    type: object
+                                                    additionalProperties:
+                                                      x-kubernetes-preserve-unknown-fields: true
+                                                      pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                      maxProperties: 0
+                                                      maxItems: 0
+                                                      not:
+                                                        enum:
+                                                          - true
+                                                          - false
+                                                          - {}
+                                                          - []
+                                                  requests:
+                                                    type: object
+                                                    additionalProperties:
+                                                      x-kubernetes-preserve-unknown-fields: true
+                                                      pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                      maxProperties: 0
+                                                      maxItems: 0
+                                                      not:
+                                                        enum:
+                                                          - true
+                                                          - false
+                                                          - {}
+                                                          - []
+                                              restartPolicy:
+                                                type: string
+                                              restartPolicyRules:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - action
+                                                  properties:
+                                                    action:
+                                                      type: string
+                                                    exitCodes:
+                                                      type: object
+                                                      required:
+                                                        - operator
+                                                      properties:
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: integer
+                                                            format: int32
+                                                          x-kubernetes-list-type: atomic
+                                                x-kubernetes-list-type: atomic
+                                              securityContext:
+                                                type: object
+                                                properties:
+                                                  allowPrivilegeEscalation:
+                                                    type: boolean
+                                                  appArmorProfile:
+                                                    type: object
+                                                    required:
+                                                      - type
+                                                    properties:
+                                                      localhostProfile:
+                                                        type: string
+                                                      type:
+                                                        type: string
+                                                        enum:
+                                                          - Localhost
+                                                          - RuntimeDefault
+                                                          - Unconfined
+                                                  capabilities:
+                                                    type: object
+                                                    properties:
+                                                      add:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      drop:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                  privileged:
+                                                    type: boolean
+                                                  procMount:
+                                                    type: string
+                                                    enum:
+                                                      - Default
+                                                      - Unmasked
+                                                  readOnlyRootFilesystem:
+                                                    type: boolean
+                                                  runAsGroup:
+                                                    type: integer
+                                                    format: int64
+                                                  runAsNonRoot:
+                                                    type: boolean
+                                                  runAsUser:
+                                                    type: integer
+                                                    format: int64
+                                                  seLinuxOptions:
+                                                    type: object
+                                                    properties:
+                                                      level:
+                                                        type: string
+                                                      role:
+                                                        type: string
+                                                      type:
+                                                        type: string
+                                                      user:
+                                                        type: string
+                                                  seccompProfile:
+                                                    type: object
+                                                    required:
+                                                      - type
+                                                    properties:
+                                                      localhostProfile:
+                                                        type: string
+                                                      type:
+                                                        type: string
+                                                        enum:
+                                                          - Localhost
+                                                          - RuntimeDefault
+                                                          - Unconfined
+                                                  windowsOptions:
+                                                    type: object
+                                                    properties:
+                                                      gmsaCredentialSpec:
+                                                        type: string
+                                                      gmsaCredentialSpecName:
+                                                        type: string
+                                                      hostProcess:
+                                                        type: boolean
+                                                      runAsUserName:
+                                                        type: string
+                                              startupProbe:
+                                                type: object
+                                                properties:
+                                                  exec:
+                                                    type: object
+                                                    properties:
+                                                      command:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                  failureThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  grpc:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      port:
+                                                        type: integer
+                                                        format: int32
+                                                      service:
+                                                        type: string
+                                                  httpGet:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      httpHeaders:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          required:
+                                                            - name
+                                                            - value
+                                                          properties:
+                                                            name:
+                                                              type: string
+                                                            value:
+                                                              type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      path:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                      scheme:
+                                                        type: string
+                                                        enum:
+                                                          - HTTP
+                                                          - HTTPS
+                                                  initialDelaySeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  periodSeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  successThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  tcpSocket:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                  terminationGracePeriodSeconds:
+                                                    type: integer
+                                                    format: int64
+                                                  timeoutSeconds:
+                                                    type: integer
+                                                    format: int32
+                                              stdin:
+                                                type: boolean
+                                              stdinOnce:
+                                                type: boolean
+                                              terminationMessagePath:
+                                                type: string
+                                              terminationMessagePolicy:
+                                                type: string
+                                                enum:
+                                                  - FallbackToLogsOnError
+                                                  - File
+                                              tty:
+                                                type: boolean
+                                              volumeDevices:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - name
+                                                    - devicePath
+                                                  properties:
+                                                    devicePath:
+                                                      type: string
+                                                    name:
+                                                      type: string
+                                                x-kubernetes-list-type: atomic
+                                              volumeMounts:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - name
+                                                    - mountPath
+                                                  properties:
+                                                    mountPath:
+                                                      type: string
+                                                    mountPropagation:
+                                                      type: string
+                                                      enum:
+                                                        - Bidirectional
+                                                        - HostToContainer
+                                                        - None
+                                                    name:
+                                                      type: string
+                                                    readOnly:
+                                                      type: boolean
+                                                    recursiveReadOnly:
+                                                      type: string
+                                                    subPath:
+                                                      type: string
+                                                    subPathExpr:
+                                                      type: string
+                                                x-kubernetes-list-type: atomic
+                                              workingDir:
+                                                type: string
+                                          x-kubernetes-list-type: atomic
+                                        dnsConfig:
+                                          type: object
+                                          properties:
+                                            nameservers:
+                                              type: array
+                                              items:
+                                                type: string
+                                              x-kubernetes-list-type: atomic
+                                            options:
+                                              type: array
+                                              items:
+                                                type: object
+                                                properties:
+                                                  name:
+                                                    type: string
+                                                  value:
+                                                    type: string
+                                              x-kubernetes-list-type: atomic
+                                            searches:
+                                              type: array
+                                              items:
+                                                type: string
+                                              x-kubernetes-list-type: atomic
+                                        dnsPolicy:
+                                          type: string
+                                          enum:
+                                            - ClusterFirst
+                                            - ClusterFirstWithHostNet
+                                            - Default
+                                            - None
+                                        enableServiceLinks:
+                                          type: boolean
+                                        ephemeralContainers:
+                                          type: array
+                                          items:
+                                            type: object
+                                            required:
+                                              - name
+                                            properties:
+                                              args:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                x-kubernetes-list-type: atomic
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                x-kubernetes-list-type: atomic
+                                              env:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - name
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                    valueFrom:
+                                                      type: object
+                                                      properties:
+                                                        configMapKeyRef:
+                                                          type: object
+                                                          required:
+                                                            - key
+                                                          properties:
+                                                            key:
+                                                              type: string
+                                                            name:
+                                                              type: string
+                                                            optional:
+                                                              type: boolean
+                                                        fieldRef:
+                                                          type: object
+                                                          required:
+                                                            - fieldPath
+                                                          properties:
+                                                            apiVersion:
+                                                              type: string
+                                                            fieldPath:
+                                                              type: string
+                                                        fileKeyRef:
+                                                          type: object
+                                                          required:
+                                                            - volumeName
+                                                            - path
+                                                            - key
+                                                          properties:
+                                                            key:
+                                                              type: string
+                                                            optional:
+                                                              type: boolean
+                                                            path:
+                                                              type: string
+                                                            volumeName:
+                                                              type: string
+                                                        resourceFieldRef:
+                                                          type: object
+                                                          required:
+                                                            - resource
+                                                          properties:
+                                                            containerName:
+                                                              type: string
+                                                            divisor:
+                                                              x-kubernetes-preserve-unknown-fields: true
+                                                              pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                              maxProperties: 0
+                                                              maxItems: 0
+                                                              not:
+                                                                enum:
+                                                                  - true
+                                                                  - false
+                                                                  - {}
+                                                                  - []
+                                                            resource:
+                                                              type: string
+                                                        secretKeyRef:
+                                                          type: object
+                                                          required:
+                                                            - key
+                                                          properties:
+                                                            key:
+                                                              type: string
+                                                            name:
+                                                              type: string
+                                                            optional:
+                                                              type: boolean
+                                                x-kubernetes-list-type: atomic
+                                              envFrom:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    configMapRef:
+                                                      type: object
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        optional:
+                                                          type: boolean
+                                                    prefix:
+                                                      type: string
+                                                    secretRef:
+                                                      type: object
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        optional:
+                                                          type: boolean
+                                                x-kubernetes-list-type: atomic
+                                              image:
+                                                type: string
+                                              imagePullPolicy:
+                                                type: string
+                                                enum:
+                                                  - Always
+                                                  - IfNotPresent
+                                                  - Never
+                                              lifecycle:
+                                                type: object
+                                                properties:
+                                                  postStart:
+                                                    type: object
+                                                    properties:
+                                                      exec:
+                                                        type: object
+                                                        properties:
+                                                          command:
+                                                            type: array
+                                                            items:
+                                                              type: string
+                                                            x-kubernetes-list-type: atomic
+                                                      httpGet:
+                                                        type: object
+                                                        required:
+                                                          - port
+                                                        properties:
+                                                          host:
+                                                            type: string
+                                                          httpHeaders:
+                                                            type: array
+                                                            items:
+                                                              type: object
+                                                              required:
+                                                                - name
+                                                                - value
+                                                              properties:
+                                                                name:
+                                                                  type: string
+                                                                value:
+                                                                  type: string
+                                                            x-kubernetes-list-type: atomic
+                                                          path:
+                                                            type: string
+                                                          port:
+                                                            x-kubernetes-int-or-string: true
+                                                          scheme:
+                                                            type: string
+                                                            enum:
+                                                              - HTTP
+                                                              - HTTPS
+                                                      sleep:
+                                                        type: object
+                                                        required:
+                                                          - seconds
+                                                        properties:
+                                                          seconds:
+                                                            type: integer
+                                                            format: int64
+                                                      tcpSocket:
+                                                        type: object
+                                                        required:
+                                                          - port
+                                                        properties:
+                                                          host:
+                                                            type: string
+                                                          port:
+                                                            x-kubernetes-int-or-string: true
+                                                  preStop:
+                                                    type: object
+                                                    properties:
+                                                      exec:
+                                                        type: object
+                                                        properties:
+                                                          command:
+                                                            type: array
+                                                            items:
+                                                              type: string
+                                                            x-kubernetes-list-type: atomic
+                                                      httpGet:
+                                                        type: object
+                                                        required:
+                                                          - port
+                                                        properties:
+                                                          host:
+                                                            type: string
+                                                          httpHeaders:
+                                                            type: array
+                                                            items:
+                                                              type: object
+                                                              required:
+                                                                - name
+                                                                - value
+                                                              properties:
+                                                                name:
+                                                                  type: string
+                                                                value:
+                                                                  type: string
+                                                            x-kubernetes-list-type: atomic
+                                                          path:
+                                                            type: string
+                                                          port:
+                                                            x-kubernetes-int-or-string: true
+                                                          scheme:
+                                                            type: string
+                                                            enum:
+                                                              - HTTP
+                                                              - HTTPS
+                                                      sleep:
+                                                        type: object
+                                                        required:
+                                                          - seconds
+                                                        properties:
+                                                          seconds:
+                                                            type: integer
+                                                            format: int64
+                                                      tcpSocket:
+                                                        type: object
+                                                        required:
+                                                          - port
+                                                        properties:
+                                                          host:
+                                                            type: string
+                                                          port:
+                                                            x-kubernetes-int-or-string: true
+                                                  stopSignal:
+                                                    type: string
+                                                    enum:
+                                                      - SIGABRT
+                                                      - SIGALRM
+                                                      - SIGBUS
+                                                      - SIGCHLD
+                                                      - SIGCLD
+                                                      - SIGCONT
+                                                      - SIGFPE
+                                                      - SIGHUP
+                                                      - SIGILL
+                                                      - SIGINT
+                                                      - SIGIO
+                                                      - SIGIOT
+                                                      - SIGKILL
+                                                      - SIGPIPE
+                                                      - SIGPOLL
+                                                      - SIGPROF
+                                                      - SIGPWR
+                                                      - SIGQUIT
+                                                      - SIGRTMAX
+                                                      - SIGRTMAX-1
+                                                      - SIGRTMAX-10
+                                                      - SIGRTMAX-11
+                                                      - SIGRTMAX-12
+                                                      - SIGRTMAX-13
+                                                      - SIGRTMAX-14
+                                                      - SIGRTMAX-2
+                                                      - SIGRTMAX-3
+                                                      - SIGRTMAX-4
+                                                      - SIGRTMAX-5
+                                                      - SIGRTMAX-6
+                                                      - SIGRTMAX-7
+                                                      - SIGRTMAX-8
+                                                      - SIGRTMAX-9
+                                                      - SIGRTMIN
+                                                      - SIGRTMIN+1
+                                                      - SIGRTMIN+10
+                                                      - SIGRTMIN+11
+                                                      - SIGRTMIN+12
+                                                      - SIGRTMIN+13
+                                                      - SIGRTMIN+14
+                                                      - SIGRTMIN+15
+                                                      - SIGRTMIN+2
+                                                      - SIGRTMIN+3
+                                                      - SIGRTMIN+4
+                                                      - SIGRTMIN+5
+                                                      - SIGRTMIN+6
+                                                      - SIGRTMIN+7
+                                                      - SIGRTMIN+8
+                                                      - SIGRTMIN+9
+                                                      - SIGSEGV
+                                                      - SIGSTKFLT
+                                                      - SIGSTOP
+                                                      - SIGSYS
+                                                      - SIGTERM
+                                                      - SIGTRAP
+                                                      - SIGTSTP
+                                                      - SIGTTIN
+                                                      - SIGTTOU
+                                                      - SIGURG
+                                                      - SIGUSR1
+                                                      - SIGUSR2
+                                                      - SIGVTALRM
+                                                      - SIGWINCH
+                                                      - SIGXCPU
+                                                      - SIGXFSZ
+                                              livenessProbe:
+                                                type: object
+                                                properties:
+                                                  exec:
+                                                    type: object
+                                                    properties:
+                                                      command:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                  failureThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  grpc:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      port:
+                                                        type: integer
+                                                        format: int32
+                                                      service:
+                                                        type: string
+                                                  httpGet:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      httpHeaders:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          required:
+                                                            - name
+                                                            - value
+                                                          properties:
+                                                            name:
+                                                              type: string
+                                                            value:
+                                                              type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      path:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                      scheme:
+                                                        type: string
+                                                        enum:
+                                                          - HTTP
+                                                          - HTTPS
+                                                  initialDelaySeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  periodSeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  successThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  tcpSocket:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                  terminationGracePeriodSeconds:
+                                                    type: integer
+                                                    format: int64
+                                                  timeoutSeconds:
+                                                    type: integer
+                                                    format: int32
+                                              name:
+                                                type: string
+                                              ports:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - containerPort
+                                                  properties:
+                                                    containerPort:
+                                                      type: integer
+                                                      format: int32
+                                                    hostIP:
+                                                      type: string
+                                                    hostPort:
+                                                      type: integer
+                                                      format: int32
+                                                    name:
+                                                      type: string
+                                                    protocol:
+                                                      type: string
+                                                      enum:
+                                                        - SCTP
+                                                        - TCP
+                                                        - UDP
+                                                x-kubernetes-list-type: atomic
+                                              readinessProbe:
+                                                type: object
+                                                properties:
+                                                  exec:
+                                                    type: object
+                                                    properties:
+                                                      command:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                  failureThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  grpc:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      port:
+                                                        type: integer
+                                                        format: int32
+                                                      service:
+                                                        type: string
+                                                  httpGet:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      httpHeaders:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          required:
+                                                            - name
+                                                            - value
+                                                          properties:
+                                                            name:
+                                                              type: string
+                                                            value:
+                                                              type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      path:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                      scheme:
+                                                        type: string
+                                                        enum:
+                                                          - HTTP
+                                                          - HTTPS
+                                                  initialDelaySeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  periodSeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  successThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  tcpSocket:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                  terminationGracePeriodSeconds:
+                                                    type: integer
+                                                    format: int64
+                                                  timeoutSeconds:
+                                                    type: integer
+                                                    format: int32
+                                              resizePolicy:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - resourceName
+                                                    - restartPolicy
+                                                  properties:
+                                                    resourceName:
+                                                      type: string
+                                                    restartPolicy:
+                                                      type: string
+                                                x-kubernetes-list-type: atomic
+                                              resources:
+                                                type: object
+                                                properties:
+                                                  claims:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      required:
+                                                        - name
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        request:
+                                                          type: string
+                                                    x-kubernetes-list-type: atomic
+                                                  limits:
+                                                    type: object
+                                                    additionalProperties:
+                                                      x-kubernetes-preserve-unknown-fields: true
+                                                      pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                      maxProperties: 0
+                                                      maxItems: 0
+                                                      not:
+                                                        enum:
+                                                          - true
+                                                          - false
+                                                          - {}
+                                                          - []
+                                                  requests:
+                                                    type: object
+                                                    additionalProperties:
+                                                      x-kubernetes-preserve-unknown-fields: true
+                                                      pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                      maxProperties: 0
+                                                      maxItems: 0
+                                                      not:
+                                                        enum:
+                                                          - true
+                                                          - false
+                                                          - {}
+                                                          - []
+                                              restartPolicy:
+                                                type: string
+                                              restartPolicyRules:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - action
+                                                  properties:
+                                                    action:
+                                                      type: string
+                                                    exitCodes:
+                                                      type: object
+                                                      required:
+                                                        - operator
+                                                      properties:
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: integer
+                                                            format: int32
+                                                          x-kubernetes-list-type: atomic
+                                                x-kubernetes-list-type: atomic
+                                              securityContext:
+                                                type: object
+                                                properties:
+                                                  allowPrivilegeEscalation:
+                                                    type: boolean
+                                                  appArmorProfile:
+                                                    type: object
+                                                    required:
+                                                      - type
+                                                    properties:
+                                                      localhostProfile:
+                                                        type: string
+                                                      type:
+                                                        type: string
+                                                        enum:
+                                                          - Localhost
+                                                          - RuntimeDefault
+                                                          - Unconfined
+                                                  capabilities:
+                                                    type: object
+                                                    properties:
+                                                      add:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      drop:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                  privileged:
+                                                    type: boolean
+                                                  procMount:
+                                                    type: string
+                                                    enum:
+                                                      - Default
+                                                      - Unmasked
+                                                  readOnlyRootFilesystem:
+                                                    type: boolean
+                                                  runAsGroup:
+                                                    type: integer
+                                                    format: int64
+                                                  runAsNonRoot:
+                                                    type: boolean
+                                                  runAsUser:
+                                                    type: integer
+                                                    format: int64
+                                                  seLinuxOptions:
+                                                    type: object
+                                                    properties:
+                                                      level:
+                                                        type: string
+                                                      role:
+                                                        type: string
+                                                      type:
+                                                        type: string
+                                                      user:
+                                                        type: string
+                                                  seccompProfile:
+                                                    type: object
+                                                    required:
+                                                      - type
+                                                    properties:
+                                                      localhostProfile:
+                                                        type: string
+                                                      type:
+                                                        type: string
+                                                        enum:
+                                                          - Localhost
+                                                          - RuntimeDefault
+                                                          - Unconfined
+                                                  windowsOptions:
+                                                    type: object
+                                                    properties:
+                                                      gmsaCredentialSpec:
+                                                        type: string
+                                                      gmsaCredentialSpecName:
+                                                        type: string
+                                                      hostProcess:
+                                                        type: boolean
+                                                      runAsUserName:
+                                                        type: string
+                                              startupProbe:
+                                                type: object
+                                                properties:
+                                                  exec:
+                                                    type: object
+                                                    properties:
+                                                      command:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                  failureThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  grpc:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      port:
+                                                        type: integer
+                                                        format: int32
+                                                      service:
+                                                        type: string
+                                                  httpGet:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      httpHeaders:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          required:
+                                                            - name
+                                                            - value
+                                                          properties:
+                                                            name:
+                                                              type: string
+                                                            value:
+                                                              type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      path:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                      scheme:
+                                                        type: string
+                                                        enum:
+                                                          - HTTP
+                                                          - HTTPS
+                                                  initialDelaySeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  periodSeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  successThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  tcpSocket:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                  terminationGracePeriodSeconds:
+                                                    type: integer
+                                                    format: int64
+                                                  timeoutSeconds:
+                                                    type: integer
+                                                    format: int32
+                                              stdin:
+                                                type: boolean
+                                              stdinOnce:
+                                                type: boolean
+                                              targetContainerName:
+                                                type: string
+                                              terminationMessagePath:
+                                                type: string
+                                              terminationMessagePolicy:
+                                                type: string
+                                                enum:
+                                                  - FallbackToLogsOnError
+                                                  - File
+                                              tty:
+                                                type: boolean
+                                              volumeDevices:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - name
+                                                    - devicePath
+                                                  properties:
+                                                    devicePath:
+                                                      type: string
+                                                    name:
+                                                      type: string
+                                                x-kubernetes-list-type: atomic
+                                              volumeMounts:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - name
+                                                    - mountPath
+                                                  properties:
+                                                    mountPath:
+                                                      type: string
+                                                    mountPropagation:
+                                                      type: string
+                                                      enum:
+                                                        - Bidirectional
+                                                        - HostToContainer
+                                                        - None
+                                                    name:
+                                                      type: string
+                                                    readOnly:
+                                                      type: boolean
+                                                    recursiveReadOnly:
+                                                      type: string
+                                                    subPath:
+                                                      type: string
+                                                    subPathExpr:
+                                                      type: string
+                                                x-kubernetes-list-type: atomic
+                                              workingDir:
+                                                type: string
+                                          x-kubernetes-list-type: atomic
+                                        hostAliases:
+                                          type: array
+                                          items:
+                                            type: object
+                                            required:
+                                              - ip
+                                            properties:
+                                              hostnames:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                x-kubernetes-list-type: atomic
+                                              ip:
+                                                type: string
+                                          x-kubernetes-list-type: atomic
+                                        hostIPC:
+                                          type: boolean
+                                        hostNetwork:
+                                          type: boolean
+                                        hostPID:
+                                          type: boolean
+                                        hostUsers:
+                                          type: boolean
+                                        hostname:
+                                          type: string
+                                        hostnameOverride:
+                                          type: string
+                                        imagePullSecrets:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              name:
+                                                type: string
+                                          x-kubernetes-list-type: atomic
+                                        initContainers:
+                                          type: array
+                                          items:
+                                            type: object
+                                            required:
+                                              - name
+                                            properties:
+                                              args:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                x-kubernetes-list-type: atomic
+                                              command:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                x-kubernetes-list-type: atomic
+                                              env:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - name
+                                                  properties:
+                                                    name:
+                                                      type: string
+                                                    value:
+                                                      type: string
+                                                    valueFrom:
+                                                      type: object
+                                                      properties:
+                                                        configMapKeyRef:
+                                                          type: object
+                                                          required:
+                                                            - key
+                                                          properties:
+                                                            key:
+                                                              type: string
+                                                            name:
+                                                              type: string
+                                                            optional:
+                                                              type: boolean
+                                                        fieldRef:
+                                                          type: object
+                                                          required:
+                                                            - fieldPath
+                                                          properties:
+                                                            apiVersion:
+                                                              type: string
+                                                            fieldPath:
+                                                              type: string
+                                                        fileKeyRef:
+                                                          type: object
+                                                          required:
+                                                            - volumeName
+                                                            - path
+                                                            - key
+                                                          properties:
+                                                            key:
+                                                              type: string
+                                                            optional:
+                                                              type: boolean
+                                                            path:
+                                                              type: string
+                                                            volumeName:
+                                                              type: string
+                                                        resourceFieldRef:
+                                                          type: object
+                                                          required:
+                                                            - resource
+                                                          properties:
+                                                            containerName:
+                                                              type: string
+                                                            divisor:
+                                                              x-kubernetes-preserve-unknown-fields: true
+                                                              pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                              maxProperties: 0
+                                                              maxItems: 0
+                                                              not:
+                                                                enum:
+                                                                  - true
+                                                                  - false
+                                                                  - {}
+                                                                  - []
+                                                            resource:
+                                                              type: string
+                                                        secretKeyRef:
+                                                          type: object
+                                                          required:
+                                                            - key
+                                                          properties:
+                                                            key:
+                                                              type: string
+                                                            name:
+                                                              type: string
+                                                            optional:
+                                                              type: boolean
+                                                x-kubernetes-list-type: atomic
+                                              envFrom:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  properties:
+                                                    configMapRef:
+                                                      type: object
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        optional:
+                                                          type: boolean
+                                                    prefix:
+                                                      type: string
+                                                    secretRef:
+                                                      type: object
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        optional:
+                                                          type: boolean
+                                                x-kubernetes-list-type: atomic
+                                              image:
+                                                type: string
+                                              imagePullPolicy:
+                                                type: string
+                                                enum:
+                                                  - Always
+                                                  - IfNotPresent
+                                                  - Never
+                                              lifecycle:
+                                                type: object
+                                                properties:
+                                                  postStart:
+                                                    type: object
+                                                    properties:
+                                                      exec:
+                                                        type: object
+                                                        properties:
+                                                          command:
+                                                            type: array
+                                                            items:
+                                                              type: string
+                                                            x-kubernetes-list-type: atomic
+                                                      httpGet:
+                                                        type: object
+                                                        required:
+                                                          - port
+                                                        properties:
+                                                          host:
+                                                            type: string
+                                                          httpHeaders:
+                                                            type: array
+                                                            items:
+                                                              type: object
+                                                              required:
+                                                                - name
+                                                                - value
+                                                              properties:
+                                                                name:
+                                                                  type: string
+                                                                value:
+                                                                  type: string
+                                                            x-kubernetes-list-type: atomic
+                                                          path:
+                                                            type: string
+                                                          port:
+                                                            x-kubernetes-int-or-string: true
+                                                          scheme:
+                                                            type: string
+                                                            enum:
+                                                              - HTTP
+                                                              - HTTPS
+                                                      sleep:
+                                                        type: object
+                                                        required:
+                                                          - seconds
+                                                        properties:
+                                                          seconds:
+                                                            type: integer
+                                                            format: int64
+                                                      tcpSocket:
+                                                        type: object
+                                                        required:
+                                                          - port
+                                                        properties:
+                                                          host:
+                                                            type: string
+                                                          port:
+                                                            x-kubernetes-int-or-string: true
+                                                  preStop:
+                                                    type: object
+                                                    properties:
+                                                      exec:
+                                                        type: object
+                                                        properties:
+                                                          command:
+                                                            type: array
+                                                            items:
+                                                              type: string
+                                                            x-kubernetes-list-type: atomic
+                                                      httpGet:
+                                                        type: object
+                                                        required:
+                                                          - port
+                                                        properties:
+                                                          host:
+                                                            type: string
+                                                          httpHeaders:
+                                                            type: array
+                                                            items:
+                                                              type: object
+                                                              required:
+                                                                - name
+                                                                - value
+                                                              properties:
+                                                                name:
+                                                                  type: string
+                                                                value:
+                                                                  type: string
+                                                            x-kubernetes-list-type: atomic
+                                                          path:
+                                                            type: string
+                                                          port:
+                                                            x-kubernetes-int-or-string: true
+                                                          scheme:
+                                                            type: string
+                                                            enum:
+                                                              - HTTP
+                                                              - HTTPS
+                                                      sleep:
+                                                        type: object
+                                                        required:
+                                                          - seconds
+                                                        properties:
+                                                          seconds:
+                                                            type: integer
+                                                            format: int64
+                                                      tcpSocket:
+                                                        type: object
+                                                        required:
+                                                          - port
+                                                        properties:
+                                                          host:
+                                                            type: string
+                                                          port:
+                                                            x-kubernetes-int-or-string: true
+                                                  stopSignal:
+                                                    type: string
+                                                    enum:
+                                                      - SIGABRT
+                                                      - SIGALRM
+                                                      - SIGBUS
+                                                      - SIGCHLD
+                                                      - SIGCLD
+                                                      - SIGCONT
+                                                      - SIGFPE
+                                                      - SIGHUP
+                                                      - SIGILL
+                                                      - SIGINT
+                                                      - SIGIO
+                                                      - SIGIOT
+                                                      - SIGKILL
+                                                      - SIGPIPE
+                                                      - SIGPOLL
+                                                      - SIGPROF
+                                                      - SIGPWR
+                                                      - SIGQUIT
+                                                      - SIGRTMAX
+                                                      - SIGRTMAX-1
+                                                      - SIGRTMAX-10
+                                                      - SIGRTMAX-11
+                                                      - SIGRTMAX-12
+                                                      - SIGRTMAX-13
+                                                      - SIGRTMAX-14
+                                                      - SIGRTMAX-2
+                                                      - SIGRTMAX-3
+                                                      - SIGRTMAX-4
+                                                      - SIGRTMAX-5
+                                                      - SIGRTMAX-6
+                                                      - SIGRTMAX-7
+                                                      - SIGRTMAX-8
+                                                      - SIGRTMAX-9
+                                                      - SIGRTMIN
+                                                      - SIGRTMIN+1
+                                                      - SIGRTMIN+10
+                                                      - SIGRTMIN+11
+                                                      - SIGRTMIN+12
+                                                      - SIGRTMIN+13
+                                                      - SIGRTMIN+14
+                                                      - SIGRTMIN+15
+                                                      - SIGRTMIN+2
+                                                      - SIGRTMIN+3
+                                                      - SIGRTMIN+4
+                                                      - SIGRTMIN+5
+                                                      - SIGRTMIN+6
+                                                      - SIGRTMIN+7
+                                                      - SIGRTMIN+8
+                                                      - SIGRTMIN+9
+                                                      - SIGSEGV
+                                                      - SIGSTKFLT
+                                                      - SIGSTOP
+                                                      - SIGSYS
+                                                      - SIGTERM
+                                                      - SIGTRAP
+                                                      - SIGTSTP
+                                                      - SIGTTIN
+                                                      - SIGTTOU
+                                                      - SIGURG
+                                                      - SIGUSR1
+                                                      - SIGUSR2
+                                                      - SIGVTALRM
+                                                      - SIGWINCH
+                                                      - SIGXCPU
+                                                      - SIGXFSZ
+                                              livenessProbe:
+                                                type: object
+                                                properties:
+                                                  exec:
+                                                    type: object
+                                                    properties:
+                                                      command:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                  failureThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  grpc:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      port:
+                                                        type: integer
+                                                        format: int32
+                                                      service:
+                                                        type: string
+                                                  httpGet:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      httpHeaders:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          required:
+                                                            - name
+                                                            - value
+                                                          properties:
+                                                            name:
+                                                              type: string
+                                                            value:
+                                                              type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      path:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                      scheme:
+                                                        type: string
+                                                        enum:
+                                                          - HTTP
+                                                          - HTTPS
+                                                  initialDelaySeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  periodSeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  successThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  tcpSocket:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                  terminationGracePeriodSeconds:
+                                                    type: integer
+                                                    format: int64
+                                                  timeoutSeconds:
+                                                    type: integer
+                                                    format: int32
+                                              name:
+                                                type: string
+                                              ports:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - containerPort
+                                                  properties:
+                                                    containerPort:
+                                                      type: integer
+                                                      format: int32
+                                                    hostIP:
+                                                      type: string
+                                                    hostPort:
+                                                      type: integer
+                                                      format: int32
+                                                    name:
+                                                      type: string
+                                                    protocol:
+                                                      type: string
+                                                      enum:
+                                                        - SCTP
+                                                        - TCP
+                                                        - UDP
+                                                x-kubernetes-list-type: atomic
+                                              readinessProbe:
+                                                type: object
+                                                properties:
+                                                  exec:
+                                                    type: object
+                                                    properties:
+                                                      command:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                  failureThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  grpc:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      port:
+                                                        type: integer
+                                                        format: int32
+                                                      service:
+                                                        type: string
+                                                  httpGet:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      httpHeaders:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          required:
+                                                            - name
+                                                            - value
+                                                          properties:
+                                                            name:
+                                                              type: string
+                                                            value:
+                                                              type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      path:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                      scheme:
+                                                        type: string
+                                                        enum:
+                                                          - HTTP
+                                                          - HTTPS
+                                                  initialDelaySeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  periodSeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  successThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  tcpSocket:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                  terminationGracePeriodSeconds:
+                                                    type: integer
+                                                    format: int64
+                                                  timeoutSeconds:
+                                                    type: integer
+                                                    format: int32
+                                              resizePolicy:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - resourceName
+                                                    - restartPolicy
+                                                  properties:
+                                                    resourceName:
+                                                      type: string
+                                                    restartPolicy:
+                                                      type: string
+                                                x-kubernetes-list-type: atomic
+                                              resources:
+                                                type: object
+                                                properties:
+                                                  claims:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      required:
+                                                        - name
+                                                      properties:
+                                                        name:
+                                                          type: string
+                                                        request:
+                                                          type: string
+                                                    x-kubernetes-list-type: atomic
+                                                  limits:
+                                                    type: object
+                                                    additionalProperties:
+                                                      x-kubernetes-preserve-unknown-fields: true
+                                                      pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                      maxProperties: 0
+                                                      maxItems: 0
+                                                      not:
+                                                        enum:
+                                                          - true
+                                                          - false
+                                                          - {}
+                                                          - []
+                                                  requests:
+                                                    type: object
+                                                    additionalProperties:
+                                                      x-kubernetes-preserve-unknown-fields: true
+                                                      pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                      maxProperties: 0
+                                                      maxItems: 0
+                                                      not:
+                                                        enum:
+                                                          - true
+                                                          - false
+                                                          - {}
+                                                          - []
+                                              restartPolicy:
+                                                type: string
+                                              restartPolicyRules:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - action
+                                                  properties:
+                                                    action:
+                                                      type: string
+                                                    exitCodes:
+                                                      type: object
+                                                      required:
+                                                        - operator
+                                                      properties:
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: integer
+                                                            format: int32
+                                                          x-kubernetes-list-type: atomic
+                                                x-kubernetes-list-type: atomic
+                                              securityContext:
+                                                type: object
+                                                properties:
+                                                  allowPrivilegeEscalation:
+                                                    type: boolean
+                                                  appArmorProfile:
+                                                    type: object
+                                                    required:
+                                                      - type
+                                                    properties:
+                                                      localhostProfile:
+                                                        type: string
+                                                      type:
+                                                        type: string
+                                                        enum:
+                                                          - Localhost
+                                                          - RuntimeDefault
+                                                          - Unconfined
+                                                  capabilities:
+                                                    type: object
+                                                    properties:
+                                                      add:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      drop:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                  privileged:
+                                                    type: boolean
+                                                  procMount:
+                                                    type: string
+                                                    enum:
+                                                      - Default
+                                                      - Unmasked
+                                                  readOnlyRootFilesystem:
+                                                    type: boolean
+                                                  runAsGroup:
+                                                    type: integer
+                                                    format: int64
+                                                  runAsNonRoot:
+                                                    type: boolean
+                                                  runAsUser:
+                                                    type: integer
+                                                    format: int64
+                                                  seLinuxOptions:
+                                                    type: object
+                                                    properties:
+                                                      level:
+                                                        type: string
+                                                      role:
+                                                        type: string
+                                                      type:
+                                                        type: string
+                                                      user:
+                                                        type: string
+                                                  seccompProfile:
+                                                    type: object
+                                                    required:
+                                                      - type
+                                                    properties:
+                                                      localhostProfile:
+                                                        type: string
+                                                      type:
+                                                        type: string
+                                                        enum:
+                                                          - Localhost
+                                                          - RuntimeDefault
+                                                          - Unconfined
+                                                  windowsOptions:
+                                                    type: object
+                                                    properties:
+                                                      gmsaCredentialSpec:
+                                                        type: string
+                                                      gmsaCredentialSpecName:
+                                                        type: string
+                                                      hostProcess:
+                                                        type: boolean
+                                                      runAsUserName:
+                                                        type: string
+                                              startupProbe:
+                                                type: object
+                                                properties:
+                                                  exec:
+                                                    type: object
+                                                    properties:
+                                                      command:
+                                                        type: array
+                                                        items:
+                                                          type: string
+                                                        x-kubernetes-list-type: atomic
+                                                  failureThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  grpc:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      port:
+                                                        type: integer
+                                                        format: int32
+                                                      service:
+                                                        type: string
+                                                  httpGet:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      httpHeaders:
+                                                        type: array
+                                                        items:
+                                                          type: object
+                                                          required:
+                                                            - name
+                                                            - value
+                                                          properties:
+                                                            name:
+                                                              type: string
+                                                            value:
+                                                              type: string
+                                                        x-kubernetes-list-type: atomic
+                                                      path:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                      scheme:
+                                                        type: string
+                                                        enum:
+                                                          - HTTP
+                                                          - HTTPS
+                                                  initialDelaySeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  periodSeconds:
+                                                    type: integer
+                                                    format: int32
+                                                  successThreshold:
+                                                    type: integer
+                                                    format: int32
+                                                  tcpSocket:
+                                                    type: object
+                                                    required:
+                                                      - port
+                                                    properties:
+                                                      host:
+                                                        type: string
+                                                      port:
+                                                        x-kubernetes-int-or-string: true
+                                                  terminationGracePeriodSeconds:
+                                                    type: integer
+                                                    format: int64
+                                                  timeoutSeconds:
+                                                    type: integer
+                                                    format: int32
+                                              stdin:
+                                                type: boolean
+                                              stdinOnce:
+                                                type: boolean
+                                              terminationMessagePath:
+                                                type: string
+                                              terminationMessagePolicy:
+                                                type: string
+                                                enum:
+                                                  - FallbackToLogsOnError
+                                                  - File
+                                              tty:
+                                                type: boolean
+                                              volumeDevices:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - name
+                                                    - devicePath
+                                                  properties:
+                                                    devicePath:
+                                                      type: string
+                                                    name:
+                                                      type: string
+                                                x-kubernetes-list-type: atomic
+                                              volumeMounts:
+                                                type: array
+                                                items:
+                                                  type: object
+                                                  required:
+                                                    - name
+                                                    - mountPath
+                                                  properties:
+                                                    mountPath:
+                                                      type: string
+                                                    mountPropagation:
+                                                      type: string
+                                                      enum:
+                                                        - Bidirectional
+                                                        - HostToContainer
+                                                        - None
+                                                    name:
+                                                      type: string
+                                                    readOnly:
+                                                      type: boolean
+                                                    recursiveReadOnly:
+                                                      type: string
+                                                    subPath:
+                                                      type: string
+                                                    subPathExpr:
+                                                      type: string
+                                                x-kubernetes-list-type: atomic
+                                              workingDir:
+                                                type: string
+                                          x-kubernetes-list-type: atomic
+                                        nodeName:
+                                          type: string
+                                        nodeSelector:
+                                          type: object
+                                          additionalProperties:
+                                            type: string
+                                        os:
+                                          type: object
+                                          required:
+                                            - name
+                                          properties:
+                                            name:
+                                              type: string
+                                        overhead:
+                                          type: object
+                                          additionalProperties:
+                                            x-kubernetes-preserve-unknown-fields: true
+                                            pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                            maxProperties: 0
+                                            maxItems: 0
+                                            not:
+                                              enum:
+                                                - true
+                                                - false
+                                                - {}
+                                                - []
+                                        preemptionPolicy:
+                                          type: string
+                                          enum:
+                                            - Never
+                                            - PreemptLowerPriority
+                                        priority:
+                                          type: integer
+                                          format: int32
+                                        priorityClassName:
+                                          type: string
+                                        readinessGates:
+                                          type: array
+                                          items:
+                                            type: object
+                                            required:
+                                              - conditionType
+                                            properties:
+                                              conditionType:
+                                                type: string
+                                          x-kubernetes-list-type: atomic
+                                        resourceClaims:
+                                          type: array
+                                          items:
+                                            type: object
+                                            required:
+                                              - name
+                                            properties:
+                                              name:
+                                                type: string
+                                              resourceClaimName:
+                                                type: string
+                                              resourceClaimTemplateName:
+                                                type: string
+                                          x-kubernetes-list-type: atomic
+                                        resources:
+                                          type: object
+                                          properties:
+                                            claims:
+                                              type: array
+                                              items:
+                                                type: object
+                                                required:
+                                                  - name
+                                                properties:
+                                                  name:
+                                                    type: string
+                                                  request:
+                                                    type: string
+                                              x-kubernetes-list-type: atomic
+                                            limits:
+                                              type: object
+                                              additionalProperties:
+                                                x-kubernetes-preserve-unknown-fields: true
+                                                pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                maxProperties: 0
+                                                maxItems: 0
+                                                not:
+                                                  enum:
+                                                    - true
+                                                    - false
+                                                    - {}
+                                                    - []
+                                            requests:
+                                              type: object
+                                              additionalProperties:
+                                                x-kubernetes-preserve-unknown-fields: true
+                                                pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                maxProperties: 0
+                                                maxItems: 0
+                                                not:
+                                                  enum:
+                                                    - true
+                                                    - false
+                                                    - {}
+                                                    - []
+                                        restartPolicy:
+                                          type: string
+                                          enum:
+                                            - Always
+                                            - Never
+                                            - OnFailure
+                                        runtimeClassName:
+                                          type: string
+                                        schedulerName:
+                                          type: string
+                                        schedulingGates:
+                                          type: array
+                                          items:
+                                            type: object
+                                            required:
+                                              - name
+                                            properties:
+                                              name:
+                                                type: string
+                                          x-kubernetes-list-type: atomic
+                                        securityContext:
+                                          type: object
+                                          properties:
+                                            appArmorProfile:
+                                              type: object
+                                              required:
+                                                - type
+                                              properties:
+                                                localhostProfile:
+                                                  type: string
+                                                type:
+                                                  type: string
+                                                  enum:
+                                                    - Localhost
+                                                    - RuntimeDefault
+                                                    - Unconfined
+                                            fsGroup:
+                                              type: integer
+                                              format: int64
+                                            fsGroupChangePolicy:
+                                              type: string
+                                              enum:
+                                                - Always
+                                                - OnRootMismatch
+                                            runAsGroup:
+                                              type: integer
+                                              format: int64
+                                            runAsNonRoot:
+                                              type: boolean
+                                            runAsUser:
+                                              type: integer
+                                              format: int64
+                                            seLinuxChangePolicy:
+                                              type: string
+                                            seLinuxOptions:
+                                              type: object
+                                              properties:
+                                                level:
+                                                  type: string
+                                                role:
+                                                  type: string
+                                                type:
+                                                  type: string
+                                                user:
+                                                  type: string
+                                            seccompProfile:
+                                              type: object
+                                              required:
+                                                - type
+                                              properties:
+                                                localhostProfile:
+                                                  type: string
+                                                type:
+                                                  type: string
+                                                  enum:
+                                                    - Localhost
+                                                    - RuntimeDefault
+                                                    - Unconfined
+                                            supplementalGroups:
+                                              type: array
+                                              items:
+                                                type: integer
+                                                format: int64
+                                              x-kubernetes-list-type: atomic
+                                            supplementalGroupsPolicy:
+                                              type: string
+                                              enum:
+                                                - Merge
+                                                - Strict
+                                            sysctls:
+                                              type: array
+                                              items:
+                                                type: object
+                                                required:
+                                                  - name
+                                                  - value
+                                                properties:
+                                                  name:
+                                                    type: string
+                                                  value:
+                                                    type: string
+                                              x-kubernetes-list-type: atomic
+                                            windowsOptions:
+                                              type: object
+                                              properties:
+                                                gmsaCredentialSpec:
+                                                  type: string
+                                                gmsaCredentialSpecName:
+                                                  type: string
+                                                hostProcess:
+                                                  type: boolean
+                                                runAsUserName:
+                                                  type: string
+                                        serviceAccount:
+                                          type: string
+                                        serviceAccountName:
+                                          type: string
+                                        setHostnameAsFQDN:
+                                          type: boolean
+                                        shareProcessNamespace:
+                                          type: boolean
+                                        subdomain:
+                                          type: string
+                                        terminationGracePeriodSeconds:
+                                          type: integer
+                                          format: int64
+                                        tolerations:
+                                          type: array
+                                          items:
+                                            type: object
+                                            properties:
+                                              effect:
+                                                type: string
+                                                enum:
+                                                  - NoExecute
+                                                  - NoSchedule
+                                                  - PreferNoSchedule
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                                enum:
+                                                  - Equal
+                                                  - Exists
+                                                  - Gt
+                                                  - Lt
+                                              tolerationSeconds:
+                                                type: integer
+                                                format: int64
+                                              value:
+                                                type: string
+                                          x-kubernetes-list-type: atomic
+                                        topologySpreadConstraints:
+                                          type: array
+                                          items:
+                                            type: object
+                                            required:
+                                              - maxSkew
+                                              - topologyKey
+                                              - whenUnsatisfiable
+                                            properties:
+                                              labelSelector:
+                                                type: object
+                                                properties:
+                                                  matchExpressions:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      required:
+                                                        - key
+                                                        - operator
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        operator:
+                                                          type: string
+                                                        values:
+                                                          type: array
+                                                          items:
+                                                            type: string
+                                                          x-kubernetes-list-type: atomic
+                                                    x-kubernetes-list-type: atomic
+                                                  matchLabels:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                              matchLabelKeys:
+                                                type: array
+                                                items:
+                                                  type: string
+                                                x-kubernetes-list-type: atomic
+                                              maxSkew:
+                                                type: integer
+                                                format: int32
+                                              minDomains:
+                                                type: integer
+                                                format: int32
+                                              nodeAffinityPolicy:
+                                                type: string
+                                                enum:
+                                                  - Honor
+                                                  - Ignore
+                                              nodeTaintsPolicy:
+                                                type: string
+                                                enum:
+                                                  - Honor
+                                                  - Ignore
+                                              topologyKey:
+                                                type: string
+                                              whenUnsatisfiable:
+                                                type: string
+                                                enum:
+                                                  - DoNotSchedule
+                                                  - ScheduleAnyway
+                                          x-kubernetes-list-type: atomic
+                                        volumes:
+                                          type: array
+                                          items:
+                                            type: object
+                                            required:
+                                              - name
+                                            properties:
+                                              awsElasticBlockStore:
+                                                type: object
+                                                required:
+                                                  - volumeID
+                                                properties:
+                                                  fsType:
+                                                    type: string
+                                                  partition:
+                                                    type: integer
+                                                    format: int32
+                                                  readOnly:
+                                                    type: boolean
+                                                  volumeID:
+                                                    type: string
+                                              azureDisk:
+                                                type: object
+                                                required:
+                                                  - diskName
+                                                  - diskURI
+                                                properties:
+                                                  cachingMode:
+                                                    type: string
+                                                    enum:
+                                                      - None
+                                                      - ReadOnly
+                                                      - ReadWrite
+                                                  diskName:
+                                                    type: string
+                                                  diskURI:
+                                                    type: string
+                                                  fsType:
+                                                    type: string
+                                                  kind:
+                                                    type: string
+                                                    enum:
+                                                      - Dedicated
+                                                      - Managed
+                                                      - Shared
+                                                  readOnly:
+                                                    type: boolean
+                                              azureFile:
+                                                type: object
+                                                required:
+                                                  - secretName
+                                                  - shareName
+                                                properties:
+                                                  readOnly:
+                                                    type: boolean
+                                                  secretName:
+                                                    type: string
+                                                  shareName:
+                                                    type: string
+                                              cephfs:
+                                                type: object
+                                                required:
+                                                  - monitors
+                                                properties:
+                                                  monitors:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                    x-kubernetes-list-type: atomic
+                                                  path:
+                                                    type: string
+                                                  readOnly:
+                                                    type: boolean
+                                                  secretFile:
+                                                    type: string
+                                                  secretRef:
+                                                    type: object
+                                                    properties:
+                                                      name:
+                                                        type: string
+                                                  user:
+                                                    type: string
+                                              cinder:
+                                                type: object
+                                                required:
+                                                  - volumeID
+                                                properties:
+                                                  fsType:
+                                                    type: string
+                                                  readOnly:
+                                                    type: boolean
+                                                  secretRef:
+                                                    type: object
+                                                    properties:
+                                                      name:
+                                                        type: string
+                                                  volumeID:
+                                                    type: string
+                                              configMap:
+                                                type: object
+                                                properties:
+                                                  defaultMode:
+                                                    type: integer
+                                                    format: int32
+                                                  items:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      required:
+                                                        - key
+                                                        - path
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        mode:
+                                                          type: integer
+                                                          format: int32
+                                                        path:
+                                                          type: string
+                                                    x-kubernetes-list-type: atomic
+                                                  name:
+                                                    type: string
+                                                  optional:
+                                                    type: boolean
+                                              csi:
+                                                type: object
+                                                required:
+                                                  - driver
+                                                properties:
+                                                  driver:
+                                                    type: string
+                                                  fsType:
+                                                    type: string
+                                                  nodePublishSecretRef:
+                                                    type: object
+                                                    properties:
+                                                      name:
+                                                        type: string
+                                                  readOnly:
+                                                    type: boolean
+                                                  volumeAttributes:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                              downwardAPI:
+                                                type: object
+                                                properties:
+                                                  defaultMode:
+                                                    type: integer
+                                                    format: int32
+                                                  items:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      required:
+                                                        - path
+                                                      properties:
+                                                        fieldRef:
+                                                          type: object
+                                                          required:
+                                                            - fieldPath
+                                                          properties:
+                                                            apiVersion:
+                                                              type: string
+                                                            fieldPath:
+                                                              type: string
+                                                        mode:
+                                                          type: integer
+                                                          format: int32
+                                                        path:
+                                                          type: string
+                                                        resourceFieldRef:
+                                                          type: object
+                                                          required:
+                                                            - resource
+                                                          properties:
+                                                            containerName:
+                                                              type: string
+                                                            divisor:
+                                                              x-kubernetes-preserve-unknown-fields: true
+                                                              pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                              maxProperties: 0
+                                                              maxItems: 0
+                                                              not:
+                                                                enum:
+                                                                  - true
+                                                                  - false
+                                                                  - {}
+                                                                  - []
+                                                            resource:
+                                                              type: string
+                                                    x-kubernetes-list-type: atomic
+                                              emptyDir:
+                                                type: object
+                                                properties:
+                                                  medium:
+                                                    type: string
+                                                  sizeLimit:
+                                                    x-kubernetes-preserve-unknown-fields: true
+                                                    pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                    maxProperties: 0
+                                                    maxItems: 0
+                                                    not:
+                                                      enum:
+                                                        - true
+                                                        - false
+                                                        - {}
+                                                        - []
+                                              ephemeral:
+                                                type: object
+                                                properties:
+                                                  volumeClaimTemplate:
+                                                    type: object
+                                                    required:
+                                                      - spec
+                                                    properties:
+                                                      metadata:
+                                                        type: object
+                                                        properties:
+                                                          annotations:
+                                                            type: object
+                                                            additionalProperties:
+                                                              type: string
+                                                          creationTimestamp:
+                                                            type: string
+                                                            format: date-time
+                                                          finalizers:
+                                                            type: array
+                                                            items:
+                                                              type: string
+                                                            x-kubernetes-list-type: atomic
+                                                          generateName:
+                                                            type: string
+                                                          labels:
+                                                            type: object
+                                                            additionalProperties:
+                                                              type: string
+                                                          name:
+                                                            type: string
+                                                          namespace:
+                                                            type: string
+                                                      spec:
+                                                        type: object
+                                                        properties:
+                                                          accessModes:
+                                                            type: array
+                                                            items:
+                                                              type: string
+                                                              enum:
+                                                                - ReadOnlyMany
+                                                                - ReadWriteMany
+                                                                - ReadWriteOnce
+                                                                - ReadWriteOncePod
+                                                            x-kubernetes-list-type: atomic
+                                                          dataSource:
+                                                            type: object
+                                                            required:
+                                                              - kind
+                                                              - name
+                                                            properties:
+                                                              apiGroup:
+                                                                type: string
+                                                              kind:
+                                                                type: string
+                                                              name:
+                                                                type: string
+                                                          dataSourceRef:
+                                                            type: object
+                                                            required:
+                                                              - kind
+                                                              - name
+                                                            properties:
+                                                              apiGroup:
+                                                                type: string
+                                                              kind:
+                                                                type: string
+                                                              name:
+                                                                type: string
+                                                              namespace:
+                                                                type: string
+                                                          resources:
+                                                            type: object
+                                                            properties:
+                                                              limits:
+                                                                type: object
+                                                                additionalProperties:
+                                                                  x-kubernetes-preserve-unknown-fields: true
+                                                                  pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                                  maxProperties: 0
+                                                                  maxItems: 0
+                                                                  not:
+                                                                    enum:
+                                                                      - true
+                                                                      - false
+                                                                      - {}
+                                                                      - []
+                                                              requests:
+                                                                type: object
+                                                                additionalProperties:
+                                                                  x-kubernetes-preserve-unknown-fields: true
+                                                                  pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                                  maxProperties: 0
+                                                                  maxItems: 0
+                                                                  not:
+                                                                    enum:
+                                                                      - true
+                                                                      - false
+                                                                      - {}
+                                                                      - []
+                                                          selector:
+                                                            type: object
+                                                            properties:
+                                                              matchExpressions:
+                                                                type: array
+                                                                items:
+                                                                  type: object
+                                                                  required:
+                                                                    - key
+                                                                    - operator
+                                                                  properties:
+                                                                    key:
+                                                                      type: string
+                                                                    operator:
+                                                                      type: string
+                                                                    values:
+                                                                      type: array
+                                                                      items:
+                                                                        type: string
+                                                                      x-kubernetes-list-type: atomic
+                                                                x-kubernetes-list-type: atomic
+                                                              matchLabels:
+                                                                type: object
+                                                                additionalProperties:
+                                                                  type: string
+                                                          storageClassName:
+                                                            type: string
+                                                          volumeAttributesClassName:
+                                                            type: string
+                                                          volumeMode:
+                                                            type: string
+                                                            enum:
+                                                              - Block
+                                                              - Filesystem
+                                                          volumeName:
+                                                            type: string
+                                              fc:
+                                                type: object
+                                                properties:
+                                                  fsType:
+                                                    type: string
+                                                  lun:
+                                                    type: integer
+                                                    format: int32
+                                                  readOnly:
+                                                    type: boolean
+                                                  targetWWNs:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                    x-kubernetes-list-type: atomic
+                                                  wwids:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                    x-kubernetes-list-type: atomic
+                                              flexVolume:
+                                                type: object
+                                                required:
+                                                  - driver
+                                                properties:
+                                                  driver:
+                                                    type: string
+                                                  fsType:
+                                                    type: string
+                                                  options:
+                                                    type: object
+                                                    additionalProperties:
+                                                      type: string
+                                                  readOnly:
+                                                    type: boolean
+                                                  secretRef:
+                                                    type: object
+                                                    properties:
+                                                      name:
+                                                        type: string
+                                              flocker:
+                                                type: object
+                                                properties:
+                                                  datasetName:
+                                                    type: string
+                                                  datasetUUID:
+                                                    type: string
+                                              gcePersistentDisk:
+                                                type: object
+                                                required:
+                                                  - pdName
+                                                properties:
+                                                  fsType:
+                                                    type: string
+                                                  partition:
+                                                    type: integer
+                                                    format: int32
+                                                  pdName:
+                                                    type: string
+                                                  readOnly:
+                                                    type: boolean
+                                              gitRepo:
+                                                type: object
+                                                required:
+                                                  - repository
+                                                properties:
+                                                  directory:
+                                                    type: string
+                                                  repository:
+                                                    type: string
+                                                  revision:
+                                                    type: string
+                                              glusterfs:
+                                                type: object
+                                                required:
+                                                  - endpoints
+                                                  - path
+                                                properties:
+                                                  endpoints:
+                                                    type: string
+                                                  path:
+                                                    type: string
+                                                  readOnly:
+                                                    type: boolean
+                                              hostPath:
+                                                type: object
+                                                required:
+                                                  - path
+                                                properties:
+                                                  path:
+                                                    type: string
+                                                  type:
+                                                    type: string
+                                                    enum:
+                                                      - ""
+                                                      - BlockDevice
+                                                      - CharDevice
+                                                      - Directory
+                                                      - DirectoryOrCreate
+                                                      - File
+                                                      - FileOrCreate
+                                                      - Socket
+                                              image:
+                                                type: object
+                                                properties:
+                                                  pullPolicy:
+                                                    type: string
+                                                    enum:
+                                                      - Always
+                                                      - IfNotPresent
+                                                      - Never
+                                                  reference:
+                                                    type: string
+                                              iscsi:
+                                                type: object
+                                                required:
+                                                  - targetPortal
+                                                  - iqn
+                                                  - lun
+                                                properties:
+                                                  chapAuthDiscovery:
+                                                    type: boolean
+                                                  chapAuthSession:
+                                                    type: boolean
+                                                  fsType:
+                                                    type: string
+                                                  initiatorName:
+                                                    type: string
+                                                  iqn:
+                                                    type: string
+                                                  iscsiInterface:
+                                                    type: string
+                                                  lun:
+                                                    type: integer
+                                                    format: int32
+                                                  portals:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                    x-kubernetes-list-type: atomic
+                                                  readOnly:
+                                                    type: boolean
+                                                  secretRef:
+                                                    type: object
+                                                    properties:
+                                                      name:
+                                                        type: string
+                                                  targetPortal:
+                                                    type: string
+                                              name:
+                                                type: string
+                                              nfs:
+                                                type: object
+                                                required:
+                                                  - server
+                                                  - path
+                                                properties:
+                                                  path:
+                                                    type: string
+                                                  readOnly:
+                                                    type: boolean
+                                                  server:
+                                                    type: string
+                                              persistentVolumeClaim:
+                                                type: object
+                                                required:
+                                                  - claimName
+                                                properties:
+                                                  claimName:
+                                                    type: string
+                                                  readOnly:
+                                                    type: boolean
+                                              photonPersistentDisk:
+                                                type: object
+                                                required:
+                                                  - pdID
+                                                properties:
+                                                  fsType:
+                                                    type: string
+                                                  pdID:
+                                                    type: string
+                                              portworxVolume:
+                                                type: object
+                                                required:
+                                                  - volumeID
+                                                properties:
+                                                  fsType:
+                                                    type: string
+                                                  readOnly:
+                                                    type: boolean
+                                                  volumeID:
+                                                    type: string
+                                              projected:
+                                                type: object
+                                                properties:
+                                                  defaultMode:
+                                                    type: integer
+                                                    format: int32
+                                                  sources:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      properties:
+                                                        clusterTrustBundle:
+                                                          type: object
+                                                          required:
+                                                            - path
+                                                          properties:
+                                                            labelSelector:
+                                                              type: object
+                                                              properties:
+                                                                matchExpressions:
+                                                                  type: array
+                                                                  items:
+                                                                    type: object
+                                                                    required:
+                                                                      - key
+                                                                      - operator
+                                                                    properties:
+                                                                      key:
+                                                                        type: string
+                                                                      operator:
+                                                                        type: string
+                                                                      values:
+                                                                        type: array
+                                                                        items:
+                                                                          type: string
+                                                                        x-kubernetes-list-type: atomic
+                                                                  x-kubernetes-list-type: atomic
+                                                                matchLabels:
+                                                                  type: object
+                                                                  additionalProperties:
+                                                                    type: string
+                                                            name:
+                                                              type: string
+                                                            optional:
+                                                              type: boolean
+                                                            path:
+                                                              type: string
+                                                            signerName:
+                                                              type: string
+                                                        configMap:
+                                                          type: object
+                                                          properties:
+                                                            items:
+                                                              type: array
+                                                              items:
+                                                                type: object
+                                                                required:
+                                                                  - key
+                                                                  - path
+                                                                properties:
+                                                                  key:
+                                                                    type: string
+                                                                  mode:
+                                                                    type: integer
+                                                                    format: int32
+                                                                  path:
+                                                                    type: string
+                                                              x-kubernetes-list-type: atomic
+                                                            name:
+                                                              type: string
+                                                            optional:
+                                                              type: boolean
+                                                        downwardAPI:
+                                                          type: object
+                                                          properties:
+                                                            items:
+                                                              type: array
+                                                              items:
+                                                                type: object
+                                                                required:
+                                                                  - path
+                                                                properties:
+                                                                  fieldRef:
+                                                                    type: object
+                                                                    required:
+                                                                      - fieldPath
+                                                                    properties:
+                                                                      apiVersion:
+                                                                        type: string
+                                                                      fieldPath:
+                                                                        type: string
+                                                                  mode:
+                                                                    type: integer
+                                                                    format: int32
+                                                                  path:
+                                                                    type: string
+                                                                  resourceFieldRef:
+                                                                    type: object
+                                                                    required:
+                                                                      - resource
+                                                                    properties:
+                                                                      containerName:
+                                                                        type: string
+                                                                      divisor:
+                                                                        x-kubernetes-preserve-unknown-fields: true
+                                                                        pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                                        maxProperties: 0
+                                                                        maxItems: 0
+                                                                        not:
+                                                                          enum:
+                                                                            - true
+                                                                            - false
+                                                                            - {}
+                                                                            - []
+                                                                      resource:
+                                                                        type: string
+                                                              x-kubernetes-list-type: atomic
+                                                        podCertificate:
+                                                          type: object
+                                                          required:
+                                                            - signerName
+                                                            - keyType
+                                                          properties:
+                                                            certificateChainPath:
+                                                              type: string
+                                                            credentialBundlePath:
+                                                              type: string
+                                                            keyPath:
+                                                              type: string
+                                                            keyType:
+                                                              type: string
+                                                            maxExpirationSeconds:
+                                                              type: integer
+                                                              format: int32
+                                                            signerName:
+                                                              type: string
+                                                            userAnnotations:
+                                                              type: object
+                                                              additionalProperties:
+                                                                type: string
+                                                        secret:
+                                                          type: object
+                                                          properties:
+                                                            items:
+                                                              type: array
+                                                              items:
+                                                                type: object
+                                                                required:
+                                                                  - key
+                                                                  - path
+                                                                properties:
+                                                                  key:
+                                                                    type: string
+                                                                  mode:
+                                                                    type: integer
+                                                                    format: int32
+                                                                  path:
+                                                                    type: string
+                                                              x-kubernetes-list-type: atomic
+                                                            name:
+                                                              type: string
+                                                            optional:
+                                                              type: boolean
+                                                        serviceAccountToken:
+                                                          type: object
+                                                          required:
+                                                            - path
+                                                          properties:
+                                                            audience:
+                                                              type: string
+                                                            expirationSeconds:
+                                                              type: integer
+                                                              format: int64
+                                                            path:
+                                                              type: string
+                                                    x-kubernetes-list-type: atomic
+                                              quobyte:
+                                                type: object
+                                                required:
+                                                  - registry
+                                                  - volume
+                                                properties:
+                                                  group:
+                                                    type: string
+                                                  readOnly:
+                                                    type: boolean
+                                                  registry:
+                                                    type: string
+                                                  tenant:
+                                                    type: string
+                                                  user:
+                                                    type: string
+                                                  volume:
+                                                    type: string
+                                              rbd:
+                                                type: object
+                                                required:
+                                                  - monitors
+                                                  - image
+                                                properties:
+                                                  fsType:
+                                                    type: string
+                                                  image:
+                                                    type: string
+                                                  keyring:
+                                                    type: string
+                                                  monitors:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                    x-kubernetes-list-type: atomic
+                                                  pool:
+                                                    type: string
+                                                  readOnly:
+                                                    type: boolean
+                                                  secretRef:
+                                                    type: object
+                                                    properties:
+                                                      name:
+                                                        type: string
+                                                  user:
+                                                    type: string
+                                              scaleIO:
+                                                type: object
+                                                required:
+                                                  - gateway
+                                                  - system
+                                                  - secretRef
+                                                properties:
+                                                  fsType:
+                                                    type: string
+                                                  gateway:
+                                                    type: string
+                                                  protectionDomain:
+                                                    type: string
+                                                  readOnly:
+                                                    type: boolean
+                                                  secretRef:
+                                                    type: object
+                                                    properties:
+                                                      name:
+                                                        type: string
+                                                  sslEnabled:
+                                                    type: boolean
+                                                  storageMode:
+                                                    type: string
+                                                  storagePool:
+                                                    type: string
+                                                  system:
+                                                    type: string
+                                                  volumeName:
+                                                    type: string
+                                              secret:
+                                                type: object
+                                                properties:
+                                                  defaultMode:
+                                                    type: integer
+                                                    format: int32
+                                                  items:
+                                                    type: array
+                                                    items:
+                                                      type: object
+                                                      required:
+                                                        - key
+                                                        - path
+                                                      properties:
+                                                        key:
+                                                          type: string
+                                                        mode:
+                                                          type: integer
+                                                          format: int32
+                                                        path:
+                                                          type: string
+                                                    x-kubernetes-list-type: atomic
+                                                  optional:
+                                                    type: boolean
+                                                  secretName:
+                                                    type: string
+                                              storageos:
+                                                type: object
+                                                properties:
+                                                  fsType:
+                                                    type: string
+                                                  readOnly:
+                                                    type: boolean
+                                                  secretRef:
+                                                    type: object
+                                                    properties:
+                                                      name:
+                                                        type: string
+                                                  volumeName:
+                                                    type: string
+                                                  volumeNamespace:
+                                                    type: string
+                                              vsphereVolume:
+                                                type: object
+                                                required:
+                                                  - volumePath
+                                                properties:
+                                                  fsType:
+                                                    type: string
+                                                  storagePolicyID:
+                                                    type: string
+                                                  storagePolicyName:
+                                                    type: string
+                                                  volumePath:
+                                                    type: string
+                                          x-kubernetes-list-type: atomic
+                                        schedulingGroup:
+                                          type: object
+                                          properties:
+                                            podGroupName:
+                                              type: string
+                                        workloadRef:
+                                          type: object
+                                          required:
+                                            - name
+                                            - podGroup
+                                          properties:
+                                            name:
+                                              type: string
+                                            podGroup:
+                                              type: string
+                                            podGroupReplicaKey:
+                                              type: string
+                                ttlSecondsAfterFinished:
+                                  type: integer
+                                  format: int32
+                          description: The task, as a batch/v1 JobTemplateSpec. Every container gets NODE_NAME, and restartPolicy defaults to Never.
+                          x-kubernetes-validations:
+                            - rule: has(self.spec.template.spec) && size(self.spec.template.spec.containers) > 0
+                              fieldPath: .spec.template.spec.containers
+                              message: add the container that runs the task
+                            - rule: "!(has(self.spec) && has(self.spec.template) && has(self.spec.template.spec) && has(self.spec.template.spec.nodeName) && self.spec.template.spec.nodeName != '')"
+                              fieldPath: .spec.template.spec.nodeName
+                              message: "remove it: each pod is pinned to its own node. Use nodeNames"
+                            - rule: "!(has(self.spec) && has(self.spec.template) && has(self.spec.template.spec) && has(self.spec.template.spec.restartPolicy) && self.spec.template.spec.restartPolicy == 'Always')"
+                              fieldPath: .spec.template.spec.restartPolicy
+                              message: "a task must end: use Never or OnFailure"
+                            - rule: "!(has(self.spec) && has(self.spec.suspend) && self.spec.suspend == true)"
+                              fieldPath: .spec.suspend
+                              message: "remove it: a suspended Job would never end. Use the ClusterJob's own suspend"
+                            - rule: "!(has(self.spec) && has(self.spec.managedBy) && self.spec.managedBy != '')"
+                              fieldPath: .spec.managedBy
+                              message: "remove it: the cluster's own Job controller must run these Jobs"
+                            - rule: "!(has(self.spec) && has(self.spec.completions) && self.spec.completions < 1)"
+                              fieldPath: .spec.completions
+                              message: "the task would never run: use 1 or more, or remove it"
+                            - rule: "!(has(self.spec) && has(self.spec.parallelism) && self.spec.parallelism < 1)"
+                              fieldPath: .spec.parallelism
+                              message: "the task would never run: use 1 or more, or remove it"
+                            - rule: "!(has(self.spec) && has(self.spec.activeDeadlineSeconds) && self.spec.activeDeadlineSeconds < 1) || (oldSelf.hasValue() && has(oldSelf.value().spec) && has(oldSelf.value().spec.activeDeadlineSeconds) && oldSelf.value().spec.activeDeadlineSeconds < 1)"
+                              fieldPath: .spec.activeDeadlineSeconds
+                              message: "the task would never run: use 1 or more, or remove it"
+                              optionalOldSelf: true
+                            - rule: "!(has(self.spec) && has(self.spec.backoffLimit) && self.spec.backoffLimit < 0) || (oldSelf.hasValue() && has(oldSelf.value().spec) && has(oldSelf.value().spec.backoffLimit) && oldSelf.value().spec.backoffLimit < 0)"
+                              fieldPath: .spec.backoffLimit
+                              message: use 0 or more, or remove it
+                              optionalOldSelf: true
+                            - rule: "!(has(self.spec) && has(self.spec.ttlSecondsAfterFinished) && self.spec.ttlSecondsAfterFinished < 0) || (oldSelf.hasValue() && has(oldSelf.value().spec) && has(oldSelf.value().spec.ttlSecondsAfterFinished) && oldSelf.value().spec.ttlSecondsAfterFinished < 0)"
+                              fieldPath: .spec.ttlSecondsAfterFinished
+                              message: use 0 or more, or remove it
+                              optionalOldSelf: true
+                        strategy:
+                          type: object
+                          required:
+                            - type
+                          properties:
+                            type:
+                              type: string
+                              enum:
+                                - all
+                                - batch
+                                - perNodeGroup
+                              description: "all: one group. batch: groups of a fixed size. perNodeGroup: a group for each value of a node label."
+                            batch:
+                              type: object
+                              properties:
+                                size:
+                                  x-kubernetes-int-or-string: true
+                                  maxLength: 64
+                                  x-kubernetes-validations:
+                                    - rule: "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')"
+                                      message: use an unquoted whole number of 1 or more, or a percentage from 1% to 100%
+                                  default: 1
+                                  description: "Nodes in each group: a number, or a percentage of the planned nodes, rounded up. The last group takes what is left."
+                                order:
+                                  type: string
+                                  enum:
+                                    - random
+                                    - alphabetical
+                                  default: random
+                                  description: The order in which nodes are dealt into groups.
+                              description: Required for the type batch, and ignored for the others.
+                            perNodeGroup:
+                              type: object
+                              required:
+                                - groupLabel
+                              properties:
+                                groupLabel:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 317
+                                  description: The node label whose values form the groups, such as topology.kubernetes.io/zone.
+                                ignoreNull:
+                                  type: boolean
+                                  default: false
+                                  description: If true, nodes without the label are left out. If false, they form a last group.
+                                firstValues:
+                                  maxItems: 1000
+                                  type: array
+                                  items:
+                                    type: string
+                                    maxLength: 63
+                                  x-kubernetes-list-type: atomic
+                                  description: Label values to run first, in this order. The others follow alphabetically.
+                              description: Required for the type perNodeGroup, and ignored for the others.
+                            canaryNodes:
+                              type: integer
+                              minimum: 0
+                              maximum: 2147483647
+                              format: int32
+                              default: 0
+                              description: So many nodes, Ready ones from the front of the order, form a first group. The run stops, even with keepgoing, if one of them fails or none succeeds.
+                            maxParallel:
+                              x-kubernetes-int-or-string: true
+                              maxLength: 64
+                              x-kubernetes-validations:
+                                - rule: "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')"
+                                  message: use an unquoted whole number of 1 or more, or a percentage from 1% to 100%
+                              description: "How many nodes of a group run at once: a number, or a percentage of that group, rounded up. Without it, the whole group."
+                            soakSeconds:
+                              type: integer
+                              minimum: 0
+                              maximum: 2147483647
+                              format: int32
+                              default: 0
+                              description: How long to wait after each group but the last. A Succeeded node of that group which is then not Ready, or gone, fails with UnhealthyAfterRun.
+                            approval:
+                              type: string
+                              enum:
+                                - None
+                                - AfterCanary
+                                - EveryGroup
+                              default: None
+                              description: "Which groups wait for approvedGroupCount. AfterCanary: the one after the canary. EveryGroup: all, the first too."
+                          description: How nodes are divided into groups, which run one after another.
+                          x-kubernetes-validations:
+                            - rule: self.type != 'batch' || has(self.batch)
+                              fieldPath: .batch
+                              message: "the type batch needs this block: add it, such as batch: {size: 5}"
+                            - rule: self.type != 'perNodeGroup' || has(self.perNodeGroup)
+                              fieldPath: .perNodeGroup
+                              message: "the type perNodeGroup needs this block: add it, such as perNodeGroup: {groupLabel: kubernetes.io/os}"
+                            - rule: self.approval != 'AfterCanary' || self.canaryNodes > 0
+                              fieldPath: .approval
+                              message: "AfterCanary needs a canary: set canaryNodes to 1 or more, or use EveryGroup"
+                        failureStrategy:
+                          type: string
+                          enum:
+                            - keepgoing
+                            - exit
+                          default: keepgoing
+                          description: keepgoing runs every group whatever fails. exit stops the run once more than maxFailures nodes have failed.
+                        maxFailures:
+                          x-kubernetes-int-or-string: true
+                          maxLength: 64
+                          x-kubernetes-validations:
+                            - rule: "type(self) == int ? self >= 0 : self.matches('^(0|[1-9][0-9]?|100)%$')"
+                              message: use an unquoted whole number of 0 or more, or a percentage from 0% to 100%
+                          description: "Failed nodes that exit tolerates: a number, or a percentage of the planned nodes, rounded down. Without it, none."
+                        approvedGroupCount:
+                          type: integer
+                          minimum: 0
+                          maximum: 2147483647
+                          format: int32
+                          description: A group that waits for approval starts once this exceeds its index in the plan, which counts from 0.
+                        nodeLabelSelector:
+                          type: object
+                          properties:
+                            matchLabels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                                maxLength: 63
+                              description: Labels that a node must all have.
+                            matchExpressions:
+                              maxItems: 256
+                              type: array
+                              items:
+                                type: object
+                                required:
+                                  - key
+                                  - operator
+                                properties:
+                                  key:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 317
+                                    description: The label to test.
+                                  operator:
+                                    type: string
+                                    enum:
+                                      - In
+                                      - NotIn
+                                      - Exists
+                                      - DoesNotExist
+                                    description: How to test it.
+                                  values:
+                                    maxItems: 5000
+                                    type: array
+                                    items:
+                                      type: string
+                                      maxLength: 63
+                                    x-kubernetes-list-type: atomic
+                                    description: The values for In and NotIn.
+                                x-kubernetes-validations:
+                                  - rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                                    fieldPath: .values
+                                    message: "In and NotIn need values: add at least one"
+                                  - rule: self.operator in ['In', 'NotIn'] || !(has(self.values) && size(self.values) > 0)
+                                    fieldPath: .values
+                                    message: "Exists and DoesNotExist take no values: remove them, or use In or NotIn"
+                              x-kubernetes-list-type: atomic
+                              description: Tests that a node's labels must all pass.
+                          x-kubernetes-validations:
+                            - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                              message: add matchLabels or matchExpressions, or remove the field to select every node
+                          description: Selects only nodes whose labels match.
+                        nodeNames:
+                          maxItems: 10000
+                          type: array
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 253
+                          x-kubernetes-list-type: atomic
+                          x-kubernetes-validations:
+                            - rule: size(self) > 0
+                              message: name a node, or remove the field to select every node
+                          description: Selects only these nodes. A name that no node has is Skipped with NodeNotFound.
+                        unreadyNodePolicy:
+                          type: string
+                          enum:
+                            - Fail
+                            - Skip
+                          default: Fail
+                          description: For a node that is not Ready at its turn. Fail waits for startTimeoutSeconds, then fails it. Skip skips it at once.
+                        deletedNodePolicy:
+                          type: string
+                          enum:
+                            - Fail
+                            - Skip
+                          default: Fail
+                          description: For a node that is deleted in mid-task or while soaking. The task may be the cause; Skip suits spot fleets.
+                        executor:
+                          type: string
+                          enum:
+                            - Job
+                            - Pod
+                          default: Job
+                          description: Job creates a batch/v1 Job for each node. Pod creates pods directly, which is far faster on large clusters; of a Job's features it has backoffLimit, activeDeadlineSeconds and ttlSecondsAfterFinished.
+                        maintenance:
+                          type: object
+                          properties:
+                            check:
+                              type: object
+                              required:
+                                - command
+                              properties:
+                                command:
+                                  minItems: 1
+                                  type: array
+                                  items:
+                                    type: string
+                                  x-kubernetes-list-type: atomic
+                                  description: Replaces the command of the template's first container.
+                              description: Runs first, without init containers. Exit 0 goes on. Exit 1 leaves the node untouched, Succeeded with NotNeeded. Anything else fails it with CheckFailed.
+                            cordon:
+                              type: boolean
+                              default: false
+                              description: Cordons the node before the task and uncordons it after success, unless it was cordoned already.
+                            drain:
+                              type: object
+                              properties:
+                                timeoutSeconds:
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 2147483647
+                                  format: int32
+                                  default: 600
+                                  description: How long the pods may take to leave. Then the node fails with DrainFailed, and its task does not run.
+                                deleteEmptyDirData:
+                                  type: boolean
+                                  default: false
+                                  description: Also evicts pods with emptyDir volumes, losing that data.
+                                force:
+                                  type: boolean
+                                  default: false
+                                  description: Also evicts pods that no controller would replace.
+                              description: Cordons the node and evicts its pods, as kubectl drain --ignore-daemonsets does, before the task.
+                            awaitReboot:
+                              type: object
+                              properties:
+                                timeoutSeconds:
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 2147483647
+                                  format: int32
+                                  default: 1800
+                                  description: How long the node may take to be Ready with a new boot ID.
+                              description: The task reboots the node, which succeeds once it is Ready with a new boot ID. A node gets one try, whatever backoffLimit says.
+                          description: "Steps around each node's task: check, cordon, drain and reboot. Only for users who may patch nodes."
+                        startTimeoutSeconds:
+                          type: integer
+                          minimum: 1
+                          maximum: 2147483647
+                          format: int32
+                          default: 600
+                          description: How long each node may take until its first container runs, including the image pull.
+                        unreachableTimeoutSeconds:
+                          type: integer
+                          minimum: 1
+                          maximum: 2147483647
+                          format: int32
+                          default: 600
+                          description: How long a node may be not Ready in mid-task before it fails.
+                        activeDeadlineSeconds:
+                          type: integer
+                          minimum: 1
+                          maximum: 2147483647
+                          format: int32
+                          description: How long an attempt may take from its startTime, waits included. Then it ends as with cancel, for the reason DeadlineExceeded.
+                        ttlSecondsAfterFinished:
+                          type: integer
+                          minimum: 0
+                          maximum: 2147483647
+                          format: int32
+                          description: Deletes the ClusterJob this long after it ends.
+                        suspend:
+                          type: boolean
+                          default: false
+                          description: While true, no node starts. Running nodes finish.
+                        windows:
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - start
+                              - end
+                            properties:
+                              days:
+                                maxItems: 7
+                                type: array
+                                items:
+                                  type: string
+                                  enum:
+                                    - Mon
+                                    - Tue
+                                    - Wed
+                                    - Thu
+                                    - Fri
+                                    - Sat
+                                    - Sun
+                                x-kubernetes-list-type: atomic
+                                x-kubernetes-validations:
+                                  - rule: size(self) > 0
+                                    message: name a day, or remove the field to open every day
+                                description: The days on which the window opens. Without it, every day.
+                              start:
+                                type: string
+                                maxLength: 64
+                                description: When it opens, as HH:MM. At a clock change, a skipped start or end takes effect right after the gap, and a repeated one the first time.
+                                x-kubernetes-validations:
+                                  - rule: self.matches('^([01][0-9]|2[0-3]):[0-5][0-9]$')
+                                    message: use HH:MM, from 00:00 to 23:59
+                              end:
+                                type: string
+                                maxLength: 64
+                                description: When it closes, as HH:MM. An end at or before the start is on the next day.
+                                x-kubernetes-validations:
+                                  - rule: self.matches('^([01][0-9]|2[0-3]):[0-5][0-9]$')
+                                    message: use HH:MM, from 00:00 to 23:59
+                              timeZone:
+                                type: string
+                                minLength: 1
+                                maxLength: 64
+                                default: UTC
+                                description: An IANA time zone, such as Europe/Berlin. An unknown one fails the run with InvalidSpec.
+                          x-kubernetes-list-type: atomic
+                          x-kubernetes-validations:
+                            - rule: size(self) > 0
+                              message: add a window, or remove the field to run at any time
+                          description: Nodes start only while one of these is open. Running nodes finish. Without it, at any time.
+                        lockName:
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                          description: Of the runs in a namespace that name the same lock, one runs at a time, oldest first. A run that is idle because it is suspended or outside its windows gives the lock up.
+                      description: A ClusterJob's spec, less attempt and cancel.
+                      x-kubernetes-validations:
+                        - rule: "!(has(self.maxFailures) && self.failureStrategy != 'exit')"
+                          fieldPath: .maxFailures
+                          message: "keepgoing tolerates every failure: set failureStrategy to exit, or remove maxFailures"
+                        - rule: "!(has(self.jobTemplate) && has(self.jobTemplate.spec) && has(self.jobTemplate.spec.completions) && self.executor == 'Pod' && self.jobTemplate.spec.completions != 1)"
+                          fieldPath: .jobTemplate.spec.completions
+                          message: "the Pod executor lacks this Job feature: remove it, or use executor: Job"
+                        - rule: "!(has(self.jobTemplate) && has(self.jobTemplate.spec) && has(self.jobTemplate.spec.parallelism) && self.executor == 'Pod' && self.jobTemplate.spec.parallelism != 1)"
+                          fieldPath: .jobTemplate.spec.parallelism
+                          message: "the Pod executor lacks this Job feature: remove it, or use executor: Job"
+                        - rule: "!(has(self.jobTemplate) && has(self.jobTemplate.spec) && has(self.jobTemplate.spec.completionMode) && self.executor == 'Pod' && self.jobTemplate.spec.completionMode != 'NonIndexed')"
+                          fieldPath: .jobTemplate.spec.completionMode
+                          message: "the Pod executor lacks this Job feature: remove it, or use executor: Job"
+                        - rule: "!(has(self.jobTemplate) && has(self.jobTemplate.spec) && has(self.jobTemplate.spec.podReplacementPolicy) && self.executor == 'Pod' && self.jobTemplate.spec.podReplacementPolicy != 'Failed')"
+                          fieldPath: .jobTemplate.spec.podReplacementPolicy
+                          message: "the Pod executor lacks this Job feature: remove it, or use executor: Job"
+                        - rule: "!(has(self.jobTemplate) && has(self.jobTemplate.spec) && has(self.jobTemplate.spec.manualSelector) && self.executor == 'Pod' && self.jobTemplate.spec.manualSelector != false)"
+                          fieldPath: .jobTemplate.spec.manualSelector
+                          message: "the Pod executor lacks this Job feature: remove it, or use executor: Job"
+                        - rule: "!(has(self.jobTemplate) && has(self.jobTemplate.spec) && has(self.jobTemplate.spec.selector) && self.executor == 'Pod')"
+                          fieldPath: .jobTemplate.spec.selector
+                          message: "the Pod executor lacks this Job feature: remove it, or use executor: Job"
+                        - rule: "!(has(self.jobTemplate) && has(self.jobTemplate.spec) && has(self.jobTemplate.spec.podFailurePolicy) && self.executor == 'Pod')"
+                          fieldPath: .jobTemplate.spec.podFailurePolicy
+                          message: "the Pod executor lacks this Job feature: remove it, or use executor: Job"
+                        - rule: "!(has(self.jobTemplate) && has(self.jobTemplate.spec) && has(self.jobTemplate.spec.successPolicy) && self.executor == 'Pod')"
+                          fieldPath: .jobTemplate.spec.successPolicy
+                          message: "the Pod executor lacks this Job feature: remove it, or use executor: Job"
+                        - rule: "!(has(self.jobTemplate) && has(self.jobTemplate.spec) && has(self.jobTemplate.spec.backoffLimitPerIndex) && self.executor == 'Pod')"
+                          fieldPath: .jobTemplate.spec.backoffLimitPerIndex
+                          message: "the Pod executor lacks this Job feature: remove it, or use executor: Job"
+                        - rule: "!(has(self.jobTemplate) && has(self.jobTemplate.spec) && has(self.jobTemplate.spec.maxFailedIndexes) && self.executor == 'Pod')"
+                          fieldPath: .jobTemplate.spec.maxFailedIndexes
+                          message: "the Pod executor lacks this Job feature: remove it, or use executor: Job"
+                        - rule: "!(has(self.maintenance) && !(self.maintenance.cordon || has(self.maintenance.check) || has(self.maintenance.drain) || has(self.maintenance.awaitReboot)))"
+                          fieldPath: .maintenance
+                          message: "it asks for nothing: set check, cordon, drain or awaitReboot, or remove maintenance"
+                        - rule: "!(has(self.maintenance) && self.failureStrategy != 'exit')"
+                          fieldPath: .maintenance
+                          message: it needs failureStrategy exit, so that a bad task cannot leave every node cordoned
+                        - rule: "!(has(self.maintenance) && self.strategy.type != 'batch' && !has(self.strategy.maxParallel))"
+                          fieldPath: .maintenance
+                          message: "it needs a limit on how many nodes are out at once: set strategy.maxParallel, or use the batch strategy"
+                  description: The runs to create. Its selection says which nodes are set up. A change to its jobTemplate is a new revision.
+                startupTaint:
+                  type: string
+                  maxLength: 317
+                  x-kubernetes-validations:
+                    - rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                      message: give only the taint's key, such as example.com/not-set-up, with no value or effect
+                    - rule: "!self.startsWith('node.kubernetes.io/')"
+                      message: "Kubernetes manages these taints itself: use a key of your own, such as example.com/not-set-up"
+                  description: The key of a taint with which nodes register. It is removed when the node is set up. Tasks tolerate it.
+                rerun:
+                  type: string
+                  maxLength: 253
+                  description: Any text. A new value is a new revision, so every node runs again.
+                rerunOnBoot:
+                  type: boolean
+                  default: false
+                  description: After each boot, a node runs its revision again. A third boot within an hour fails the node.
+                newNodes:
+                  type: object
+                  properties:
+                    maxAgeSeconds:
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                      format: int32
+                      default: 600
+                      description: A node without the startup taint counts as new for this long after it joins. Not with maintenance.
+                    maxParallel:
+                      type: integer
+                      minimum: 1
+                      maximum: 1000
+                      format: int32
+                      default: 100
+                      description: How many new nodes run at once.
+                  default: {}
+                  description: New nodes run at once, without the template's gates and groups.
+                suspend:
+                  type: boolean
+                  default: false
+                  description: While true, no node starts. Running nodes finish.
+                historyLimit:
+                  type: integer
+                  minimum: 0
+                  maximum: 1000
+                  format: int32
+                  default: 10
+                  description: How many ended runs to keep. A rollout that stopped is kept too.
+              description: What to run, and on which nodes.
+              x-kubernetes-validations:
+                - rule: "!(has(self.clusterJobTemplate) && has(self.clusterJobTemplate.spec) && has(self.clusterJobTemplate.spec.ttlSecondsAfterFinished) && true)"
+                  fieldPath: .clusterJobTemplate.spec.ttlSecondsAfterFinished
+                  message: "remove it: a NodeSetup deletes its own runs. Use historyLimit"
+                - rule: "!(has(self.clusterJobTemplate) && has(self.clusterJobTemplate.spec) && has(self.clusterJobTemplate.spec.maintenance) && self.rerunOnBoot)"
+                  fieldPath: .clusterJobTemplate.spec.maintenance
+                  message: "it would drain a node after every boot: remove maintenance, or set rerunOnBoot to false"
+            status:
+              type: object
+              properties:
+                revision:
+                  type: string
+                  maxLength: 63
+                  description: A hash of the current jobTemplate and rerun.
+                stableRevision:
+                  type: string
+                  maxLength: 63
+                  description: "The revision that new nodes get: the latest that has proved itself."
+                stableTemplate:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: The template of the stable revision.
+                nodeCounts:
+                  type: object
+                  required:
+                    - total
+                    - upToDate
+                    - behind
+                    - running
+                    - failed
+                  properties:
+                    total:
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                      format: int32
+                      description: Selected nodes. The other four add up to it.
+                    upToDate:
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                      format: int32
+                      description: Nodes on which the current revision has succeeded.
+                    behind:
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                      format: int32
+                      description: Nodes that have yet to run it.
+                    running:
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                      format: int32
+                      description: Nodes whose task is running.
+                    failed:
+                      type: integer
+                      minimum: 0
+                      maximum: 2147483647
+                      format: int32
+                      description: Nodes whose task failed. They run again on a retry, or with a new revision.
+                  description: Selected nodes by state.
+                nodesUpToDate:
+                  type: string
+                  maxLength: 32
+                  description: Up-to-date nodes out of all, such as 3/5, for kubectl get.
+                failedNodes:
+                  maxItems: 20
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  x-kubernetes-list-type: atomic
+                  description: The first failed nodes, by name.
+                strandedNodes:
+                  type: integer
+                  minimum: 0
+                  maximum: 2147483647
+                  format: int32
+                  description: Failed nodes that still have the startup taint, and so take no workloads.
+                active:
+                  maxItems: 100
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 253
+                  x-kubernetes-list-type: atomic
+                  description: The runs that have not ended. A rollout comes first.
+                reason:
+                  type: string
+                  maxLength: 64
+                  description: Where it stands, in one word.
+                message:
+                  type: string
+                  maxLength: 8192
+                  description: The reason in words.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                    properties:
+                      type:
+                        type: string
+                        maxLength: 316
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                      message:
+                        type: string
+                        maxLength: 32768
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                      observedGeneration:
+                        type: integer
+                        minimum: 0
+                        format: int64
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                  description: Ready, Reconciling and Stalled, as kstatus reads them.
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation of the spec that this status describes.
+                stopped:
+                  type: object
+                  required:
+                    - message
+                  properties:
+                    run:
+                      type: string
+                      maxLength: 253
+                      description: The rollout's run.
+                    message:
+                      type: string
+                      maxLength: 4096
+                      description: Why it stopped.
+                    retry:
+                      type: string
+                      maxLength: 63
+                      description: A hash of the retry annotation at that time.
+                  description: Set while the current revision's rollout is stopped.
+                neededRevision:
+                  type: string
+                  maxLength: 63
+                  description: Equals revision once some node has needed a rollout of it.
+                lastEndedRollout:
+                  type: string
+                  maxLength: 300
+                  description: The last rollout whose end this status reflects, and its attempt.
+                lastSequence:
+                  type: integer
+                  minimum: 0
+                  maximum: 2147483647
+                  format: int32
+                  description: The number of the latest run.
+              description: The revisions, and how many nodes have the current one.
+              default:
+                observedGeneration: -1
+          x-kubernetes-validations:
+            - rule: size(self.metadata.name) <= 52
+              message: "metadata.name is too long: use at most 52 characters"
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -10384,6 +15394,27 @@ rules:
       - clusterjobs/status
     verbs:
       - update
+  - apiGroups:
+      - cluster-batch.beer1.com
+    resources:
+      - nodesetups
+    verbs:
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - cluster-batch.beer1.com
+    resources:
+      - nodesetups/finalizers
+    verbs:
+      - update
+  - apiGroups:
+      - cluster-batch.beer1.com
+    resources:
+      - nodesetups/status
+    verbs:
+      - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -10464,6 +15495,14 @@ rules:
       - get
       - list
       - watch
+  - apiGroups:
+      - cluster-batch.beer1.com
+    resources:
+      - nodesetups
+    verbs:
+      - get
+      - list
+      - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -10488,6 +15527,18 @@ rules:
       - cluster-batch.beer1.com
     resources:
       - clustercronjobs
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - update
+      - patch
+      - delete
+  - apiGroups:
+      - cluster-batch.beer1.com
+    resources:
+      - nodesetups
     verbs:
       - get
       - list

@@ -1,7 +1,7 @@
 import type { Rule } from "../kit/index.js";
 import { neverChanges } from "./fields/cel.js";
 
-const FIXED_FIELDS = [
+export const FIXED_FIELDS = [
   "strategy.type",
   "strategy.batch",
   "strategy.perNodeGroup",

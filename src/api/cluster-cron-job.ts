@@ -1,21 +1,8 @@
 import * as z from "zod";
-import { condition, defineResource, type ObjectOf, withRules } from "../kit/index.js";
-import { consistencyRules, runSettings } from "./fields/run-settings.js";
+import { condition, defineResource, type ObjectOf } from "../kit/index.js";
+import { runTemplate } from "./fields/run-template.js";
 import { count, time } from "./fields/scalars.js";
 import { GROUP, VERSION } from "./names.js";
-
-const strings = z.record(z.string(), z.string());
-
-const clusterJobTemplate = z.object({
-  metadata: z
-    .object({
-      labels: strings.optional().describe("Labels for each run."),
-      annotations: strings.optional().describe("Annotations for each run."),
-    })
-    .optional()
-    .describe("The metadata of each run."),
-  spec: withRules(runSettings, ...consistencyRules).describe("A ClusterJob's spec, less attempt and cancel."),
-});
 
 const spec = z.object({
   schedule: z.string().min(1).max(1000).describe('When to run, in the syntax of a CronJob, such as "30 2 * * *".'),
@@ -28,7 +15,7 @@ const spec = z.object({
   startingDeadlineSeconds: count.optional().describe("How late a tick may still start its run. Without it, any time."),
   successfulJobsHistoryLimit: count.default(3).describe("How many Completed runs to keep."),
   failedJobsHistoryLimit: count.default(1).describe("How many Failed runs to keep."),
-  clusterJobTemplate: clusterJobTemplate.describe("The run to create. An edit applies to later runs only."),
+  clusterJobTemplate: runTemplate.describe("The run to create. An edit applies to later runs only."),
 });
 
 const runReference = z.object({

@@ -19,6 +19,10 @@ const result = z.object({
   reason: reasonOf<NodeReason>().optional().describe("Why they failed, were skipped or are held up."),
   exitCode: z.int32().optional().describe("The task's exit code."),
   message: z.string().optional().describe("The task's termination message, or the cause in words."),
+  nothingRan: z
+    .boolean()
+    .optional()
+    .describe("Only in a NodeSetup's runs: these nodes failed before their task began."),
   earlierFailure: z
     .object({
       reason: reasonOf<FailureReason>(64).describe("Why they failed."),

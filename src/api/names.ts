@@ -39,7 +39,7 @@ export const TRIGGER_ANNOTATION = `${GROUP}/trigger`;
 export const SCHEDULED_AT_ANNOTATION = `${GROUP}/scheduled-at`;
 export const TRIGGER_NUMBER_ANNOTATION = `${GROUP}/trigger-number`;
 
-/** On a run, a number above that of every run that its ClusterCronJob had when it was made. */
+/** On a run, a number above that of every run that its owner had when it was made. */
 export const SEQUENCE_ANNOTATION = `${GROUP}/sequence`;
 
 /** On a ClusterCronJob, a copy of `status.lastHandledTrigger`. Backup tools restore annotations, but not always status. */
@@ -65,3 +65,25 @@ export const EVICTED_BY_ANNOTATION = `${GROUP}/evicted-by`;
 
 /** On a Job that a quota holds up. A new value makes the cluster's Job controller try again without its back-off. */
 export const NUDGE_ANNOTATION = `${GROUP}/nudge`;
+
+/** On every run that a NodeSetup made. Its value is that NodeSetup's name. */
+export const SETUP_LABEL = `${GROUP}/node-setup`;
+
+/** Keeps a run until its results are on its nodes, and a NodeSetup until that is so for all its runs. */
+export const SETUP_FINALIZER = `${GROUP}/setup`;
+
+/** On a NodeSetup's run: its lane and revision. */
+export const SETUP_RUN_ANNOTATION = `${GROUP}/setup-run`;
+
+/** On a NodeSetup's run: which Node objects it is meant for. See pinned-nodes.ts. */
+export const PINNED_NODES_ANNOTATION = `${GROUP}/pinned-nodes`;
+
+/** On a rollout whose NodeSetup has a newer revision. It starts no more nodes. */
+export const SUPERSEDED_ANNOTATION = `${GROUP}/superseded-by`;
+
+/** On a NodeSetup, a new value lets failed nodes run again, and a stopped rollout go on. */
+export const RETRY_ANNOTATION = `${GROUP}/retry`;
+
+/** A NodeSetup's label and annotation on a node have the prefix `<name>.<namespace>.` and then this. */
+export const SETUP_DOMAIN = `setup.${GROUP}`;
+export const SETUP_FIELD_MANAGER = "clusterjob-setup";

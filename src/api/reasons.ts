@@ -41,10 +41,11 @@ export const WAIT_REASONS = {
 
 /** Why a run starts no more nodes in this attempt. It fails once its running nodes have ended. */
 export const STOP_REASONS = {
-  Cancelled: "`cancel` was set.",
+  Cancelled: "`cancel` was set, or a NodeSetup's run was deleted.",
   DeadlineExceeded: "The run's `activeDeadlineSeconds` passed.",
   NamespaceDeleted: "The run's namespace is being deleted.",
   Misplaced: "Admission sent a pod to another node than its own. No failure strategy lets the run go on.",
+  Superseded: "The run's NodeSetup has a newer revision.",
   InvalidSpec: "A window has an unknown time zone, or the template's node affinity is invalid.",
   CanaryFailed: "A canary node failed, or all of them were skipped.",
   FailureLimitReached: "With `failureStrategy: exit`, more than `maxFailures` nodes failed.",
@@ -82,7 +83,7 @@ export const FAILURE_REASONS = {
 export const SKIP_REASONS = {
   NodeNotFound: "No node has this name from `nodeNames`.",
   UntoleratedTaint: "The node has a taint that the template does not tolerate.",
-  NoLongerSelected: "The node no longer matched the selection at its turn.",
+  NoLongerSelected: "The node no longer matched the selection at its turn, or its NodeSetup took it out of the run.",
   NodeNotReady: "The node was not Ready at its turn, and `unreadyNodePolicy` is `Skip`.",
   NodeDeleted: "The node was deleted before its turn. With `deletedNodePolicy: Skip`, also later.",
 };
@@ -119,6 +120,21 @@ export const STALL_REASONS = {
   InvalidSchedule: "The schedule or its time zone cannot be used.",
 };
 
+/** Where a NodeSetup stands. While its rollout waits, it shows that run's reason instead. */
+export const SETUP_REASONS = {
+  UpToDate: "Ready. Every selected node has the current revision.",
+  UpToDateWithSkips: "Ready. The only nodes that lack it have a taint that the task does not tolerate.",
+  NoMatchingNodes: "Ready. No node is selected.",
+  SettingUpNodes: "New or rebooted nodes are running the task.",
+  RollingOut: "A rollout is bringing the other nodes to the current revision.",
+  WaitingForNode: "The nodes that are left are not Ready, or are new and have another taint.",
+  Suspended: "`suspend` is true, and some nodes are behind.",
+  CannotPatchNode: "The API server refused a write to a node. It is tried again.",
+  FailedCreate: "The API server refused a run. It is tried again.",
+  RolloutStopped: "Stalled. The rollout stopped or was deleted. It goes on after a retry, or with a new revision.",
+  NodesFailed: "Stalled. Some nodes failed. They run again after a retry, or with a new revision.",
+};
+
 /** Events with a reason of their own. A run also records an Event for each new wait or stop, under that reason. */
 export const EVENT_REASONS = {
   GroupStarted: "A group began.",
@@ -129,8 +145,11 @@ export const EVENT_REASONS = {
   UnknownGroupLabel: "No selected node has the label `groupLabel`, so all of them form one group.",
   CleanupFailed: "A Job or pod could not be ended, deleted or freed of our finalizer. It is tried again.",
   ReconcileFailed: "The controller hit an error, such as a refused status write. It tries again.",
-  RunCreated: "A ClusterCronJob created a run.",
-  FailedCreate: "A ClusterCronJob could not create its run. It tries again.",
+  NewRevision: "A NodeSetup has a new current revision.",
+  RevisionStable: "A NodeSetup has a new stable revision.",
+  RolloutStopped: "A NodeSetup's rollout stopped.",
+  RunCreated: "A ClusterCronJob or NodeSetup created a run.",
+  FailedCreate: "A ClusterCronJob or NodeSetup could not create its run. It tries again.",
   RunReplaced: "A ClusterCronJob deleted an active run, under `concurrencyPolicy: Replace`.",
   InvalidSchedule: "A ClusterCronJob became stalled.",
   TickMissed: "A tick could not start within `startingDeadlineSeconds`.",
@@ -140,6 +159,8 @@ export const EVENT_REASONS = {
 export type WaitReason = keyof typeof WAIT_REASONS;
 export type StopReason = keyof typeof STOP_REASONS;
 export type RunReason = WaitReason | StopReason | keyof typeof END_REASONS;
+
+export type SetupReason = keyof typeof SETUP_REASONS | WaitReason;
 
 export type FailureReason = keyof typeof FAILURE_REASONS;
 export type SkipReason = keyof typeof SKIP_REASONS;

@@ -3,11 +3,15 @@ import { ClusterJob } from "../api/cluster-job.js";
 import { isSet } from "../api/fields/cel.js";
 import {
   GROUP,
+  RETRY_ANNOTATION,
   SCHEDULED_AT_ANNOTATION,
+  SETUP_FINALIZER,
+  SETUP_LABEL,
   STARTED_ANNOTATION,
   TRIGGER_ANNOTATION,
   TRIGGER_NUMBER_ANNOTATION,
 } from "../api/names.js";
+import { NodeSetup } from "../api/node-setup.js";
 import {
   ValidatingAdmissionPolicyBinding as Binding,
   ClusterRole,
@@ -42,6 +46,12 @@ function may(verb: string, group: string, resource: string, subresource = ""): s
 const cronOwnersOf = (object: string) =>
   `${object}.metadata.?ownerReferences.orValue([]).filter(r, r.kind == '${ClusterCronJob.kind}' && r.?controller.orValue(false)).map(r, r.uid)`;
 
+const SETUP_MARKS = [
+  `v.metadata.?ownerReferences.orValue([]).exists(r, r.kind == '${NodeSetup.kind}')`,
+  `'${SETUP_FINALIZER}' in v.metadata.?finalizers.orValue([])`,
+  `'${SETUP_LABEL}' in v.metadata.?labels.orValue({})`,
+];
+
 const occasionChanges = [TRIGGER_ANNOTATION, TRIGGER_NUMBER_ANNOTATION, SCHEDULED_AT_ANNOTATION]
   .map(annotationChanges)
   .join(" || ");
@@ -60,7 +70,9 @@ const variables = {
   drains: hadOrHas("maintenance.drain"),
   // Without its mark, a restored run would take every node through maintenance again.
   liftsMark: `!variables.isCreation && ${annotationChanges(STARTED_ANNOTATION)} && !(${isController})`,
-  steers: `variables.isCreation || variables.isStatus || object.spec != oldObject.spec || ${annotationChanges(TRIGGER_ANNOTATION)} || variables.liftsMark`,
+  steers: `variables.isCreation || variables.isStatus || object.spec != oldObject.spec || ${annotationChanges(TRIGGER_ANNOTATION)} || ${annotationChanges(RETRY_ANNOTATION)} || variables.liftsMark`,
+  // A NodeSetup labels nodes and lifts their taints on the word of its runs, so every write to either is reserved.
+  isOfSetup: `${isOfKind(NodeSetup)} || (${isOfKind(ClusterJob)} && variables.versions.exists(v, ${SETUP_MARKS.join(" || ")}))`,
   cronOwners: cronOwnersOf("object"),
   // A ClusterCronJob learns from its runs which trigger it served last, so a forged run would make it serve one again.
   // The owner's spec is out of sight here, which is why this holds for the runs of any ClusterCronJob.
@@ -88,6 +100,17 @@ const validations = [
     "mayEvict",
     "maintenance.drain needs the right to create pods/eviction in all namespaces: ask a node administrator to make this change",
   ),
+  {
+    expression: "!variables.isOfSetup || variables.mayPatchNodes || variables.isController",
+    message:
+      "a NodeSetup and its runs need the right to patch nodes, since it labels nodes and lifts their taints: ask a node administrator to make this change",
+  },
+  // Its status holds the template that new nodes run, and that may ask for a drain.
+  reserve(
+    `${isOfKind(NodeSetup)} && variables.isStatus`,
+    "mayEvict",
+    "a NodeSetup's status needs the right to create pods/eviction in all namespaces: leave it to the controller",
+  ),
   ...["mayPatchNodes", "mayEvict"].map((right) =>
     reserve(
       "variables.speaksForCronJob",
@@ -101,7 +124,7 @@ const resourceRules = [
   {
     apiGroups: [GROUP],
     apiVersions: ["*"],
-    resources: [ClusterJob, ClusterCronJob].flatMap(({ plural }) => [plural, `${plural}/status`]),
+    resources: [ClusterJob, ClusterCronJob, NodeSetup].flatMap(({ plural }) => [plural, `${plural}/status`]),
     operations: ["CREATE", "UPDATE"],
   },
   {
@@ -130,7 +153,7 @@ const spec = {
   validations: validations.map((validation) => ({ ...validation, reason: "Forbidden" })),
 };
 
-/** Reserves `maintenance`, which lends out the controller's rights, for users who have those rights themselves. */
+/** Reserves `maintenance` and NodeSetup, which lend out the controller's rights, for users who have those rights themselves. */
 export const maintenancePolicy: [Extra<Policy>, Extra<Binding>] = [
   { kind: Policy, name, beforeCrds: true, body: { spec } },
   {

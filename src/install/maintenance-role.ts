@@ -3,7 +3,10 @@ import { type ObjectRef, ServiceAccount } from "../kit/index.js";
 import type { Extra } from "../kit/runtime/operator.js";
 
 const name = "clusterjob-maintenance";
-const feature = { name: "maintenance", description: "the controller's rights to cordon nodes and evict pods" };
+const feature = {
+  name: "maintenance",
+  description: "the controller's rights to patch nodes and evict pods, which maintenance and NodeSetup need",
+};
 
 /** The controller's rights for `maintenance`, apart from its others so that an installation can leave them out. */
 export function maintenanceRole(controller: Required<ObjectRef>): [Extra<ClusterRole>, Extra<ClusterRoleBinding>] {

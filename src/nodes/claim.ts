@@ -7,8 +7,8 @@ const claim = z.object({
   namespace: z.string(),
   run: z.string(),
   runUid: z.string(),
-  /** The run's ClusterCronJob. Its later runs take over a cordon that this one leaves. */
-  cronUid: z.string().optional(),
+  /** The run's ClusterCronJob or NodeSetup. Its later runs take over a cordon that this one leaves. */
+  parentUid: z.string().optional(),
   lockName: z.string().optional(),
   attempt: z.int(),
   step: z.enum(Object.keys(STEP_REASONS) as StepName[]),
@@ -63,7 +63,7 @@ export interface NodeChange {
 }
 
 /** Text that does not fit the schema counts as no annotation. */
-function parseJson<T>(schema: z.ZodType<T>, text: string | undefined): T | undefined {
+export function parseJson<T>(schema: z.ZodType<T>, text: string | undefined): T | undefined {
   try {
     return text === undefined ? undefined : schema.parse(JSON.parse(text));
   } catch {
@@ -74,10 +74,10 @@ function parseJson<T>(schema: z.ZodType<T>, text: string | undefined): T | undef
 export const parseClaim = (text?: string): Claim | undefined => parseJson(claim, text);
 export const parsePendingReboot = (text?: string): PendingReboot | undefined => parseJson(pendingReboot, text);
 
-/** A retry finds its run's UID in this text, and a later scheduled run finds its ClusterCronJob's. */
-export function formatLeftCordon({ namespace, run, runUid, cronUid }: Claim, why: string): string {
-  const cron = cronUid ? ` The next run of its ClusterCronJob (${cronUid}) takes this node first.` : "";
-  return `The task of ClusterJob ${namespace}/${run} (${runUid}) did not succeed: ${why}.${cron}`;
+/** A retry finds its run's UID in this text, and a later run of the same owner finds that owner's. */
+export function formatLeftCordon({ namespace, run, runUid, parentUid }: Claim, why: string): string {
+  const owner = parentUid ? ` The next run of its owner (${parentUid}) takes this node first.` : "";
+  return `The task of ClusterJob ${namespace}/${run} (${runUid}) did not succeed: ${why}.${owner}`;
 }
 
 export function parseLeftCordon(text: string | undefined): LeftCordon | undefined {

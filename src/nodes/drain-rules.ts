@@ -2,7 +2,7 @@ import type { PodSpec } from "../api/fields/template-parts.js";
 import { OPERATOR_NAME, RUN_LABEL } from "../api/names.js";
 import type { Pod, Stored } from "../kit/index.js";
 import { allowsNode, type Placement } from "./selection.js";
-import { toleratesCordon, untoleratedTaints } from "./taints.js";
+import { toleratesTaint, untoleratedTaints } from "./taints.js";
 import { isReady, type NodeView } from "./view.js";
 
 /** What a drain needs to know of a pod. */
@@ -73,7 +73,10 @@ export function viewNodePod({ metadata, spec, status }: Stored<Pod>): NodePod {
     inlineDisks: volumes.filter((volume) => DISK_TYPES.some((type) => type in volume)).length,
     controllerKind: controller?.kind,
     controllerUid: controller?.uid,
-    toleratesCordon: toleratesCordon(spec?.tolerations),
+    toleratesCordon: toleratesTaint(spec?.tolerations, {
+      key: "node.kubernetes.io/unschedulable",
+      effect: "NoSchedule",
+    }),
     isTask: labels?.[RUN_LABEL] !== undefined,
     isOperator,
     placement: isOperator ? { nodeSelector: spec?.nodeSelector, terms, tolerations: spec?.tolerations } : undefined,

@@ -1,11 +1,13 @@
-import type { ClusterJobSpec } from "../api/cluster-job-spec.js";
+import type { RunTemplate } from "../api/fields/run-template.js";
 import { podSpecOf } from "../api/fields/template-parts.js";
 import { faultInRequirement, labelOf, matchesSelector, meets } from "./labels.js";
 import type { NodeView } from "./view.js";
 
 export const OS_LABEL = "kubernetes.io/os";
 
-function requiredTerms(spec: ClusterJobSpec) {
+type Settings = RunTemplate["spec"];
+
+function requiredTerms(spec: Settings) {
   return podSpecOf(spec).affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
 }
 
@@ -27,19 +29,19 @@ export function allowsNode({ nodeSelector, terms }: Placement, node: NodeView): 
 }
 
 /** The scheduler ignores a pod's `os`, but the kubelet of another system rejects the pod. */
-function meetsOs(node: NodeView, spec: ClusterJobSpec): boolean {
+function meetsOs(node: NodeView, spec: Settings): boolean {
   const wanted = podSpecOf(spec).os?.name;
   return !wanted || wanted === (labelOf(node.labels, OS_LABEL) ?? wanted);
 }
 
-function isLeftOutOfGroups(node: NodeView, { strategy: { type, perNodeGroup } }: ClusterJobSpec): boolean {
+function isLeftOutOfGroups(node: NodeView, { strategy: { type, perNodeGroup } }: Settings): boolean {
   return (
     type === "perNodeGroup" && !!perNodeGroup?.ignoreNull && labelOf(node.labels, perNodeGroup.groupLabel) === undefined
   );
 }
 
 /** The test for whether a node is selected. */
-export function selectorOf(spec: ClusterJobSpec): (node: NodeView) => boolean {
+export function selectorOf(spec: Settings): (node: NodeView) => boolean {
   const names = spec.nodeNames && new Set(spec.nodeNames);
   return (node) =>
     (names?.has(node.name) ?? true) &&
@@ -50,7 +52,7 @@ export function selectorOf(spec: ClusterJobSpec): (node: NodeView) => boolean {
 }
 
 /** Pinning replaces the template's required affinity, so the API server never gets to check it. */
-export function faultInAffinity(spec: ClusterJobSpec): string | undefined {
+export function faultInAffinity(spec: Settings): string | undefined {
   for (const { matchExpressions = [], matchFields = [] } of requiredTerms(spec) ?? []) {
     const unknownField = matchFields.find(({ key }) => key !== "metadata.name");
     const fault = unknownField

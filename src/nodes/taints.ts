@@ -1,7 +1,5 @@
-import type { PodSpec } from "../api/fields/template-parts.js";
+import type { PodSpec, Toleration } from "../api/fields/template-parts.js";
 import type { NodeView, Taint } from "./view.js";
-
-type Toleration = NonNullable<PodSpec["tolerations"]>[number];
 
 const READINESS_TAINTS = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 
@@ -35,8 +33,8 @@ function int64Of(text = ""): bigint | undefined {
   return BigInt.asIntN(64, number) === number ? number : undefined;
 }
 
-export function toleratesCordon(tolerations: Toleration[] = []): boolean {
-  return tolerations.some((each) => tolerates(each, { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" }));
+export function toleratesTaint(tolerations: Toleration[] | undefined, taint: Taint): boolean {
+  return tolerations?.some((each) => tolerates(each, taint)) ?? false;
 }
 
 /** The taints that keep the pod off the node, as text, if there are any. Those that only say "not Ready" do not count. */

@@ -3,6 +3,7 @@ import {
   LEFT_CORDONED_ANNOTATION,
   NODE_FIELD_MANAGER,
   REBOOT_PENDING_ANNOTATION,
+  SETUP_DOMAIN,
 } from "../api/names.js";
 import type { Node, Stored } from "../kit/index.js";
 import { parseTime } from "../time/instants.js";
@@ -19,6 +20,7 @@ export interface Taint {
   key: string;
   value?: string;
   effect: string;
+  timeAdded?: string;
 }
 
 /** What decisions need of a node. A heartbeat changes only its `version`. */
@@ -42,6 +44,8 @@ export interface NodeView {
   claim?: Claim;
   leftCordoned?: LeftCordon;
   pendingReboot?: PendingReboot;
+  /** The annotations in which NodeSetups keep their records. */
+  setupRecords?: Readonly<Record<string, string>>;
   /** The volumes that the kubelet has mounted. They are kept only for a claimed node. */
   volumesInUse?: readonly string[];
 }
@@ -84,6 +88,7 @@ export function viewNode(node: Stored<Node>, sighting: Sighting = { seenAt: 0 })
   const { metadata, spec, status } = node;
   const claim = parseClaim(metadata.annotations?.[CLAIM_ANNOTATION]);
   const leftCordoned = parseLeftCordon(metadata.annotations?.[LEFT_CORDONED_ANNOTATION]);
+  const records = Object.entries(metadata.annotations ?? {}).filter(([key]) => key.includes(SETUP_DOMAIN));
   const unschedulable = spec?.unschedulable ?? false;
   return {
     name: metadata.name,
@@ -98,10 +103,16 @@ export function viewNode(node: Stored<Node>, sighting: Sighting = { seenAt: 0 })
     leftCordoned,
     pendingReboot: parsePendingReboot(metadata.annotations?.[REBOOT_PENDING_ANNOTATION]),
     volumesInUse: claim && status?.volumesInUse,
+    setupRecords: records.length > 0 ? Object.fromEntries(records) : undefined,
     labels: metadata.labels ?? {},
-    taints: (spec?.taints ?? []).map(({ key, value, effect }) => ({ key, value, effect })),
+    taints: spec?.taints ?? [],
     ...readReadiness(node, sighting),
   };
+}
+
+/** False for a heartbeat. */
+export function differsInMoreThanVersion(a: NodeView | undefined, b: NodeView | undefined): boolean {
+  return JSON.stringify(a && { ...a, version: "" }) !== JSON.stringify(b && { ...b, version: "" });
 }
 
 export function isReady(node: NodeView | undefined): node is NodeView & { notReadySince: undefined } {
@@ -125,7 +136,7 @@ export function hasOwnCordon(node: ClaimedNode): boolean {
   return node.claim.ownsCordon && !node.claim.lostCordon && hasUntouchedCordon(node);
 }
 
-/** Whether this run, or this ClusterCronJob, left the node cordoned, and nobody has touched that cordon since. */
+/** Whether this run, or a run of this owner, left the node cordoned, and nobody has touched that cordon since. */
 export function wasLeftCordonedBy(node: NodeView, uid: string | undefined): boolean {
   return uid !== undefined && hasUntouchedCordon(node) && node.leftCordoned?.text.includes(`(${uid})`) === true;
 }

@@ -104,6 +104,27 @@ rules:
       - clusterjobs/status
     verbs:
       - update
+  - apiGroups:
+      - cluster-batch.beer1.com
+    resources:
+      - nodesetups
+    verbs:
+      - get
+      - list
+      - patch
+      - watch
+  - apiGroups:
+      - cluster-batch.beer1.com
+    resources:
+      - nodesetups/finalizers
+    verbs:
+      - update
+  - apiGroups:
+      - cluster-batch.beer1.com
+    resources:
+      - nodesetups/status
+    verbs:
+      - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -184,6 +205,14 @@ rules:
       - get
       - list
       - watch
+  - apiGroups:
+      - cluster-batch.beer1.com
+    resources:
+      - nodesetups
+    verbs:
+      - get
+      - list
+      - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -208,6 +237,18 @@ rules:
       - cluster-batch.beer1.com
     resources:
       - clustercronjobs
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - update
+      - patch
+      - delete
+  - apiGroups:
+      - cluster-batch.beer1.com
+    resources:
+      - nodesetups
     verbs:
       - get
       - list

@@ -2,6 +2,7 @@ import type { Job, Pod } from "../../kit/index.js";
 
 export type JobSpec = NonNullable<Job["spec"]>;
 export type PodSpec = NonNullable<Pod["spec"]>;
+export type Toleration = NonNullable<PodSpec["tolerations"]>[number];
 
 interface WithTemplate {
   jobTemplate: { spec?: JobSpec };

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { ClusterJob } from "../../api/cluster-job.js";
 import { RUN_FINALIZER } from "../../api/names.js";
 import {
@@ -11,7 +10,7 @@ import {
   Pod,
   watch,
 } from "../../kit/index.js";
-import type { NodeView } from "../../nodes/view.js";
+import { differsInMoreThanVersion, type NodeView } from "../../nodes/view.js";
 import { attemptHasEnded } from "../status/conditions.js";
 import type { Child } from "../task/child-view.js";
 import { ChildCleaner } from "./child-cleaner.js";
@@ -30,7 +29,7 @@ import {
 import { freeStrayChildren, removeStrayMarks } from "./strays.js";
 
 function runsAffectedByNode(next: NodeView | undefined, previous: NodeView | undefined, caches: Caches): ObjectRef[] {
-  if (isDeepStrictEqual({ ...next, version: "" }, { ...previous, version: "" })) return [];
+  if (!differsInMoreThanVersion(next, previous)) return [];
   // Only a run that has its finalizer can be waiting for a node.
   const active = [...caches.cache(ClusterJob).values()]
     .map(({ metadata }) => metadata)

@@ -61,7 +61,7 @@ export function registerMetrics({ registry, cache, subscribe }: MetricsContext):
     { name: "clusterjob_run_failed", help: "1 for each ClusterJob that has failed.", label: "name" },
     () => {
       const failed = [...cache(ClusterJob).values()].flatMap((run) =>
-        run.status?.phase === "Failed" ? run.metadata : [],
+        run.status?.phase === "Failed" && run.status.reason !== "Superseded" ? run.metadata : [],
       );
       const distinct = new Map([...failed, ...expired].map((ref) => [keyOf(ref), ref]));
       return [...distinct.values()].map(({ namespace, name }) => [namespace, name, 1]);

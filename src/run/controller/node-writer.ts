@@ -24,7 +24,7 @@ import type { Refusal } from "../task/task.js";
 const RETRY_AFTER = 5 * SECOND;
 
 export function explainRefusal(error: unknown): string {
-  const remedy = isForbidden(error) ? " Maintenance needs the controller to have the role clusterjob-maintenance." : "";
+  const remedy = isForbidden(error) ? " The controller may lack the role clusterjob-maintenance." : "";
   return messageOf(error) + remedy;
 }
 

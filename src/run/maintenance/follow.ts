@@ -18,13 +18,13 @@ import { nextStep, STEPS } from "./steps.js";
 
 /** The write that begins a step. It stores the claim, and cordons the node if the step needs that. */
 function changeFor(step: StepName, node: NodeView, { task, maintenance, now }: MaintenanceFacts): NodeChange {
-  const { namespace = "", name: run, uid: runUid, cronUid, lockName } = task.owner;
+  const { namespace = "", name: run, uid: runUid, parentUid, lockName } = task.owner;
   const { cordoned, taskHasBegun } = STEPS[step];
   const cordons = cordoned && wantsCordon(maintenance) && !node.unschedulable;
-  const failedBefore = wasLeftCordonedBy(node, runUid) || wasLeftCordonedBy(node, cronUid);
+  const failedBefore = wasLeftCordonedBy(node, runUid) || wasLeftCordonedBy(node, parentUid);
   const ownsCordon = cordons || failedBefore || (isClaimed(node) && hasOwnCordon(node));
   const beforeTask = taskHasBegun && { taskRan: false, bootId: node.bootId, readyAt: node.readyAt };
-  const holder = { namespace, run, runUid, cronUid, lockName, attempt: task.attempt };
+  const holder = { namespace, run, runUid, parentUid, lockName, attempt: task.attempt };
   return {
     ...removalOfStaleMarks(node, now),
     claim: { ...holder, step, since: now, ownsCordon, failedBefore, ...beforeTask },

@@ -9,6 +9,7 @@ import { findStoppingTasks } from "./cleanup.js";
 import { deletedPodsToStore } from "./deleted-pods.js";
 import { checkGates } from "./gates.js";
 import { updateLock } from "./lock.js";
+import { noteFailuresBeforeTask, skipUnpinnedNodes } from "./pinned.js";
 import { makePlan } from "./plan.js";
 import {
   beginCurrentGroup,
@@ -136,6 +137,7 @@ function recordDeletedPods({ snapshot, children, claimed, results, progress }: R
 export function advance(rollout: Rollout): number {
   const { snapshot, attempt, progress, updates, claimed, task } = rollout;
   updateStartedNodes(rollout);
+  skipUnpinnedNodes(rollout);
   const queued = limitQueue(rollout);
   const failing: string[] = [];
   for (const [node, update] of updates) if (update.failing) failing.push(node);
@@ -155,6 +157,7 @@ export function advance(rollout: Rollout): number {
     updateLock(rollout);
   } while (moveOn(queued, rollout));
   if (rollout.spec.maintenance) withdrawUnbegunNodes(rollout);
+  noteFailuresBeforeTask(rollout);
   recordBlockedTurns(rollout);
   recordDeletedPods(rollout);
 

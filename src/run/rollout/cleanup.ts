@@ -3,7 +3,7 @@ import { isReady } from "../../nodes/view.js";
 import { earliest, timeoutEnd } from "../../time/instants.js";
 import { requestPatch } from "../maintenance/facts.js";
 import { planRelease } from "../maintenance/release.js";
-import { isFinalPhase } from "../status/conditions.js";
+import { isDiscarded, isFinalPhase } from "../status/conditions.js";
 import { isFinal, storedResults } from "../status/results.js";
 import type { Child } from "../task/child-view.js";
 import { endLingeringPods } from "../task/executor.js";
@@ -23,7 +23,7 @@ type IsStored = (node: string, attempt: number) => boolean;
  * must stay, because they are the only proof that the node has started.
  */
 function isStoredIn(run: ClusterJob): IsStored {
-  if (run.metadata.deletionTimestamp) return () => true;
+  if (isDiscarded(run)) return () => true;
   const results = storedResults(run.status);
   const stored = run.status?.attempt ?? 0;
   const ended = isFinalPhase(run.status);
@@ -95,11 +95,11 @@ function endChildren(children: readonly Child[], { run, now }: Snapshot): Cleanu
 function releaseNodes(isStored: IsStored, snapshot: Snapshot): Cleanup & { keep: Set<Child> } {
   const { run, patchRefusals, now } = snapshot;
   const cleanup = { actions: [] as Action[], wakeAt: Infinity, keep: new Set<Child>() };
-  const { cronUid, lockName } = taskOf(run).owner;
+  const { parentUid, lockName } = taskOf(run).owner;
   const known = run.spec.maintenance ? [...snapshot.children, ...restoreDeletedPods(run, snapshot.children)] : [];
   for (const claimed of nodesClaimedBy(snapshot)) {
     // A claim that an older controller wrote lacks these two.
-    const node = { ...claimed, claim: { cronUid, lockName, ...claimed.claim } };
+    const node = { ...claimed, claim: { parentUid, lockName, ...claimed.claim } };
     const all = known.filter((child) => child.node === node.name);
     const children = all.filter(({ role, attempt }) => role === "task" && attempt === node.claim.attempt);
     if (!isStored(node.name, node.claim.attempt)) {

@@ -1,6 +1,7 @@
 import type { ClusterJobStatus, Result } from "../../api/cluster-job-status.js";
+import { pinsOf } from "../../api/pinned-nodes.js";
 import { parseTime, SECOND, timeoutEnd } from "../../time/instants.js";
-import { attemptHasEnded, conditionsFor, isFinalPhase } from "../status/conditions.js";
+import { attemptHasEnded, conditionsFor, isDiscarded, isFinalPhase } from "../status/conditions.js";
 import type { RunEvent } from "../status/events.js";
 import { isFinal } from "../status/results.js";
 import { ignoreAddedContainers } from "../task/admission.js";
@@ -89,7 +90,10 @@ function decideActiveRun(snapshot: Snapshot): PartialDecision {
   const milestones = { attempt, progress, groupCount: groups.length, ended: hasEnded(rollout), hasUnprovenResult };
   return {
     finalizer: true,
-    needsFreshNodes: newPlan !== undefined || (progress.holdsLock && !snapshot.run.status?.progress?.holdsLock),
+    // A pinned run was made from this very cache, so its nodes are all there.
+    needsFreshNodes:
+      (newPlan !== undefined && !pinsOf(snapshot.run)) ||
+      (progress.holdsLock && !snapshot.run.status?.progress?.holdsLock),
     hasStarted: groups.length > 0,
     warning: newPlan?.warning,
     endedNodes: () => endedNodesOf(rollout),
@@ -146,7 +150,7 @@ export function decide(raw: Snapshot): Decision {
   const { run } = raw;
   const snapshot = { ...raw, children: ignoreAddedContainers(raw.children, taskOf(run)) };
   const cleanup = cleanUp(snapshot);
-  const isOver = run.metadata.deletionTimestamp || attemptHasEnded(run);
+  const isOver = isDiscarded(run) || attemptHasEnded(run);
   const { next, ...partial } = isOver ? decideEndedRun(snapshot) : decideActiveRun(snapshot);
   let status: ClusterJobStatus | undefined;
   return {

@@ -1,11 +1,10 @@
-import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { Cause, NodeGroup, Result } from "../../api/cluster-job-status.js";
 import { resolveAmount } from "../../api/fields/amount.js";
 import { podSpecOf } from "../../api/fields/template-parts.js";
 import { hashOf } from "../../api/hash.js";
+import { isMeantFor, pinsOf } from "../../api/pinned-nodes.js";
 import type { StopReason } from "../../api/reasons.js";
-import { controllerOf } from "../../kit/index.js";
 import { labelOf } from "../../nodes/labels.js";
 import { selectorOf } from "../../nodes/selection.js";
 import { untoleratedTaints } from "../../nodes/taints.js";
@@ -13,6 +12,7 @@ import { isReady, type NodeView, wasLeftCordonedBy } from "../../nodes/view.js";
 import type { RunEvent } from "../status/events.js";
 import { type Results, skipped, WAITING, waitingAfter } from "../status/results.js";
 import { largestSize, MAX_OBJECT_BYTES } from "../status/size.js";
+import { parentUidOf } from "../task/task.js";
 
 interface Plan {
   groups: NodeGroup[];
@@ -61,10 +61,12 @@ function byLabel(nodes: NodeView[], { groupLabel, firstValues = [] }: NonNullabl
   return [...[...values].flatMap((value) => drafts.get(value) ?? []), unlabelled];
 }
 
-/** An earlier run of the same ClusterCronJob failed on this node, and left it cordoned. */
+/** An earlier run of the same ClusterCronJob or NodeSetup failed on this node. */
 function isInherited(node: NodeView, run: ClusterJob): boolean {
-  if (!node.leftCordoned || !run.spec.maintenance) return false;
-  return wasLeftCordonedBy(node, controllerOf(run, ClusterCronJob)?.uid);
+  if (pinsOf(run)?.get(node.name)?.failedBefore) return true;
+  return (
+    node.leftCordoned !== undefined && run.spec.maintenance !== undefined && wasLeftCordonedBy(node, parentUidOf(run))
+  );
 }
 
 function moveToFront<T>(items: T[], test: (item: T) => boolean): T[] {
@@ -132,7 +134,7 @@ function warningAbout(selected: NodeView[], { spec: { strategy } }: ClusterJob):
 }
 
 export function makePlan(run: ClusterJob, nodes: Iterable<NodeView>): Plan {
-  const all = [...nodes];
+  const all = [...nodes].filter((node) => isMeantFor(run, node));
   const selected = sortBy(all.filter(selectorOf(run.spec)), ({ name }) => name);
   const results = new Map(selected.map((node) => [node.name, firstResultOf(node, run)]));
   const existing = new Set(all.map(({ name }) => name));

@@ -61,10 +61,12 @@ function childrenByNode(children: readonly Child[]): Map<string, Child[]> {
   return byNode;
 }
 
-function abortOf({ run: { spec }, isNamespaceDeleted }: Snapshot, startedAt: number): Abort | undefined {
+function abortOf({ run: { metadata, spec }, isNamespaceDeleted }: Snapshot, startedAt: number): Abort | undefined {
   if (isNamespaceDeleted) {
     return { at: -Infinity, cause: { reason: "NamespaceDeleted", message: "The run's namespace is being deleted." } };
   }
+  if (metadata.deletionTimestamp)
+    return { at: -Infinity, cause: { reason: "Cancelled", message: "The run was deleted." } };
   if (spec.cancel) return { at: -Infinity, cause: { reason: "Cancelled", message: "The run was cancelled." } };
   if (spec.activeDeadlineSeconds === undefined || startedAt === Infinity) return undefined;
   const message = `The run's activeDeadlineSeconds (${spec.activeDeadlineSeconds}) passed.`;

@@ -1,5 +1,6 @@
 import type { Cause } from "../../api/cluster-job-status.js";
 import { resolveAmount } from "../../api/fields/amount.js";
+import { SUPERSEDED_ANNOTATION } from "../../api/names.js";
 import type { StopReason } from "../../api/reasons.js";
 import { faultInAffinity } from "../../nodes/selection.js";
 import { faultInWindows } from "../../time/windows.js";
@@ -43,6 +44,12 @@ const misplaced: Stop = ({ updates, children }) => {
   return undefined;
 };
 
+const superseded: Stop = (rollout) => {
+  const revision = rollout.snapshot.run.metadata.annotations?.[SUPERSEDED_ANNOTATION];
+  if (revision === undefined || hasSucceeded(rollout)) return undefined;
+  return { reason: "Superseded", message: `The run's NodeSetup has moved on to revision ${revision}.` };
+};
+
 const canaryFailed: Stop = (rollout) => {
   const [canary] = rollout.groups;
   if (!canary || !rollout.spec.strategy.canaryNodes) return undefined;
@@ -67,7 +74,7 @@ const failureLimit: Stop = (rollout) => {
   return { reason: "FailureLimitReached", message: `The run stopped ${when}.` };
 };
 
-const STOPS: Stop[] = [aborted, invalidSpec, misplaced, canaryFailed, failureLimit];
+const STOPS: Stop[] = [aborted, invalidSpec, misplaced, canaryFailed, failureLimit, superseded];
 
 /** Whether the run would stop if the nodes that are about to fail had failed. */
 export function isAboutToStop(rollout: Rollout): boolean {

@@ -8,6 +8,7 @@
 import type { NodeGroup, Obstacle } from "../../api/cluster-job-status.js";
 import { resolveAmount } from "../../api/fields/amount.js";
 import { podSpecOf } from "../../api/fields/template-parts.js";
+import { isMeantFor } from "../../api/pinned-nodes.js";
 import { untoleratedTaints } from "../../nodes/taints.js";
 import { awaitedReboot, isReady, type NodeView } from "../../nodes/view.js";
 import { earliest } from "../../time/instants.js";
@@ -39,7 +40,8 @@ function requestStart(node: NodeView, rollout: Rollout): StartRequest {
 function judgeTurn(name: string, rollout: Rollout): NodeUpdate {
   const { spec, snapshot } = rollout;
   const node = snapshot.nodes.get(name);
-  if (!node || node.terminating) return { result: skipped("NodeDeleted", "The node was deleted before its turn.") };
+  if (!node || node.terminating || !isMeantFor(snapshot.run, node))
+    return { result: skipped("NodeDeleted", "The node was deleted before its turn.") };
   if (!rollout.isSelected(node)) return { result: skipped("NoLongerSelected", "The node no longer matches.") };
   // This comes before taints and readiness, because the other run may be rebooting the node.
   if (spec.maintenance && node.claim) {

@@ -1,5 +1,6 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { ClusterJobStatus } from "../../api/cluster-job-status.js";
+import { SETUP_FINALIZER } from "../../api/names.js";
 import { conditionFor } from "../../kit/index.js";
 
 type Condition = NonNullable<ClusterJobStatus["conditions"]>[number];
@@ -16,6 +17,11 @@ export function isFinalPhase(status: ClusterJobStatus | undefined): boolean {
 /** Turns false as soon as `spec.attempt` is raised, before status shows the retry. */
 export function attemptHasEnded({ spec, status }: ClusterJob): boolean {
   return isFinalPhase(status) && (status?.attempt ?? 1) >= spec.attempt;
+}
+
+/** A deleted run stores no more results, unless a NodeSetup still has to learn on which nodes its task began. */
+export function isDiscarded({ metadata }: ClusterJob): boolean {
+  return metadata.deletionTimestamp !== undefined && !metadata.finalizers?.includes(SETUP_FINALIZER);
 }
 
 export function conditionsFor(headline: ClusterJobStatus, run: ClusterJob, now: number): Condition[] {

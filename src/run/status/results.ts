@@ -45,7 +45,14 @@ export function storedResults(status: ClusterJobStatus | undefined): Results {
 function mergeEqual(entries: Iterable<ResultEntry>): ResultEntry[] {
   const merged = new Map<string, ResultEntry>();
   for (const entry of entries) {
-    const key = JSON.stringify([entry.state, entry.reason, entry.exitCode, entry.message, entry.earlierFailure]);
+    const key = JSON.stringify([
+      entry.state,
+      entry.reason,
+      entry.exitCode,
+      entry.message,
+      entry.earlierFailure,
+      entry.nothingRan,
+    ]);
     const first = merged.get(key);
     if (first) for (const node of entry.nodes) first.nodes.push(node);
     else merged.set(key, entry);

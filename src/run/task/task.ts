@@ -2,6 +2,7 @@ import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { ClusterJobSpec } from "../../api/cluster-job-spec.js";
 import type { Cause, Obstacle, Result } from "../../api/cluster-job-status.js";
+import { NodeSetup } from "../../api/node-setup.js";
 import { controllerOf, type Job, type Pod } from "../../kit/index.js";
 import type { NodeChange } from "../../nodes/claim.js";
 import type { NodePod } from "../../nodes/drain-rules.js";
@@ -20,7 +21,7 @@ type Settings = "jobTemplate" | "executor" | "startTimeoutSeconds" | "unreachabl
 /** What to run on a node, and how long to wait for it. A maintenance check is a task with another role and template. */
 export interface TaskSpec extends Pick<ClusterJobSpec, Settings> {
   /** The run that owns the task's Jobs and pods. */
-  owner: { name: string; namespace?: string; uid: string; cronUid?: string; lockName?: string };
+  owner: { name: string; namespace?: string; uid: string; parentUid?: string; lockName?: string };
   attempt: number;
   role: Role;
   abort?: Abort;
@@ -101,10 +102,15 @@ export interface StartRequest extends Pick<NodeUpdate, "actions" | "wakeAt"> {
   obstacle?: Obstacle;
 }
 
+/** The UID of the ClusterCronJob or NodeSetup that made the run. */
+export function parentUidOf(run: ClusterJob): string | undefined {
+  return (controllerOf(run, ClusterCronJob) ?? controllerOf(run, NodeSetup))?.uid;
+}
+
 export function taskOf(run: ClusterJob, abort?: Abort): TaskSpec {
   const { metadata, spec } = run;
   const { name, namespace, uid } = metadata;
-  const owner = { name, namespace, uid, cronUid: controllerOf(run, ClusterCronJob)?.uid, lockName: spec.lockName };
+  const owner = { name, namespace, uid, parentUid: parentUidOf(run), lockName: spec.lockName };
   const { jobTemplate, executor, startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy, attempt } = spec;
   const settings = { jobTemplate, executor, startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy };
   return { ...settings, owner, attempt, role: "task", abort };

@@ -1,0 +1,92 @@
+import { NodeSetup } from "../../api/node-setup.js";
+import {
+  type Caches,
+  type Controller,
+  defineController,
+  keyOf,
+  type MetricsContext,
+  type ObjectRef,
+  Pod,
+  watch,
+} from "../../kit/index.js";
+import { type Sample, scrapedGauge } from "../../metrics/scraped-gauge.js";
+import { differsInMoreThanVersion, type NodeView } from "../../nodes/view.js";
+import { OWNER_PERMISSION } from "../../owner/controller.js";
+import { nodeSource } from "../../run/controller/sources.js";
+import { SetupDriver } from "./driver.js";
+import { operatorPodSource, ownRuns } from "./sources.js";
+
+const STATES = { UpToDate: "upToDate", Behind: "behind", Running: "running", Failed: "failed" } as const;
+
+function metrics({ registry, cache }: MetricsContext): void {
+  const samples = (samplesOf: (setup: NodeSetup) => Sample[]) => () =>
+    [...cache(NodeSetup).values()].flatMap(samplesOf);
+  scrapedGauge(
+    registry,
+    {
+      name: "clusterjob_setup_nodes",
+      help: "The selected nodes of each NodeSetup, by state.",
+      label: ["name", "state"],
+    },
+    samples(({ metadata, status }) =>
+      Object.entries(STATES).map(([state, key]) => [
+        metadata.namespace,
+        [metadata.name, state],
+        status?.nodeCounts?.[key] ?? 0,
+      ]),
+    ),
+  );
+  scrapedGauge(
+    registry,
+    {
+      name: "clusterjob_setup_stranded_nodes",
+      help: "Failed nodes that still have a NodeSetup's startup taint.",
+      label: "name",
+    },
+    samples(({ metadata, status }) => [[metadata.namespace, metadata.name, status?.strandedNodes ?? 0]]),
+  );
+}
+
+export function setupController(): Controller {
+  const drivers = new Map<string, SetupDriver>();
+
+  function driverOf({ namespace, name }: ObjectRef): SetupDriver {
+    const driver = drivers.get(keyOf({ namespace, name })) ?? new SetupDriver({ namespace, name });
+    drivers.set(keyOf({ namespace, name }), driver);
+    return driver;
+  }
+
+  const allSetups = ({ cache }: Caches): ObjectRef[] => [...cache(NodeSetup).values()].map(({ metadata }) => metadata);
+
+  function affectedByNode(next: NodeView | undefined, previous: NodeView | undefined, caches: Caches): ObjectRef[] {
+    if (drivers.size === 0 || !differsInMoreThanVersion(next, previous)) return [];
+    if (previous && !next) for (const driver of drivers.values()) driver.forgetNode(previous.uid);
+    // A NodeSetup that is gone still has a driver while its runs are being recorded.
+    return [...allSetups(caches), ...[...drivers.values()].map(({ ref }) => ref)];
+  }
+
+  return defineController({
+    for: NodeSetup,
+    watches: [
+      ownRuns.watch,
+      watch(nodeSource, affectedByNode),
+      watch(operatorPodSource, (_next, _previous, caches) => allSetups(caches)),
+    ],
+    // NodeSetups tolerate each other's taints, and lift a shared one together.
+    related(next, previous, caches) {
+      const isNews =
+        next?.metadata.generation !== previous?.metadata.generation ||
+        next?.status?.stableRevision !== previous?.status?.stableRevision;
+      return isNews && (next?.spec.startupTaint || previous?.spec.startupTaint) ? allSetups(caches) : [];
+    },
+    permissions: [OWNER_PERMISSION, { kind: Pod, verbs: ["list"] }],
+    reconcilesDeleted: true,
+    metrics,
+    reconcile: async (setup, context) => ({ wakeAt: await driverOf(setup.metadata).reconcile(setup, context) }),
+    async gone(ref, context) {
+      const wakeAt = await driverOf(ref).finishRuns(context);
+      if ([...context.cache(ownRuns.source).indexed(keyOf(ref))].length === 0) drivers.delete(keyOf(ref));
+      return { wakeAt };
+    },
+  });
+}

@@ -1,0 +1,225 @@
+import { isDeepStrictEqual } from "node:util";
+import pLimit from "p-limit";
+import { ClusterJob } from "../../api/cluster-job.js";
+import { SETUP_FIELD_MANAGER, SETUP_FINALIZER } from "../../api/names.js";
+import { NodeSetup, type NodeSetupStatus } from "../../api/node-setup.js";
+import {
+  type Client,
+  type Context,
+  hasCode,
+  isOvertaken,
+  keyOf,
+  Node,
+  type ObjectRef,
+  Pod,
+  type ReconcileContext,
+} from "../../kit/index.js";
+import { toleratesTaint } from "../../nodes/taints.js";
+import type { NodeView } from "../../nodes/view.js";
+import { createRun, deleteOldRun, removeOwnersFinalizer } from "../../owner/controller.js";
+import { explainRefusal } from "../../run/controller/node-writer.js";
+import { nodeSource } from "../../run/controller/sources.js";
+import { earliest, SECOND } from "../../time/instants.js";
+import { decideSetup, type SetupDecision } from "../decide.js";
+import type { RunEdit } from "../lanes.js";
+import { type NodeWrite, patchOf } from "../node-writes.js";
+import { recordKeysOf } from "../record.js";
+import { SETUP_OWNERSHIP, type SetupRun } from "../run-view.js";
+import type { SetupSnapshot, Usage } from "../snapshot.js";
+import { eventsBetween } from "./events.js";
+import { operatorPodSource, ownRuns } from "./sources.js";
+
+type SetupContext = ReconcileContext<NodeSetup>;
+
+const CONCURRENT_REQUESTS = 8;
+// A pass that wrote thousands of nodes would keep a new node waiting.
+const WRITES_PER_PASS = 200;
+// Nodes that join within this time share a run. Counts in status lag by as much.
+const MIN_INTERVAL_MS = 300;
+const CACHE_LAG_MS = 100;
+const RETRY_AFTER = 5 * SECOND;
+
+/** Everything but the counts and the words about them. */
+function essentialsOf({
+  revision,
+  stableRevision,
+  stopped,
+  neededRevision,
+  reason,
+  observedGeneration,
+}: NodeSetupStatus = {}) {
+  return JSON.stringify([revision, stableRevision, stopped?.message, neededRevision, reason, observedGeneration]);
+}
+
+async function editRun(client: Client, { run, metadata, suspend, settings }: RunEdit): Promise<void> {
+  const send = (spec?: object) => client.patch(ClusterJob, run, { metadata, spec: { ...spec, suspend } });
+  try {
+    // New settings can contradict those that a run cannot change. They then apply from the next run.
+    await send(settings).catch((error) => (settings && hasCode(error, 422) ? send() : Promise.reject(error)));
+  } catch (error) {
+    if (!isOvertaken(error)) throw error;
+  }
+}
+
+/** Carries one NodeSetup forward: snapshot, decide, act. It is safe to lose all that it remembers. */
+export class SetupDriver {
+  readonly #limit = pLimit(CONCURRENT_REQUESTS);
+  readonly #usage = new Map<string, Usage>();
+  /** When each view of a node or run may be written to again. A change gives a new view. */
+  readonly #dueAt = new WeakMap<NodeView | SetupRun, number>();
+  readonly #refusals = new Map<NonNullable<SetupSnapshot["refusal"]>["reason"], string>();
+  /** A run that we may have created, and that the cache does not show yet. */
+  #unseenRun?: string;
+  #createAt = 0;
+  #routineStatusAt = 0;
+
+  constructor(readonly ref: ObjectRef) {}
+
+  /** Resolves with the time of the next pass. */
+  async reconcile(setup: NodeSetup, context: SetupContext): Promise<number> {
+    if (!(await this.#cacheShowsAllRuns(context))) return Date.now() + CACHE_LAG_MS;
+    let decision = decideSetup(this.#snapshot(setup, context));
+    if (decision.inspect.length > 0) {
+      await Promise.all(decision.inspect.map((node) => this.#limit(() => this.#inspect(node, setup, context.client))));
+      decision = decideSetup(this.#snapshot(setup, context));
+    }
+    if (decision.inspect.length > 0) return Date.now();
+
+    if (!setup.metadata.deletionTimestamp) await context.setFinalizer(SETUP_FINALIZER, true);
+    const createAt = await this.#create(decision, context);
+    const writeAt = await this.#writeNodes(decision.nodeWrites, context);
+    const statusAt = await this.#writeStatus(setup, decision, context);
+    await this.#tendRuns(decision, context);
+    if (!decision.finalizer) await context.setFinalizer(SETUP_FINALIZER, false);
+    return earliest(decision.wakeAt, createAt, writeAt, statusAt);
+  }
+
+  /** For a NodeSetup that is not in the cache. Resolves with the time of the next pass. */
+  async finishRuns(context: Context): Promise<number> {
+    const decision = decideSetup(this.#snapshot(undefined, context));
+    if (decision.nodeWrites.length + decision.recorded.length === 0) return Infinity;
+    // It may exist all the same, and must then see its runs end.
+    if (this.ref.name && (await context.client.find(NodeSetup, this.ref))) return Date.now() + RETRY_AFTER;
+    const writeAt = await this.#writeNodes(decision.nodeWrites, context);
+    await this.#tendRuns(decision, context);
+    return writeAt;
+  }
+
+  #runs({ cache }: Context): SetupRun[] {
+    return [...cache(ownRuns.source).indexed(keyOf(this.ref))];
+  }
+
+  #snapshot(setup: NodeSetup | undefined, context: Context): SetupSnapshot {
+    const nodes = context.cache(nodeSource);
+    const [reason, message] = [...this.#refusals][0] ?? [];
+    return {
+      ref: this.ref,
+      setup,
+      withTaints: [...context.cache(NodeSetup).values()].filter(({ spec }) => spec.startupTaint),
+      nodes: { get: (name) => nodes.get({ name }), values: () => nodes.values() },
+      runs: this.#runs(context),
+      usage: this.#usage,
+      operatorTolerations: [...context.cache(operatorPodSource).values()],
+      refusal: reason && message ? { reason, message } : undefined,
+      now: Date.now(),
+    };
+  }
+
+  /** A decision that missed a run would give its nodes a second one. */
+  async #cacheShowsAllRuns(context: Context): Promise<boolean> {
+    const name = this.#unseenRun;
+    if (name === undefined) return true;
+    if (!this.#runs(context).some((run) => run.name === name)) {
+      const run = await context.client.find(ClusterJob, { ...this.ref, name });
+      if (run?.metadata.finalizers?.includes(SETUP_FINALIZER)) return false;
+    }
+    this.#unseenRun = undefined;
+    return true;
+  }
+
+  forgetNode(uid: string): void {
+    this.#usage.delete(uid);
+  }
+
+  async #inspect(node: NodeView, { spec }: NodeSetup, client: Client): Promise<void> {
+    const key = spec.startupTaint ?? "";
+    const taint = node.taints.find((each) => each.key === key) ?? { key, effect: "NoSchedule" };
+    const pods = await client.list(Pod, { fieldSelector: `spec.nodeName=${node.name}` });
+    const inUse = pods.some(({ metadata, spec, status }) => {
+      // A kubelet runs its static pods whatever the taints.
+      const isStatic = metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined;
+      const hasEnded = status?.phase === "Succeeded" || status?.phase === "Failed";
+      return !isStatic && !hasEnded && !toleratesTaint(spec?.tolerations, taint);
+    });
+    this.#usage.set(node.uid, { inUse, at: Date.now() });
+  }
+
+  async #create({ create }: SetupDecision, context: SetupContext): Promise<number> {
+    if (!create) {
+      this.#refusals.delete("FailedCreate");
+      return Infinity;
+    }
+    if (Date.now() < this.#createAt) return this.#createAt;
+    this.#unseenRun = create.metadata.name;
+    const { error } = await createRun(create, context);
+    if (error) this.#refusals.set("FailedCreate", `Cannot create a run: ${error}`);
+    else this.#refusals.delete("FailedCreate");
+    this.#createAt = Date.now() + (error ? RETRY_AFTER : MIN_INTERVAL_MS);
+    return error ? Date.now() : this.#createAt;
+  }
+
+  /** Resolves with the time to try the rest again. */
+  async #writeNodes(writes: NodeWrite[], { client }: Context): Promise<number> {
+    if (writes.length === 0) this.#refusals.delete("CannotPatchNode");
+    const dueAt = ({ node }: NodeWrite): number => this.#dueAt.get(node) ?? 0;
+    const keys = recordKeysOf(this.ref);
+    const send = async (write: NodeWrite): Promise<void> => {
+      const { node } = write;
+      try {
+        await client.patch(Node, node, patchOf(write, keys), { fieldManager: SETUP_FIELD_MANAGER });
+        this.#dueAt.set(node, Infinity);
+      } catch (error) {
+        // A heartbeat changes the node without waking us, so a conflict needs a timer too.
+        this.#dueAt.set(node, Date.now() + (isOvertaken(error) ? CACHE_LAG_MS : RETRY_AFTER));
+        if (!isOvertaken(error))
+          this.#refusals.set("CannotPatchNode", `Cannot write to ${node.name}: ${explainRefusal(error)}`);
+      }
+    };
+    const hadRefusal = this.#refusals.has("CannotPatchNode");
+    // Lifting a taint is what someone waits for.
+    const due = writes.filter((write) => dueAt(write) <= Date.now()).sort((a, b) => Number(!a.lift) - Number(!b.lift));
+    await Promise.all(due.slice(0, WRITES_PER_PASS).map((write) => this.#limit(send, write)));
+    if (!hadRefusal && this.#refusals.has("CannotPatchNode")) return Date.now();
+    return writes.reduce((first, write) => Math.min(first, dueAt(write)), Infinity);
+  }
+
+  /** Resolves with the time to write it, if it had to wait. */
+  async #writeStatus(
+    setup: NodeSetup,
+    { status, recorded, remove }: SetupDecision,
+    context: SetupContext,
+  ): Promise<number> {
+    if (!status || isDeepStrictEqual(JSON.parse(JSON.stringify(status)), setup.status)) return Infinity;
+    const isUrgent = recorded.length + remove.length > 0 || essentialsOf(status) !== essentialsOf(setup.status);
+    if (!isUrgent && Date.now() < this.#routineStatusAt) return this.#routineStatusAt;
+    await context.writeStatus(status);
+    this.#routineStatusAt = Date.now() + MIN_INTERVAL_MS;
+    for (const event of eventsBetween(setup.status ?? {}, status)) context.record(event);
+    return Infinity;
+  }
+
+  async #tendRuns({ edits, recorded, remove }: SetupDecision, { client }: Context): Promise<void> {
+    const once = async (run: SetupRun, send: () => Promise<void>): Promise<void> => {
+      if (this.#dueAt.has(run)) return;
+      await send();
+      this.#dueAt.set(run, Infinity);
+    };
+    for (const edit of edits) await once(edit.run, () => editRun(client, edit));
+    for (const run of recorded) await once(run, () => removeOwnersFinalizer(client, run, SETUP_OWNERSHIP));
+    for (const run of remove) {
+      await once(run, () =>
+        run.active ? client.delete(ClusterJob, run, { uid: run.uid }) : deleteOldRun(client, run),
+      );
+    }
+  }
+}

@@ -1,0 +1,24 @@
+import type { NodeSetupStatus } from "../../api/node-setup.js";
+import type { RunEvent } from "../../run/status/events.js";
+import { listNames } from "../../run/status/messages.js";
+
+/** The Events for a change of a NodeSetup's status. Record them once that change is stored. */
+export function eventsBetween(before: NodeSetupStatus, after: NodeSetupStatus): RunEvent[] {
+  const events: RunEvent[] = [];
+  const { revision, stableRevision, stopped, strandedNodes = 0 } = after;
+  if (revision !== before.revision) {
+    events.push({ type: "Normal", reason: "NewRevision", message: `The current revision is ${revision}.` });
+  }
+  const failed = after.failedNodes?.filter((node) => !before.failedNodes?.includes(node)) ?? [];
+  if (failed.length > 0) {
+    const stranded = strandedNodes > (before.strandedNodes ?? 0) ? " A node that fails keeps its startup taint." : "";
+    events.push({ type: "Warning", reason: "NodeFailed", message: `Failed: ${listNames(failed)}.${stranded}` });
+  }
+  if (stopped && stopped.run !== before.stopped?.run) {
+    events.push({ type: "Warning", reason: "RolloutStopped", message: stopped.message });
+  }
+  if (stableRevision !== before.stableRevision) {
+    events.push({ type: "Normal", reason: "RevisionStable", message: `New nodes now get revision ${stableRevision}.` });
+  }
+  return events;
+}

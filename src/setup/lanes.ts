@@ -1,0 +1,125 @@
+// Which run to create next, and what to change in the runs that are active.
+
+import { PINNED_NODES_ANNOTATION, SETUP_FINALIZER, SETUP_RUN_ANNOTATION, SUPERSEDED_ANNOTATION } from "../api/names.js";
+import { formatPins, type Pin, shortId } from "../api/pinned-nodes.js";
+import type { NodeView } from "../nodes/view.js";
+import { isFinal } from "../run/status/results.js";
+import { SECOND } from "../time/instants.js";
+import type { Need } from "./needs.js";
+import { editableSettings, isSuspended, type RunOrder } from "./run-manifest.js";
+import type { OpenRun } from "./run-view.js";
+import type { SetupSnapshot } from "./snapshot.js";
+import type { NodeStanding } from "./survey.js";
+import type { Target } from "./target.js";
+
+/** A merge patch. If the API server finds `settings` invalid for this run, the rest is sent without them. */
+export interface RunEdit {
+  run: OpenRun;
+  metadata: object;
+  suspend?: boolean;
+  settings?: object;
+}
+
+type Needy = NodeStanding & { need: Need };
+
+// The limit of a ClusterJob's nodeNames.
+const MOST_NODES_PER_RUN = 10_000;
+
+// A node starts without gates only on a look at its pods that is this fresh.
+const USAGE_VALID_FOR = 5 * SECOND;
+
+function orderOf(nodes: Needy[]): RunOrder | undefined {
+  const [first] = nodes;
+  if (!first) return undefined;
+  const { lane, revision } = first.need;
+  const pinOf = ({ node, record }: Needy): Pin => ({
+    uid: shortId(node.uid),
+    boot: lane === "rollout" ? undefined : shortId(node.bootId),
+    failedBefore: lane === "rollout" && record.last?.failure !== undefined,
+  });
+  const alike = nodes.filter(({ need }) => need.lane === lane && need.revision.id === revision.id);
+  const pins = new Map(alike.slice(0, MOST_NODES_PER_RUN).map((each) => [each.node.name, pinOf(each)]));
+  return { lane, template: revision.template, pins };
+}
+
+function roomForNewNodes(runs: readonly OpenRun[], { setup }: Target): number {
+  let room = setup.spec.newNodes.maxParallel;
+  for (const { end, details } of runs) {
+    if (end || details.purpose.lane === "rollout") continue;
+    for (const node of details.pins.keys()) if (!isFinal(details.results.get(node))) room--;
+  }
+  return Math.max(room, 0);
+}
+
+/** The next run, or else the nodes whose pods must be looked at before that can be decided. */
+export function nextRun(
+  standings: NodeStanding[],
+  runs: readonly OpenRun[],
+  { target, isStopped }: { target: Target; isStopped: boolean },
+  { usage, now }: SetupSnapshot,
+): { order?: RunOrder; inspect: NodeView[] } {
+  const free = standings.filter((each): each is Needy => !!each.need && !each.place && !each.isBeingRecorded);
+  const isActive = !isSuspended(target.setup);
+  const ungated = free.filter(({ need }) => isActive && need.lane !== "rollout" && !need.obstacle);
+  const starting = ungated.slice(0, roomForNewNodes(runs, target));
+
+  // A node that was there before this revision may have been in use, and would then belong in its rollout.
+  const isUnknown = ({ node }: Needy): boolean =>
+    !usage.has(node.uid) && target.setup.status?.revision !== target.current.id;
+  const isStale = ({ node }: Needy): boolean => now >= (usage.get(node.uid)?.at ?? 0) + USAGE_VALID_FOR;
+  const doubtful = target.setup.spec.startupTaint ? [...starting.filter(isStale), ...free.filter(isUnknown)] : [];
+  const inspect = [...new Set(doubtful)].filter(({ need }) => need.lane === "new").map(({ node }) => node);
+  if (inspect.length > 0) return { inspect };
+
+  const hasRollout = runs.some(({ details }) => details.purpose.lane === "rollout");
+  const mayRoll = isActive && !isStopped && !hasRollout;
+  const behind = mayRoll ? free.filter(({ need }) => need.lane === "rollout" && !need.obstacle) : [];
+  // The rollout comes first. It needs one create, whereas new nodes may keep arriving.
+  return { order: orderOf(behind) ?? orderOf(starting), inspect };
+}
+
+/** A node that has booted cannot wait for a rollout's gates, so it leaves the rollout. A canary is next in any case. */
+function pinsWithoutBootedNodes(run: OpenRun, standings: NodeStanding[]): string | undefined {
+  const { purpose, pins, canaries } = run.details;
+  if (purpose.lane !== "rollout") return undefined;
+  const booted = standings.filter(({ node, place, need }) => {
+    const isWaiting = place?.run === run && (place.result?.state ?? "Waiting") === "Waiting";
+    return isWaiting && need?.lane === "boot" && pins.get(node.name)?.uid && !canaries.includes(node.name);
+  });
+  const leaving = new Set(booted.map(({ node }) => node.name));
+  return leaving.size > 0
+    ? formatPins([...pins].map(([node, pin]) => (leaving.has(node) ? { uid: "" } : pin)))
+    : undefined;
+}
+
+/** What an active run must be told, if anything. */
+export function editOf(run: OpenRun, standings: NodeStanding[], { setup, current }: Target): RunEdit | undefined {
+  if (run.end || run.deleting) return undefined;
+  const { purpose, isSuperseded, spec, finalizers } = run.details;
+  const { generation } = setup.metadata;
+  const isRollout = purpose.lane === "rollout";
+  const isOutdated = isRollout && purpose.revision !== current.id;
+  const lacksEdit = purpose.generation !== generation;
+  const annotations = {
+    [SUPERSEDED_ANNOTATION]: isOutdated && !isSuperseded ? current.id : undefined,
+    [PINNED_NODES_ANNOTATION]: pinsWithoutBootedNodes(run, standings),
+    [SETUP_RUN_ANNOTATION]: lacksEdit ? JSON.stringify({ ...purpose, generation }) : undefined,
+  };
+  // Someone has retried a run that we had finished recording.
+  const lacksFinalizer = run.finalizerIndex < 0;
+  if (!lacksFinalizer && Object.values(annotations).every((value) => value === undefined)) return undefined;
+  // Whether the run has a plan decides when a node that leaves it is free, so that edit is for this version only.
+  const resourceVersion = lacksFinalizer || annotations[PINNED_NODES_ANNOTATION] ? run.resourceVersion : undefined;
+  return {
+    run,
+    metadata: {
+      uid: run.uid,
+      resourceVersion,
+      annotations,
+      finalizers: lacksFinalizer ? [...finalizers, SETUP_FINALIZER] : undefined,
+    },
+    suspend: lacksEdit ? isSuspended(setup) : undefined,
+    settings:
+      lacksEdit && isRollout && !isOutdated ? editableSettings(setup.spec.clusterJobTemplate.spec, spec) : undefined,
+  };
+}

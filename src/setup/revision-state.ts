@@ -1,0 +1,82 @@
+// What only the status remembers: whether the rollout has stopped, and which revision is stable.
+
+import type { NodeSetupStatus } from "../api/node-setup.js";
+import { cutMessage, listNames } from "../run/status/messages.js";
+import type { OpenRun } from "./run-view.js";
+import type { NodeStanding } from "./survey.js";
+import { failedRevision, type Target, wasRetriedSince } from "./target.js";
+
+export type RevisionState = Pick<
+  NodeSetupStatus,
+  "revision" | "stableRevision" | "stableTemplate" | "stopped" | "neededRevision" | "lastEndedRollout"
+>;
+
+/** Neither of these says anything bad about the revision. */
+function hasStopped({ details: { status } }: OpenRun): boolean {
+  const reason = status.progress?.stop?.reason;
+  return reason !== undefined && reason !== "Superseded" && reason !== "NoMatchingNodes";
+}
+
+/** For a revision that status knows nothing about, as after a NodeSetup was recreated, the nodes still show a stop. */
+function stopShownByNodes(standings: NodeStanding[], target: Target): RevisionState["stopped"] {
+  const { failureStrategy, strategy } = target.setup.spec.clusterJobTemplate.spec;
+  if (failureStrategy !== "exit" && strategy.canaryNodes === 0) return undefined;
+  const failed = standings.filter(
+    ({ record }) => record.last?.failure?.inRollout && failedRevision(record, target) === target.current.id,
+  );
+  if (failed.length === 0 || !standings.some(({ need }) => need?.lane === "rollout" && !need.obstacle))
+    return undefined;
+  const message = `An earlier rollout of this revision failed on ${listNames(failed.map(({ node }) => node.name))}.`;
+  return { run: failed[0]?.record.last?.run, message, retry: target.retry };
+}
+
+/** A node that has never been able to run any revision, such as a control-plane node, does not count. */
+function needsRollout({ record, place, need }: NodeStanding, target: Target): boolean {
+  const { id } = target.current;
+  if (place) return place.run.details.purpose.lane === "rollout" || place.run.details.purpose.revision !== id;
+  if (record.succeeded === id || need?.lane === "new") return false;
+  return need?.obstacle?.reason !== "UntoleratedTaint" || record.succeeded !== undefined || record.last !== undefined;
+}
+
+/** `ended` is a rollout that has ended, and whose results are all on its nodes. */
+export function nextRevisionState(
+  standings: NodeStanding[],
+  ended: OpenRun | undefined,
+  target: Target,
+): RevisionState {
+  const { status = {} } = target.setup;
+  const { current } = target;
+  const isKnown = status.revision === current.id;
+  const stopBefore = isKnown ? status.stopped : stopShownByNodes(standings, target);
+  const endedId = ended && `${ended.name}/${ended.details.spec.attempt}`;
+  const rollout =
+    endedId !== status.lastEndedRollout && ended?.details.purpose.revision === current.id ? ended : undefined;
+
+  let stopped = stopBefore && !wasRetriedSince(stopBefore.retry, target) ? stopBefore : undefined;
+  if (rollout) {
+    const message = cutMessage(rollout.details.status.message) ?? "";
+    if (hasStopped(rollout)) stopped = { run: rollout.name, message, retry: target.retry };
+    else stopped = rollout.details.isSuperseded ? stopShownByNodes(standings, target) : undefined;
+  }
+
+  const isNeeded =
+    (isKnown && status.neededRevision === current.id) || standings.some((each) => needsRollout(each, target));
+  const upToDate = standings.filter(({ record }) => record.succeeded === current.id).length;
+  const failed = standings.filter(({ record }) => record.last?.failure && record.last.revision === current.id).length;
+  const { nodeCounts, progress } = rollout?.details.status ?? {};
+  const hasPassed =
+    rollout?.details.isGenuine && !progress?.stop && (nodeCounts?.succeeded ?? 0) > (nodeCounts?.failed ?? 0);
+  // A NodeSetup that was recreated has no runs to judge by.
+  const isDoneByNodes =
+    !status.stableRevision && standings.every(({ need, place }) => !place && (!need || need.obstacle));
+  const isStable = !stopped && (!isNeeded || ((hasPassed || isDoneByNodes) && upToDate > failed));
+  const keepsCurrent = isStable || status.stableRevision === current.id;
+  return {
+    revision: current.id,
+    stableRevision: keepsCurrent ? current.id : status.stableRevision,
+    stableTemplate: keepsCurrent ? current.template : status.stableTemplate,
+    stopped,
+    neededRevision: isNeeded ? current.id : undefined,
+    lastEndedRollout: endedId ?? status.lastEndedRollout,
+  };
+}

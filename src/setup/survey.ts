@@ -1,0 +1,97 @@
+// One look at every node: what its record says, which run it is in, what to write to it, and what it needs.
+
+import type { Result } from "../api/cluster-job-status.js";
+import { type Pin, shortId } from "../api/pinned-nodes.js";
+import type { NodeView } from "../nodes/view.js";
+import { isFinal } from "../run/status/results.js";
+import { type Need, needOf } from "./needs.js";
+import { correctedRecord, isUnrecorded, mayLiftTaint, type NodeWrite, recordOfResult } from "./node-writes.js";
+import { type NodeRecord, readRecord, recordKeysOf } from "./record.js";
+import type { OpenRun } from "./run-view.js";
+import type { SetupSnapshot } from "./snapshot.js";
+import type { Target } from "./target.js";
+
+/** A node's place in a run. */
+export interface Place {
+  node: NodeView;
+  run: OpenRun;
+  pin: Pin;
+  result?: Result;
+}
+
+export interface NodeStanding {
+  node: NodeView;
+  record: NodeRecord;
+  /** The run that has the node. It gets no other until that one is done with it. */
+  place?: Place;
+  need?: Need;
+  /** A write to its record is on its way, so nothing is started on it yet. */
+  isBeingRecorded: boolean;
+}
+
+export interface Survey {
+  /** The selected nodes. */
+  standings: NodeStanding[];
+  writes: NodeWrite[];
+  /** The runs with a result that a node does not show yet. */
+  unrecorded: Set<OpenRun>;
+  highestSequence: number;
+}
+
+/** A run that gave up on a node may still be stopping its task. Only an exit code shows that the task has ended. */
+function keepsNode({ run, result }: Place): boolean {
+  if (!isFinal(result)) return !run.end;
+  return run.active && result?.state === "Failed" && result.exitCode === undefined;
+}
+
+function placesByNode(runs: readonly OpenRun[], { nodes }: SetupSnapshot): Map<string, Place[]> {
+  const places = new Map<string, Place[]>();
+  for (const run of runs.toSorted((a, b) => a.sequence - b.sequence)) {
+    const { pins, results } = run.details;
+    for (const [name, pin] of pins) {
+      const node = nodes.get(name);
+      const result = results.get(name);
+      // A node that we took out of a run is free only once the run shows that it will not start it.
+      const mayStillRun = pin.uid === "" && result !== undefined && result.state !== "Skipped";
+      if (!node || (pin.uid !== shortId(node.uid) && !mayStillRun)) continue;
+      places.set(name, [...(places.get(name) ?? []), { node, run, result, pin: { ...pin, uid: shortId(node.uid) } }]);
+    }
+  }
+  return places;
+}
+
+/** `target` is undefined once the NodeSetup is being deleted. Results are still recorded then. */
+export function surveyNodes(
+  runs: readonly OpenRun[],
+  target: Target | undefined,
+  all: Target[],
+  snapshot: SetupSnapshot,
+): Survey {
+  const { now } = snapshot;
+  const keys = recordKeysOf(snapshot.ref);
+  const places = placesByNode(runs, snapshot);
+  const survey: Survey = { standings: [], writes: [], unrecorded: new Set(), highestSequence: 0 };
+  for (const node of snapshot.nodes.values()) {
+    const record = readRecord(node, keys);
+    survey.highestSequence = Math.max(survey.highestSequence, record.last?.sequence ?? 0);
+    const own = places.get(node.name);
+    const news = own?.filter(({ result, run }) => isUnrecorded(result, record, run)) ?? [];
+    for (const { run } of news) survey.unrecorded.add(run);
+    const [first] = news;
+    const next = first?.result
+      ? recordOfResult({ ...first, result: first.result }, record, { retry: target?.retry, now })
+      : target && correctedRecord(node, record, target, now);
+    const lift = target && mayLiftTaint(node, next ?? record, target, all) ? target.setup.spec.startupTaint : undefined;
+    if (next || lift) survey.writes.push({ node, record: next ?? record, lift });
+    if (!target?.current.selects(node)) continue;
+    const need = needOf(node, next ?? record, target, snapshot);
+    survey.standings.push({
+      node,
+      record,
+      place: first ?? own?.find(keepsNode),
+      need,
+      isBeingRecorded: next !== undefined,
+    });
+  }
+  return survey;
+}
