@@ -1,6 +1,7 @@
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { RETRY_ANNOTATION, SETUP_LABEL } from "../../src/api/names.js";
 import { NodeSetup } from "../../src/api/node-setup.js";
+import { Event, Pod } from "../../src/kit/core/builtins.js";
 import { recordKeysOf } from "../../src/setup/record.js";
 import { handleOf } from "./cluster.js";
 
@@ -46,7 +47,10 @@ export async function setupFleet(cluster, nodes) {
         if (Object.values(parts).reduce((sum, each) => sum + each, 0) !== total)
           throw new Error("Counts do not add up");
         if (status?.observedGeneration === metadata.generation && reached(status)) return status;
-        if (Date.now() > deadline) throw new Error(`Never reached ${reached}:\n${JSON.stringify(status, null, 1)}`);
+        if (Date.now() > deadline)
+          throw new Error(
+            `Never reached ${reached}:\n${JSON.stringify({ ...status, conditions: undefined, stableTemplate: undefined })}`,
+          );
         await new Promise((resolve) => setTimeout(resolve, 100));
       }
     }
@@ -69,6 +73,8 @@ export async function setupFleet(cluster, nodes) {
       activeRun: async () =>
         handleOf(client, { namespace, name: (await until(({ active }) => active)).active[0] }, short),
       labelOn: async (node) => (await fleet.node(node)).metadata.labels[recordKeysOf(ref).label],
+      events: async () =>
+        (await client.list(Event, { namespace })).filter(({ involvedObject }) => involvedObject.kind === "NodeSetup"),
       find: () => client.find(NodeSetup, ref),
       delete: () => client.delete(NodeSetup, ref),
     };
@@ -86,6 +92,17 @@ export async function setupFleet(cluster, nodes) {
       ((await fleet.node(node)).spec.taints ?? [])
         .map(({ key }) => key)
         .filter((key) => !key.includes("kubernetes.io")),
+    /** Adds nodes that are younger than every NodeSetup so far. Creation times are whole seconds. */
+    async join(named) {
+      await new Promise((resolve) => setTimeout(resolve, 1000 - (Date.now() % 1000)));
+      await fleet.add(named);
+    },
+    /** A pod that tolerates no startup taint, unless `spec` says so. */
+    workload: (node, spec = {}) =>
+      client.create(Pod, {
+        metadata: { generateName: "web-", namespace },
+        spec: { nodeName: fleet.full(node), containers: [{ name: "web", image: "busybox:1.36" }], ...spec },
+      }),
     async setUp(version, { name = "setup", template = {}, ...spec } = {}) {
       const settings = {
         executor: "Pod",
