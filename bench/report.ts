@@ -1,5 +1,5 @@
 import { cpus, totalmem } from "node:os";
-import type { Figures } from "./harness/measure.js";
+import { type Figures, medianOf } from "./harness/measure.js";
 import { targetsOf } from "./targets.js";
 
 export interface Measurement {
@@ -21,12 +21,6 @@ const round = (value: number) => Number(value.toFixed(value < 10 ? 2 : value < 1
 const table = (head: string[], rows: (string | number)[][]) =>
   [head, head.map(() => "---"), ...rows].map((row) => `| ${row.join(" | ")} |`).join("\n");
 const valuesOf = (runs: Figures[], figure: string) => runs.flatMap((run) => run[figure] ?? []).sort((a, b) => a - b);
-
-/** NaN if there are no values. */
-function medianOf(sorted: number[]): number {
-  const middle = (sorted.length - 1) / 2;
-  return ((sorted[Math.floor(middle)] ?? NaN) + (sorted[Math.ceil(middle)] ?? NaN)) / 2;
-}
 
 function spreadOf(sorted: number[]): string {
   if (sorted.length < 2) return sorted.map(round).join("");

@@ -6,6 +6,7 @@ import { measureFloor } from "./subjects/floor.js";
 import { measureIdle } from "./subjects/idle.js";
 import { measureMessages } from "./subjects/messages.js";
 import { measureBesideJob } from "./subjects/neighbour.js";
+import { measureBurst, measureJoins } from "./subjects/node-setup.js";
 import { PEERS } from "./subjects/peer.js";
 import { measureProduct } from "./subjects/product.js";
 import { measureReleased } from "./subjects/released.js";
@@ -34,4 +35,6 @@ export const SCENARIOS: Record<string, Scenario> = {
   "fat-5000": { executor: "Pod", nodes: 5000, subjects: { product: measureFatNodes } },
   idle: { executor: "Pod", nodes: 5000, subjects: { product: measureIdle } },
   "messages-5000": { executor: "Pod", nodes: 5000, nameLength: 60, subjects: { product: measureMessages } },
+  "setup-5000": { executor: "Pod", nodes: 5000, subjects: { product: measureJoins } },
+  "setup-burst": { executor: "Pod", nodes: 1, subjects: { product: measureBurst } },
 };

@@ -54,5 +54,17 @@ export function targetsOf(median: (scenario: string, figure: string, subject?: s
       atMost: 1.1,
     },
     figure("job-1000", "unrelatedJobSeconds", 30),
+    ...["Pod", "Job"].flatMap((executor) => [
+      figure("setup-5000", `slowestReadyToPodAs${executor}`, 1),
+      figure("setup-5000", `slowestEndToLiftAs${executor}`, 2),
+    ]),
+    figure("setup-5000", "idleWrites", 0),
+    figure("setup-5000", "peakMiB", 150),
+    {
+      what: "setup-burst ÷ pod-500: seconds",
+      value: median("setup-burst", "seconds") / median("pod-500", "seconds"),
+      atMost: 2,
+    },
+    figure("setup-burst", "peakMiB", 150),
   ];
 }

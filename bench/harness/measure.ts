@@ -16,3 +16,9 @@ export interface Programs {
 
 /** Measures one subject, once, on a new cluster. */
 export type Measure = (cluster: Cluster, workload: Workload, programs: Programs) => Promise<Figures>;
+
+/** NaN if there are no values. */
+export function medianOf(sorted: number[]): number {
+  const middle = (sorted.length - 1) / 2;
+  return ((sorted[Math.floor(middle)] ?? NaN) + (sorted[Math.ceil(middle)] ?? NaN)) / 2;
+}

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Node, Pod } from "../../src/kit/core/builtins.js";
-import { readyCondition } from "../../src/sandbox/simulated/node-object.js";
 import { type Cluster, NAMESPACE } from "../harness/cluster.js";
 import type { Measure } from "../harness/measure.js";
 import { POD_SPEC } from "../harness/workload.js";
@@ -13,11 +12,11 @@ const HEARTBEATS = 1000;
 const HEARTBEAT_GAP_MS = 10;
 
 /** Counts what a controller does while nodes report their status, then stops it. */
-async function observe(cluster: Cluster, controller: Awaited<ReturnType<typeof startController>>) {
+export async function observeRest(cluster: Cluster, controller: Awaited<ReturnType<typeof startController>>) {
   const before = await controller.countersWhenQuiet();
   const beat = async (name: string, index: number) => {
     await sleep(index * HEARTBEAT_GAP_MS);
-    const patch = { status: { conditions: [readyCondition(true)] } };
+    const patch = { status: { conditions: [{ type: "Ready", lastHeartbeatTime: new Date().toISOString() }] } };
     await cluster.client.patch(Node, { name }, patch, { type: "strategic", subresource: "status" });
   };
   await Promise.all(cluster.nodes.slice(0, HEARTBEATS).map(beat));
@@ -40,16 +39,16 @@ export const measureIdle: Measure = async (cluster, workload, programs) => {
   const controller = await startController(cluster, programs);
   await timeRun(cluster, { ...workload, nodeSelector }, selected);
   await timeCleanUp(cluster);
-  const afterRun = await observe(cluster, controller);
+  const afterRun = await observeRest(cluster, controller);
 
-  const alone = await observe(cluster, await startController(cluster, programs));
+  const alone = await observeRest(cluster, await startController(cluster, programs));
   // These pods name a scheduler that does not exist, so each costs only one write.
   const spec = { ...POD_SPEC, schedulerName: "none", automountServiceAccountToken: false };
   const createPod = async (_: unknown, index: number) => {
     await client.create(Pod, { metadata: { name: `other-${index}`, namespace: NAMESPACE }, spec });
   };
   await Promise.all(Array.from({ length: scaled(OTHER_PODS) }, createPod));
-  const crowded = await observe(cluster, await startController(cluster, programs));
+  const crowded = await observeRest(cluster, await startController(cluster, programs));
   return {
     peakMiB: crowded.peakMiB,
     cpuSeconds: crowded.cpuSeconds,
