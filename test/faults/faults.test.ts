@@ -85,8 +85,10 @@ it.for(seeds)(
     async function expectInFlight() {
       const unended = (await client.list(ClusterJob)).filter(({ status }) => !status?.completionTime);
       const namespaces = new Set(unended.map(({ metadata }) => metadata.namespace));
-      // Those that are tended may be waiting for their retry, or deleted.
-      for (const { runs, tend } of workloads) if (!tend) expect(namespaces).toContain(runs[0].ref.namespace);
+      // Those that are tended may be waiting for their retry, or deleted. A NodeSetup may be between two runs.
+      for (const { runs, tend, isSetup } of workloads) {
+        if (!tend && !isSetup) expect(namespaces).toContain(runs[0].ref.namespace);
+      }
     }
     const { start } = await proxiedControllers(cluster);
     const opener = await start(ALONE);

@@ -3,6 +3,7 @@ import { CHILD_ANNOTATIONS, RUN_LABEL } from "../../src/api/names.js";
 import { Namespace } from "../../src/kit/core/builtins.js";
 import { EXECUTORS } from "../support/cluster.js";
 import { drainAndReboot } from "./maintenance.js";
+import { joinsAndAnEdit } from "./node-setup.js";
 import { endsOf } from "./pace.js";
 
 const batchesOf = (size) => ({ type: "batch", batch: { size, order: "alphabetical" } });
@@ -163,5 +164,6 @@ export async function submitWorkloads(cluster, setting) {
       workloads.push(await submit(cluster, executor, setting));
     }
   }
+  for (const executor of EXECUTORS) workloads.push(await joinsAndAnEdit(cluster, executor, setting));
   return workloads;
 }
