@@ -2,6 +2,7 @@
 # The kubelet may remove an unused image again when its disk fills.
 # Change: the image. If it has no shell, use one of its commands that exits 0, such as [/app, --version].
 # For a private registry, add imagePullSecrets.
+# To cover nodes that join later, use image-setup.yaml.
 #
 #   clusterjob run -f examples/pre-pull-image.yaml --rm
 apiVersion: cluster-batch.beer1.com/v1alpha

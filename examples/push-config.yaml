@@ -1,6 +1,7 @@
 # Writes /etc/example-agent/agent.conf on one node, then zone by zone, and stops at the first failure.
 # The file is replaced atomically, so readers never see it half-written. If it is up to date, it is left alone.
 # Change: FILE, MODE, CONTENT and the path of the volume "folder". For secret content, use a secretKeyRef.
+# To cover nodes that join later, use config-file-setup.yaml.
 #
 #   clusterjob plan -f examples/push-config.yaml
 #   clusterjob run -f examples/push-config.yaml --rm

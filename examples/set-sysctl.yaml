@@ -2,6 +2,7 @@
 # It tries one node first, and stops at the first failure.
 # Change: KEY and VALUE. For a key outside net.*, mount /proc/sys at /node/sys in place of /proc/sys/net.
 # Do not do that in the sandbox: most such keys are kernel-wide, and sandbox nodes share your machine's kernel.
+# To cover nodes that join later, use sysctl-setup.yaml.
 #
 #   clusterjob run -f examples/set-sysctl.yaml --rm
 apiVersion: cluster-batch.beer1.com/v1alpha

@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import {
   appendFileSync,
   chownSync,
@@ -13,8 +14,10 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { describe, it, vi } from "vitest";
-import { parse } from "yaml";
+import { parse, parseAllDocuments, stringify } from "yaml";
 import { ClusterJob } from "../../src/api/cluster-job.js";
+import { SETUP_LABEL } from "../../src/api/names.js";
+import { NodeSetup } from "../../src/api/node-setup.js";
 import { Job, Pod } from "../../src/kit/core/builtins.js";
 import { jobExecutor } from "../../src/run/task/job-executor.js";
 import { taskOf } from "../../src/run/task/task.js";
@@ -63,6 +66,50 @@ function runRecipe(recipe, { env = {}, spec = {} } = {}) {
   const metadata = { generateName: `${recipe}-`, namespace: "default" };
   return run({ metadata, spec: { ...manifest.spec, ...spec } });
 }
+
+/** Waits until both nodes have the NodeSetup's current revision. */
+async function upToDate(name, expect) {
+  const progress = async () => {
+    const { metadata, status } = await cluster.sandbox.client.get(NodeSetup, { name, namespace: "default" });
+    return status?.observedGeneration === metadata.generation && `${status.nodesUpToDate} ${status.reason}`;
+  };
+  await expect.poll(progress, { timeout: 120_000, interval: 200 }).toBe("2/2 UpToDate");
+}
+
+/** Applies a NodeSetup recipe as its header says, and waits for its rollout. */
+async function setUp(name, expect, edit = (text) => text) {
+  const input = edit(read(join(EXAMPLES, `${name}-setup.yaml`)));
+  expect(await kubectl(cluster.sandbox, ["apply", "-f", "-"], { input })).toMatchObject({ code: 0, stderr: "" });
+  await upToDate(name, expect);
+}
+
+/** What each node's own network namespace has in a file under /proc/sys/net. */
+async function settingOnNodes(setting) {
+  const command = ["sh", "-c", `cat ${setting} > /dev/termination-log`];
+  const pod = { hostNetwork: true, containers: [{ name: "read", image: "busybox:1.36", command }] };
+  return messagesOf(await run(runManifest({ executor: "Pod" }, { name: randomUUID(), pod })));
+}
+
+it("the kustomize configuration in the docs puts hashed names into a NodeSetup", async ({ expect }) => {
+  const folder = join(cluster.sandbox.directory, "kustomize");
+  mkdirSync(folder);
+  const page = read(join(EXAMPLES, "../docs/node-setup.md"));
+  for (const [, text, file] of page.matchAll(/^```yaml\n(# (\S+\.yaml)\n.*?)^```/gms)) {
+    writeFileSync(join(folder, file), text);
+  }
+  const setup = parse(/^```yaml\n(.*?)^```/ms.exec(page)[1]);
+  const podOf = ({ spec }) => spec.clusterJobTemplate.spec.jobTemplate.spec.template.spec;
+  writeFileSync(join(folder, "node-setup.yaml"), stringify(setup));
+  writeFileSync(join(folder, "ca.crt"), "a certificate");
+
+  const { stdout, ...ending } = await kubectl(cluster.sandbox, ["kustomize", folder]);
+  expect(ending).toEqual({ code: 0, stderr: "" });
+  const [configMap, built] = parseAllDocuments(stdout).map((document) => document.toJS());
+  expect(configMap.metadata.name).toMatch(/^company-ca-\w{10}$/);
+  expect(podOf(built).volumes[0].configMap.name).toBe(configMap.metadata.name);
+  const args = ["create", "--dry-run=server", "--validate=strict", "-f", "-"];
+  expect(await kubectl(cluster.sandbox, args, { input: stdout })).toMatchObject({ code: 0, stderr: "" });
+});
 
 describe.concurrent("the API server", () => {
   const files = readdirSync(EXAMPLES).filter((file) => file.endsWith(".yaml"));
@@ -129,10 +176,7 @@ describeOnRealNodes("on real nodes", () => {
       const file = onNode(node, "etc/sysctl.d/99-net.ipv4.tcp_keepalive_time.conf");
       expect(read(file)).toBe("net.ipv4.tcp_keepalive_time = 600\n");
     }
-
-    const command = ["sh", "-c", `cat ${setting} > /dev/termination-log`];
-    const pod = { hostNetwork: true, containers: [{ name: "read", image: "busybox:1.36", command }] };
-    expect(messagesOf(await run(runManifest({ executor: "Pod" }, { pod })))).toEqual(["600", "600"]);
+    expect(await settingOnNodes(setting)).toEqual(["600", "600"]);
   });
 
   it.concurrent("set-sysctl stops at the first node on a bad value, and keeps nothing", async ({ expect }) => {
@@ -146,6 +190,23 @@ describeOnRealNodes("on real nodes", () => {
     const status = await runRecipe("pre-pull-image");
     expect(messagesOf(status)).toEqual(["image present", "image present"]);
     expect(status.pods.map(({ spec }) => spec.nodeName).sort()).toEqual(NODES);
+  });
+
+  it.concurrent("config-file-setup writes its file on each node, and rolls out an edit", async ({ expect }) => {
+    const contents = () => NODES.map((node) => read(onNode(node, "etc/example-proxy/proxy.conf")));
+    await setUp("config-file", expect);
+    expect(contents()).toEqual(NODES.map(() => "upstream = mirror.example.com\ntimeout = 30s\n"));
+    await setUp("config-file", expect, (text) => text.replace("30s", "45s"));
+    expect(contents()).toEqual(NODES.map(() => "upstream = mirror.example.com\ntimeout = 45s\n"));
+  });
+
+  it.concurrent("image-setup starts the image on each node", async ({ expect }) => {
+    await setUp("image", expect);
+    const pods = await cluster.sandbox.client.list(Pod, { namespace: "default" });
+    const endings = pods
+      .filter(({ metadata }) => metadata.name.startsWith("image-"))
+      .map(({ spec, status }) => `${spec.nodeName}: ${status.containerStatuses[0].state.terminated.message}`);
+    expect(endings.sort()).toEqual(NODES.map((node) => `${node}: image present\n`));
   });
 
   it.concurrent("audit-nodes collects every node's report, and fails the node with a finding", async ({ expect }) => {
@@ -209,5 +270,23 @@ describeOnRealNodes("on real nodes", () => {
     const isWriting = () => drafts().some((name) => statSync(join(folder, name)).size > 0);
     await cancelTask((spec.clusterJobTemplate?.spec ?? spec).jobTemplate, isWriting);
     test.expect(drafts()).toEqual([]);
+  });
+
+  // Not concurrent: it restarts a node.
+  it("sysctl-setup changes the nodes and not the machine, and does so again after a boot", async ({ expect }) => {
+    const setting = "/proc/sys/net/core/somaxconn";
+    const machine = read(setting);
+    await setUp("sysctl", expect);
+
+    // A boot gives the node a new network namespace, with the kernel's defaults.
+    await cluster.sandbox.real.restart("node-2");
+    const completedRuns = async () => {
+      const runs = await cluster.sandbox.client.list(ClusterJob, { labelSelector: `${SETUP_LABEL}=sysctl` });
+      return runs.filter(({ status }) => status?.phase === "Completed").map(({ spec }) => spec.nodeNames.sort());
+    };
+    await expect.poll(completedRuns, { timeout: 120_000, interval: 200 }).toEqual([NODES, ["node-2"]]);
+    await upToDate("sysctl", expect);
+    expect(await settingOnNodes(setting)).toEqual(["8192", "8192"]);
+    expect(read(setting)).toBe(machine);
   });
 });
