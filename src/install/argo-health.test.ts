@@ -3,24 +3,24 @@ import { expect, test } from "vitest";
 import { LuaFactory } from "wasmoon";
 import { parse } from "yaml";
 import { ClusterJob } from "../api/cluster-job.js";
-import { clusterJobStatus } from "../api/cluster-job-status.js";
+import { NodeSetup } from "../api/node-setup.js";
 
 // Users copy the script from the page, so the page is what is tested.
 const page = readFileSync(new URL("../../docs/gitops.md", import.meta.url), "utf8");
 const configMap = parse(/^## Argo CD$.*?^```yaml\n(.*?)^```/ms.exec(page)[1]);
-const script = configMap.data[`resource.customizations.health.${ClusterJob.group}_${ClusterJob.kind}`];
+const scriptOf = ({ group, kind }) => configMap.data[`resource.customizations.health.${group}_${kind}`];
 
 const factory = new LuaFactory();
 const GENERATION = 2;
 
 /** Runs the script as Argo CD does: with the object in the global `obj`, as a plain table, and no Lua libraries. */
-async function healthOf(status) {
+async function healthOf(status, resource = ClusterJob) {
   const lua = await factory.createEngine({ enableProxy: false, openStandardLibs: false });
   try {
     // Parsing drops any field that the CRD does not have, so a script that reads such a field fails its test.
-    const fields = status && { status: clusterJobStatus.parse(status) };
+    const fields = status && { status: resource.definition.status.parse(status) };
     lua.global.set("obj", { metadata: { generation: GENERATION }, ...fields });
-    return await lua.doString(script);
+    return await lua.doString(scriptOf(resource));
   } finally {
     lua.global.close();
   }
@@ -58,4 +58,43 @@ test.for([
   const message = "The run's own message.";
   const status = { observedGeneration: GENERATION, phase, reason, message };
   expect(await healthOf(status)).toEqual({ status: health, message });
+});
+
+function setupStatus(state, reason, observedGeneration = GENERATION) {
+  const message = "The NodeSetup's own message.";
+  const conditions = ["Ready", "Reconciling", "Stalled"].map((type) => ({
+    type,
+    status: type === state ? "True" : "False",
+    reason,
+    message,
+    lastTransitionTime: "2026-01-01T00:00:00Z",
+  }));
+  return { observedGeneration, reason, message, conditions };
+}
+
+test.for([
+  ["no status", undefined],
+  ["a Ready status from before an edit", setupStatus("Ready", "UpToDate", GENERATION - 1)],
+  ["a Stalled status from before a revert", setupStatus("Stalled", "RolloutStopped", GENERATION - 1)],
+])("a NodeSetup with %s is Progressing", async ([, status]) => {
+  expect(await healthOf(status, NodeSetup)).toEqual({ status: "Progressing", message: "Waiting for the controller" });
+});
+
+test.for([
+  ["Ready", "UpToDate", "Healthy"],
+  ["Ready", "UpToDateWithSkips", "Healthy"],
+  ["Ready", "NoMatchingNodes", "Healthy"],
+  ["Reconciling", "SettingUpNodes", "Progressing"],
+  ["Reconciling", "RollingOut", "Progressing"],
+  ["Reconciling", "WaitingForNode", "Progressing"],
+  ["Reconciling", "OutsideWindow", "Progressing"],
+  ["Reconciling", "CannotPatchNode", "Progressing"],
+  ["Reconciling", "FailedCreate", "Progressing"],
+  ["Reconciling", "Suspended", "Suspended"],
+  ["Reconciling", "AwaitingApproval", "Suspended"],
+  ["Stalled", "RolloutStopped", "Degraded"],
+  ["Stalled", "NodesFailed", "Degraded"],
+])("a %s NodeSetup with the reason %s is %s", async ([state, reason, health]) => {
+  const status = setupStatus(state, reason);
+  expect(await healthOf(status, NodeSetup)).toEqual({ status: health, message: status.message });
 });
