@@ -2,6 +2,7 @@
 import manifest from "../../package.json" with { type: "json" };
 import { addOperatorCommands } from "../kit/commands/operator-commands.js";
 import { createProgram, examples, runProgram } from "../kit/commands/program.js";
+import { addConvertCommand } from "./convert/command.js";
 import { addKitCommand } from "./kit/command.js";
 import { addLogsCommand } from "./logs/command.js";
 import { addPlanCommand } from "./plan/command.js";
@@ -21,6 +22,7 @@ addPlanCommand(program);
 addLogsCommand(program);
 addSteeringCommands(program);
 addTriggerCommand(program);
+addConvertCommand(program);
 addDemoCommand(program);
 addSandboxCommand(program);
 addOperatorCommands(program, async () => (await import("../operator.js")).operator);

@@ -3,6 +3,7 @@ import { createReadStream } from "node:fs";
 import { decodeText } from "../../kit/core/text.js";
 import { messageOf, UserError } from "../../kit/index.js";
 import { listNames } from "../../run/status/messages.js";
+import { convertibleKindOf } from "../convert/kinds.js";
 import { documentsOf, isRecord } from "./yaml-documents.js";
 import { hiddenCharacterAdvice } from "./yaml-scalars.js";
 
@@ -30,7 +31,7 @@ async function readText(path: string): Promise<string> {
   return text;
 }
 
-function describeObject({ kind, metadata }: Record<string, unknown>): string {
+export function describeObject({ kind, metadata }: Record<string, unknown>): string {
   const name = isRecord(metadata) && typeof metadata.name === "string" ? ` ${metadata.name}` : "";
   return `${typeof kind === "string" ? kind : "an object without a kind"}${name}`;
 }
@@ -44,19 +45,29 @@ function refuseHiddenCharacters(object: unknown): void {
   }
 }
 
-/** The one object in a file, or on standard input for "-". Errors are worded to follow the file's name. */
-export async function readObject(path: string): Promise<Record<string, unknown>> {
+/**
+ * The objects in a file, or on standard input for "-". Errors are worded to follow the file's name, and `advice` says
+ * what the file should hold.
+ */
+export async function readObjects(path: string, advice: string): Promise<Record<string, unknown>[]> {
   const text = await readText(path);
   if (text.includes("\0")) throw new UserError("it holds NUL bytes. Save it as UTF-8.");
   const objects = documentsOf(text.replace(/\r\n?/g, "\n")).flatMap((document) =>
     isRecord(document) && Array.isArray(document.items) ? document.items : [document],
   );
   for (const object of objects) refuseHiddenCharacters(object);
-  if (!objects.every(isRecord))
-    throw new UserError("it holds something other than Kubernetes objects. Give a ClusterJob, Job or Pod.");
+  if (!objects.every(isRecord)) throw new UserError(`it holds something other than Kubernetes objects. ${advice}`);
+  if (objects.length === 0) throw new UserError(`it holds no object. ${advice}`);
+  return objects;
+}
+
+/** The one object in a file. */
+export async function readObject(path: string): Promise<Record<string, unknown>> {
+  const objects = await readObjects(path, "Give a ClusterJob, Job or Pod.");
+  const foreign = objects.map(convertibleKindOf).find(Boolean);
+  if (foreign) throw new UserError(`it holds a ${foreign}. Convert it first, with: clusterjob convert -f ${path}`);
   const [object, ...others] = objects;
-  if (!object) throw new UserError("it holds no object. Give a ClusterJob, Job or Pod.");
-  if (others.length === 0) return object;
+  if (object && others.length === 0) return object;
   throw new UserError(
     `it holds ${objects.length} objects: ${listNames(objects.map(describeObject), 20)}. ` +
       "Keep one ClusterJob, Job or Pod, and apply the others with kubectl.",

@@ -1,0 +1,76 @@
+import type { PodSpec } from "../../api/fields/template-parts.js";
+import { runSpecFor } from "../input/manifest-file.js";
+import { type Container, type Conversion, NotConvertible, readPodTemplate, type Source } from "./conversion.js";
+import { withoutWait } from "./endless-wait.js";
+
+/** The container as a task runs it, or nothing if it only waits. */
+function asTask(container: Container, note: Source["note"]): Container | [] {
+  const { name, image, command, args, ...others } = container;
+  const found = withoutWait(container);
+  if (found && container.lifecycle?.postStart) {
+    throw new NotConvertible(`container ${name} works in a postStart hook. Move that work to an init container.`);
+  }
+  if (container.lifecycle?.preStop) note(`Container ${name} has a preStop hook. Deleting a NodeSetup undoes nothing.`);
+  if (!found) {
+    note(`Container ${name} is kept as it is. Check that it exits, or its node never finishes.`);
+    return container;
+  }
+  if (!found.working) {
+    const fields = Object.keys(others).length > 0 ? `, with its ${Object.keys(others).join(", ")}` : "";
+    note(`Container ${name} (${image}) only waits, and is left out${fields}.`);
+    return [];
+  }
+  note(`Container ${name} no longer ends with "${found.wait}". The exit code of its script now decides the result.`);
+  if (/\btrap\b.{0,200}\b(EXIT|0)\b/.test(found.script ?? "")) {
+    note(
+      `Container ${name} has an EXIT trap, which now runs as soon as the work is done. Check that it undoes nothing.`,
+    );
+  }
+  return found.working;
+}
+
+/** Changes the pod so that it ends when its work is done. */
+function makeFinite(pod: PodSpec, note: Source["note"]): void {
+  const sidecar = pod.initContainers?.find(({ restartPolicy }) => restartPolicy === "Always");
+  if (sidecar) throw new NotConvertible(`its sidecar ${sidecar.name} is meant to keep running.`);
+  if (!pod.containers.some(withoutWait)) {
+    throw new NotConvertible(
+      "it has no pause container and no closing sleep, so it looks like a real daemon. " +
+        "If it does run once, make that container an init container that exits, and add a pause container.",
+    );
+  }
+  pod.containers = pod.containers.flatMap((container) => asTask(container, note));
+  if (pod.containers.length > 0) return;
+  // A pod needs one ordinary container. Taking the last init container keeps the order.
+  const last = pod.initContainers?.pop();
+  if (!last) throw new NotConvertible("its containers only wait, so there is no task to run.");
+  pod.containers = [last];
+  if (pod.initContainers?.length === 0) delete pod.initContainers;
+}
+
+/** A DaemonSet that does its work and then waits, as a NodeSetup. */
+export function convertDaemonSet(source: Source): Conversion {
+  const { spec, note } = source;
+  const { template, pod, nodeNames } = readPodTemplate(source);
+  makeFinite(pod, note);
+  if (spec.skip("selector")) note("spec.selector is left out: a NodeSetup finds its pods itself.");
+
+  const update = spec.map("updateStrategy");
+  if (update.get("type", { type: "string", enum: ["RollingUpdate", "OnDelete"] }) === "OnDelete") {
+    note("spec.updateStrategy.type OnDelete has no equivalent: an edit rolls out at once. See strategy.approval.");
+  }
+  const rolling = update.map("rollingUpdate");
+  // Kubernetes lets only one of the two be above 0.
+  const [unavailable, surge] = [rolling.amount("maxUnavailable"), rolling.amount("maxSurge")];
+  const size = unavailable || surge || 1;
+  const soakSeconds = spec.integer("minReadySeconds");
+  const run = { ...runSpecFor({ template }), nodeNames, failureStrategy: "exit" as const };
+  run.strategy = soakSeconds ? { type: "batch", batch: { size }, soakSeconds } : { type: "all", maxParallel: size };
+  if (soakSeconds) note("spec.minReadySeconds becomes soakSeconds, a wait after each batch.");
+  note(
+    `Nodes run ${size} at a time, as in the DaemonSet's updates, but also the first time. ` +
+      "A node that fails 7 tries stops the rollout.",
+  );
+  note("rerunOnBoot is on, because a DaemonSet runs again after a reboot. Remove it if the change outlasts one.");
+  return { run, setup: { rerunOnBoot: true } };
+}
