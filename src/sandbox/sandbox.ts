@@ -11,6 +11,7 @@ import { writeKubeconfig } from "./host/kubeconfig-file.js";
 import { loopbackNetwork } from "./host/network.js";
 import { MAX_REAL_NODES, startPrivateNetwork } from "./host/private-network.js";
 import { Processes, StartError } from "./host/processes.js";
+import { describeNode, type Registration } from "./host/registration.js";
 import { findKubernetesPrograms, type Progress } from "./programs/kubernetes.js";
 import { findNodePrograms } from "./programs/node-programs.js";
 import { nodeEnvironment, type RealNodes, realNodesUnavailable, startRealNodes } from "./real/real-nodes.js";
@@ -44,6 +45,10 @@ export interface Sandbox {
   simulated?: SimulatedNodes;
   /** Set exactly when nodes are real. */
   real?: RealNodes;
+  /** Lets the next node join, with the images that the others have. Resolves to its name when it is Ready. */
+  addNode(registration: Registration, signal?: AbortSignal): Promise<string>;
+  /** Cuts a node's power and boots it again. Resolves when it is Ready. */
+  restartNode(name: string, signal?: AbortSignal): Promise<void>;
   /** Writes a kubeconfig that holds only this account's token, and returns its path. */
   kubeconfigFor(serviceAccount: ObjectRef): Promise<string>;
   /** Kills the API server, and resolves when a new one is ready at the same address. */
@@ -56,10 +61,7 @@ export interface Sandbox {
 export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
   const { progress, signal, apiServerFlags = [] } = options;
   const simulate = decideSimulation(options);
-  const nodes = Array.from({ length: options.nodes }, (_, index) => ({
-    name: `node-${index + 1}`,
-    labels: { "topology.kubernetes.io/zone": `zone-${"abc"[index % 3]}` },
-  }));
+  const nodes = Array.from({ length: options.nodes }, (_, index) => describeNode(index));
   signal?.throwIfAborted();
   const programs = await findKubernetesPrograms({ kubelet: !simulate, progress, signal });
   const { kubectl, kubelet } = programs;
@@ -107,7 +109,17 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
         authority,
         user: { token: await requestToken(client, account) },
       });
-    return { kubeconfig, kubectl, client, directory, simulated, real, kubeconfigFor, restartApiServer: restart, stop };
+    let nextIndex = nodes.length;
+    return {
+      ...{ kubeconfig, kubectl, client, directory, simulated, real, kubeconfigFor, stop },
+      restartApiServer: restart,
+      async addNode(registration, signal) {
+        const node = describeNode(nextIndex++, registration);
+        await (real ? real.add(node, signal) : simulated?.add([node]));
+        return node.name;
+      },
+      restartNode: async (name, signal) => (real ? real.restart(name, signal) : simulated?.reboot(name)),
+    };
   } catch (error) {
     await stop();
     throw error;

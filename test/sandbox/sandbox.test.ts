@@ -127,6 +127,22 @@ describeOnRealNodes("a sandbox with real nodes", () => {
     await expect(sandbox.real.loadImage(join(cwd, "absent.tar"))).rejects.toThrow("no such file");
   });
 
+  it("removes a node that cannot join, and gives the next one its taints and the loaded images", async () => {
+    // The command line refuses this label. Here it makes the kubelet exit.
+    const refused = sandbox.addNode({ labels: { "node-role.kubernetes.io/worker": "" }, taints: [] });
+    await expect(refused).rejects.toThrow(/node-3 stopped/);
+    expect(() => sandbox.real.rootOf("node-3")).toThrow("no node");
+
+    const taints = [{ key: "example.com/new", value: "yes", effect: "PreferNoSchedule" }];
+    expect(await sandbox.addNode({ labels: { pool: "late" }, taints })).toBe("node-4");
+    expect(await sandbox.client.get(Node, { name: "node-4" })).toMatchObject({
+      metadata: { labels: { pool: "late", "topology.kubernetes.io/zone": "zone-a" } },
+      spec: { taints },
+    });
+    // An earlier test loaded this image, and has deleted its archive.
+    expect(await outputOf("node-4", "echo loaded", { image: "example.test/tool:1" })).toBe("loaded\n");
+  });
+
   it("restarts a node with a new boot ID and its files", async () => {
     const bootId = async () => (await sandbox.client.get(Node, { name: "node-1" })).status.nodeInfo.bootID;
     const first = await bootId();

@@ -13,6 +13,7 @@ const TIED_TO_PARENT = 'exec 9<&0 </dev/null; (read -r _ <&9; kill -KILL 0) & ex
 // Waits for standard input to close, runs the script that it read, and removes the folder. The removal is retried,
 // because processes that are still exiting may write new files.
 const CLEAN_UP = '(eval "$(cat)"); for _ in 1 2 3 4 5; do rm -rf "$1" && break; sleep 1; done';
+export const DIRECTORY_PREFIX = "clusterjob-sandbox-";
 const WAIT_SECONDS = 120;
 const LOG_TAIL_LINES = 15;
 
@@ -53,7 +54,7 @@ export class Processes {
   }
 
   static async create(): Promise<Processes> {
-    const directory = await mkdtemp(resolve(tmpdir(), "clusterjob-sandbox-"));
+    const directory = await mkdtemp(resolve(tmpdir(), DIRECTORY_PREFIX));
     await mkdir(join(directory, "logs"));
     return new Processes(directory);
   }
@@ -83,6 +84,8 @@ export class Processes {
     const stop = () => {
       if (!expected && this.components.has(component)) kill ? kill(killGroup) : killGroup();
       expected = true;
+      // Whoever stops a component has dealt with its death, which must not fail later waits.
+      this.failures.delete(name);
       return ended;
     };
     const component = { child, stop };

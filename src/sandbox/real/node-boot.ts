@@ -14,6 +14,7 @@ export type BootEnvironment = Record<
   | "PROGRAMS"
   | "KUBELET"
   | "IMAGES"
+  | "LOADED_IMAGES"
   | "SNAPSHOTTER",
   string
 >;
@@ -45,6 +46,7 @@ done
 share "$PROGRAMS" "$PROGRAMS"
 share "$KUBELET" /opt/kubelet
 share "$IMAGES" /opt/images.tar
+share "$LOADED_IMAGES" /opt/loaded-images
 cd "$ROOT"
 ln -sfn ../run var/run
 mount -t tmpfs -o mode=755 run run
@@ -87,7 +89,10 @@ mask kernel/random/boot_id "$BOOT_ID"`;
 const RUN_KUBELET = `
 containerd --log-level warn &
 until [ -S /run/containerd/containerd.sock ]; do kill -0 $!; sleep 0.05; done
-ctr --namespace k8s.io images import --snapshotter "$SNAPSHOTTER" /opt/images.tar
+# Before the kubelet starts, since a pod may arrive as soon as the node has registered.
+for archive in /opt/images.tar /opt/loaded-images/*; do
+  [ ! -f "$archive" ] || ctr --namespace k8s.io images import --snapshotter "$SNAPSHOTTER" "$archive"
+done
 /opt/kubelet --config /etc/kubernetes/kubelet.json --kubeconfig /etc/kubernetes/kubeconfig \\
   --node-ip "$ADDRESS" --node-labels "$LABELS" &
 wait $!`;

@@ -4,10 +4,12 @@ import { chmod, cp, mkdir, readFile, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Authority } from "../host/certificates.js";
 import { writeKubeconfig } from "../host/kubeconfig-file.js";
+import type { Taint } from "../host/registration.js";
 import { PAUSE_IMAGE } from "./base-images.js";
 
 export interface NodeSettings {
   name: string;
+  taints: Taint[];
   address: string;
   podRange: string;
   server: string;
@@ -33,7 +35,7 @@ export async function writeNodeRoot(root: string, settings: NodeSettings): Promi
     group: "root:x:0:\n",
     "containerd/config.toml": containerdConfig(settings),
     "cni/net.d/10-sandbox.conflist": JSON.stringify(cniConfig(settings)),
-    "kubernetes/kubelet.json": JSON.stringify(KUBELET_CONFIG),
+    "kubernetes/kubelet.json": JSON.stringify({ ...KUBELET_CONFIG, registerWithTaints: settings.taints }),
     "kubernetes/ca.crt": authority.certificate,
     "kubernetes/kubelet.crt": identity.certificate,
   };

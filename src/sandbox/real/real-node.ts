@@ -11,6 +11,7 @@ import { UserError } from "../../kit/core/errors.js";
 import type { Authority } from "../host/certificates.js";
 import { addressesOf, type PrivateNetwork } from "../host/private-network.js";
 import type { Component, Processes } from "../host/processes.js";
+import type { NodeDescription } from "../host/registration.js";
 import { REMOVE_CONTAINER_CGROUPS } from "./container-cgroups.js";
 import { BOOT_SCRIPT, type BootEnvironment } from "./node-boot.js";
 import { writeNodeRoot } from "./node-root.js";
@@ -30,11 +31,8 @@ export interface NodeHost {
   /** PATH and LD_LIBRARY_PATH for the node programs. */
   env: Record<string, string>;
   baseImages: string;
-}
-
-export interface NodeDescription {
-  name: string;
-  labels: Record<string, string>;
+  /** A folder of further archives, which a node imports in the order of their names when it boots. */
+  loadedImages: string;
 }
 
 /** A kubelet and a containerd, with a root folder and namespaces of their own. */
@@ -61,6 +59,7 @@ export class RealNode {
     await writeNodeRoot(this.root, {
       ...addressesOf(this.index),
       name: this.description.name,
+      taints: this.description.taints,
       server: `https://${network.address}:${network.port}`,
       authority,
       cniFolder: programs.cni,
@@ -70,12 +69,9 @@ export class RealNode {
 
   /** Cuts the power if the node is on, then boots it. Resolves when it is Ready with a new boot ID. */
   async boot(signal?: AbortSignal): Promise<void> {
-    const { processes, network, programs, env, baseImages } = this.host;
+    const { processes, network, programs, env, baseImages, loadedImages } = this.host;
     const { name, labels } = this.description;
-    if (this.running) {
-      await this.running.stop();
-      await run("/bin/sh", ["-c", REMOVE_CONTAINER_CGROUPS, "sh", this.root]);
-    }
+    await this.powerOff();
     await rm(this.pidFile, { force: true });
 
     const { address, mac, podRange } = addressesOf(this.index);
@@ -94,6 +90,7 @@ export class RealNode {
       PROGRAMS: programs.root,
       KUBELET: programs.kubelet,
       IMAGES: baseImages,
+      LOADED_IMAGES: loadedImages,
       SNAPSHOTTER: this.snapshotter,
     };
     this.running = processes.start(name, [...UNSHARE, "/bin/sh", "-c", BOOT_SCRIPT], {
@@ -101,6 +98,12 @@ export class RealNode {
       kill: (killGroup) => this.killInit(killGroup),
     });
     await processes.waitFor(name, () => this.isReady(boot.BOOT_ID), signal);
+  }
+
+  async powerOff(): Promise<void> {
+    if (!this.running) return;
+    await this.running.stop();
+    await run("/bin/sh", ["-c", REMOVE_CONTAINER_CGROUPS, "sh", this.root]);
   }
 
   async loadImage(tar: string): Promise<void> {
