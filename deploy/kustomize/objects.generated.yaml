@@ -75,8 +75,6 @@ spec:
           - clusterjobs/status
           - clustercronjobs
           - clustercronjobs/status
-          - nodesetups
-          - nodesetups/status
         operations:
           - CREATE
           - UPDATE
@@ -104,9 +102,7 @@ spec:
     - name: liftsMark
       expression: "!variables.isCreation && object.metadata.?annotations[?'cluster-batch.beer1.com/started'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/started'].orValue('') && !(authorizer.group('cluster-batch.beer1.com').resource('clusterjobs').subresource('finalizers').check('update').allowed() && authorizer.group('').resource('pods').subresource('').check('create').allowed())"
     - name: steers
-      expression: variables.isCreation || variables.isStatus || object.spec != oldObject.spec || object.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') || object.metadata.?annotations[?'cluster-batch.beer1.com/retry'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/retry'].orValue('') || variables.liftsMark
-    - name: isOfSetup
-      expression: request.kind.kind == 'NodeSetup' || (request.kind.kind == 'ClusterJob' && variables.versions.exists(v, v.metadata.?ownerReferences.orValue([]).exists(r, r.kind == 'NodeSetup') || 'cluster-batch.beer1.com/setup' in v.metadata.?finalizers.orValue([]) || 'cluster-batch.beer1.com/node-setup' in v.metadata.?labels.orValue({})))
+      expression: variables.isCreation || variables.isStatus || object.spec != oldObject.spec || object.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/trigger'].orValue('') || variables.liftsMark
     - name: cronOwners
       expression: object.metadata.?ownerReferences.orValue([]).filter(r, r.kind == 'ClusterCronJob' && r.?controller.orValue(false)).map(r, r.uid)
     - name: speaksForCronJob
@@ -114,7 +110,7 @@ spec:
     - name: isController
       expression: authorizer.group('cluster-batch.beer1.com').resource('clusterjobs').subresource('finalizers').check('update').allowed() && authorizer.group('').resource('pods').subresource('').check('create').allowed()
     - name: isControllersWork
-      expression: (variables.isStatus || (variables.isCreation && request.kind.kind == 'ClusterJob')) && variables.isController
+      expression: (variables.isStatus || request.kind.kind == 'ClusterJob') && variables.isController
     - name: mayPatchNodes
       expression: authorizer.group('').resource('nodes').subresource('').check('patch').allowed()
     - name: mayEvict
@@ -128,12 +124,6 @@ spec:
       reason: Forbidden
     - expression: request.kind.kind == 'ClusterRole' || !(variables.drains && variables.steers) || variables.mayEvict || variables.isControllersWork
       message: "maintenance.drain needs the right to create pods/eviction in all namespaces: ask a node administrator to make this change"
-      reason: Forbidden
-    - expression: "!variables.isOfSetup || variables.mayPatchNodes || variables.isController"
-      message: "a NodeSetup and its runs need the right to patch nodes, since it labels nodes and lifts their taints: ask a node administrator to make this change"
-      reason: Forbidden
-    - expression: request.kind.kind == 'ClusterRole' || !(request.kind.kind == 'NodeSetup' && variables.isStatus) || variables.mayEvict || variables.isControllersWork
-      message: "a NodeSetup's status needs the right to create pods/eviction in all namespaces: leave it to the controller"
       reason: Forbidden
     - expression: request.kind.kind == 'ClusterRole' || !(variables.speaksForCronJob) || variables.mayPatchNodes || variables.isControllersWork
       message: "making a run count as a ClusterCronJob's, or changing its tick or trigger, needs the rights to patch nodes and to create pods/eviction in all namespaces: leave out ownerReferences, or trigger the ClusterCronJob"
@@ -150,6 +140,81 @@ metadata:
     app.kubernetes.io/name: clusterjob
 spec:
   policyName: clusterjob-maintenance
+  validationActions:
+    - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: clusterjob-node-setup
+  labels:
+    app.kubernetes.io/name: clusterjob
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - cluster-batch.beer1.com
+        apiVersions:
+          - "*"
+        resources:
+          - clusterjobs
+          - clusterjobs/status
+          - nodesetups
+          - nodesetups/status
+        operations:
+          - CREATE
+          - UPDATE
+      - apiGroups:
+          - rbac.authorization.k8s.io
+        apiVersions:
+          - "*"
+        resources:
+          - clusterroles
+        resourceNames:
+          - clusterjob-setup-policy-probe
+        operations:
+          - CREATE
+  variables:
+    - name: isCreation
+      expression: request.operation == 'CREATE'
+    - name: isStatus
+      expression: has(request.subResource) && request.subResource == 'status'
+    - name: versions
+      expression: "variables.isCreation ? [object] : [object, oldObject]"
+    - name: isSetup
+      expression: request.kind.kind == 'NodeSetup'
+    - name: isSetupsRun
+      expression: variables.versions.exists(v, (v.metadata.?ownerReferences.orValue([]).exists(r, r.kind == 'NodeSetup')) || ('cluster-batch.beer1.com/setup' in v.metadata.?finalizers.orValue([])) || ('cluster-batch.beer1.com/node-setup' in v.metadata.?labels.orValue({})))
+    - name: drains
+      expression: variables.versions.exists(v, (has(v.spec) && has(v.spec.clusterJobTemplate) && has(v.spec.clusterJobTemplate.spec) && has(v.spec.clusterJobTemplate.spec.maintenance) && has(v.spec.clusterJobTemplate.spec.maintenance.drain)) || (has(v.status) && has(v.status.stableTemplate) && has(v.status.stableTemplate.maintenance) && has(v.status.stableTemplate.maintenance.drain)))
+    - name: steers
+      expression: variables.isCreation || variables.isStatus || object.spec != oldObject.spec || object.metadata.?annotations[?'cluster-batch.beer1.com/retry'].orValue('') != oldObject.metadata.?annotations[?'cluster-batch.beer1.com/retry'].orValue('')
+    - name: isController
+      expression: authorizer.group('cluster-batch.beer1.com').resource('clusterjobs').subresource('finalizers').check('update').allowed() && authorizer.group('').resource('pods').subresource('').check('create').allowed()
+    - name: mayPatchNodes
+      expression: authorizer.group('').resource('nodes').subresource('').check('patch').allowed()
+    - name: mayEvict
+      expression: authorizer.group('').resource('pods').subresource('eviction').check('create').allowed()
+  validations:
+    - expression: "!(request.kind.kind == 'ClusterRole')"
+      message: this name is reserved for testing that the policy is in force
+      reason: Forbidden
+    - expression: request.kind.kind == 'ClusterRole' || !(variables.isSetup || variables.isSetupsRun) || variables.mayPatchNodes || variables.isController
+      message: "writing to a NodeSetup or its runs needs the right to patch nodes, since it labels nodes and lifts their taints: ask a node administrator to make this change"
+      reason: Forbidden
+    - expression: request.kind.kind == 'ClusterRole' || !(variables.isSetup && variables.drains && variables.steers) || variables.mayEvict || variables.isController
+      message: "maintenance.drain, in a NodeSetup's template or stable revision, needs the right to create pods/eviction in all namespaces: ask a node administrator to make this change"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: clusterjob-node-setup
+  labels:
+    app.kubernetes.io/name: clusterjob
+spec:
+  policyName: clusterjob-node-setup
   validationActions:
     - Deny
 ---

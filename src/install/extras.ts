@@ -4,13 +4,15 @@ import { serviceAccountOf } from "../kit/install/objects.js";
 import type { Extra } from "../kit/runtime/operator.js";
 import { maintenancePolicy } from "./maintenance-policy.js";
 import { maintenanceRole } from "./maintenance-role.js";
+import { rightsPolicies } from "./rights-policy.js";
+import { setupPolicy } from "./setup-policy.js";
 import { userRoles } from "./user-roles.js";
 
 /** What ClusterJob installs besides the objects that every operator has. */
 export function extras(operator: Operator): Extra[] {
   return [
     ...downgradePolicy(operator),
-    ...maintenancePolicy,
+    ...rightsPolicies(maintenancePolicy, setupPolicy),
     ...userRoles(operator.resources),
     ...maintenanceRole(serviceAccountOf(operator)),
   ];

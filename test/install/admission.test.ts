@@ -1,7 +1,13 @@
 import { afterAll, beforeAll, describe, test, vi } from "vitest";
 import { ClusterCronJob } from "../../src/api/cluster-cron-job.js";
 import { ClusterJob } from "../../src/api/cluster-job.js";
-import { CRON_LABEL, GROUP, TRIGGER_ANNOTATION, TRIGGER_NUMBER_ANNOTATION } from "../../src/api/names.js";
+import {
+  CRON_LABEL,
+  GROUP,
+  STARTED_ANNOTATION,
+  TRIGGER_ANNOTATION,
+  TRIGGER_NUMBER_ANNOTATION,
+} from "../../src/api/names.js";
 import { connect } from "../../src/kit/client/kubeconfig.js";
 import { ClusterRole, ClusterRoleBinding, Node, Pod, ServiceAccount } from "../../src/kit/core/builtins.js";
 import { ownerReferenceTo } from "../../src/kit/core/owner.js";
@@ -123,6 +129,17 @@ describe.concurrent("with the maintenance role", () => {
     await expect.poll(fleet.state).toEqual({ cordoned: true, evicted: true });
     fleet.finish("a");
     expect(await run.ended()).toMatchObject({ phase: "Completed" });
+  });
+
+  test("a tenant cannot remove the mark that a maintenance run has started", async ({ expect }) => {
+    const fleet = await fleetWithWorkload();
+    const { metadata } = await users.admin.create(ClusterJob, runOf(fleet, CORDON));
+    const mark = async () => (await users.admin.get(ClusterJob, metadata)).metadata.annotations?.[STARTED_ANNOTATION];
+    await expect.poll(mark).toBeDefined();
+    const remove = (user) => user.patch(ClusterJob, metadata, annotated(STARTED_ANNOTATION, null));
+    await expect(remove(users.tenant)).rejects.toThrow(/patch nodes/);
+    await remove(users.admin);
+    fleet.finish("a");
   });
 
   test("a tenant cannot pass a plain run off as a ClusterCronJob's", async ({ expect }) => {

@@ -1,8 +1,10 @@
 // The program, the installed CRDs and Kubernetes may each be older or newer than the others.
 import { describe, expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
+import { ClusterCronJob } from "../../src/api/cluster-cron-job.js";
 import { ClusterJob } from "../../src/api/cluster-job.js";
-import { ClusterRole, CustomResourceDefinition, Job } from "../../src/kit/core/builtins.js";
+import { NodeSetup } from "../../src/api/node-setup.js";
+import { ClusterRole, CustomResourceDefinition, Job, ValidatingAdmissionPolicy } from "../../src/kit/core/builtins.js";
 import { defineOperator, defineResource } from "../../src/kit/index.js";
 import { install } from "../../src/kit/install/install.js";
 import { installObjects } from "../../src/kit/install/objects.js";
@@ -198,7 +200,7 @@ describeUnless(releaseUnavailable(), "the released program, which knows no schem
     const { client, kubeconfig } = cluster.sandbox;
     const { rules } = await client.get(ClusterRole, { name: operator.name });
     const installReleased = () => released.cli(["install"], { kubeconfig });
-    for (const resource of operator.resources) {
+    for (const resource of [ClusterJob, ClusterCronJob]) {
       const { message } = await installReleased().then(
         () => ({ message: "it was not refused" }),
         (error) => error,
@@ -214,5 +216,10 @@ describeUnless(releaseUnavailable(), "the released program, which knows no schem
     await cluster.killController();
     await installReleased();
     expect(await installedNumber()).toBe(0);
+    // It leaves the NodeSetup CRD behind, so that must stay reserved.
+    const rulesOfAll = (await client.list(ValidatingAdmissionPolicy)).flatMap(
+      ({ spec }) => spec.matchConstraints.resourceRules,
+    );
+    expect(rulesOfAll.flatMap(({ resources }) => resources)).toContain(NodeSetup.plural);
   });
 });
