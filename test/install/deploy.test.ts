@@ -163,19 +163,33 @@ describe("what is shipped", () => {
       { series: 'clusterjob_run_failed{namespace="n",name="failed"}', values: "_x20 1x5" },
       { series: `${progress}{namespace="n",name="moving"}`, values: "0+60x100" },
       { series: `${progress}{namespace="n",name="stuck"}`, values: "0x75" },
+      { series: 'clusterjob_setup_stalled{namespace="n",name="named"}', values: "0x24 1x20 0x60" },
+      { series: 'clusterjob_setup_stranded_nodes{namespace="n",name="named"}', values: "0x24 2x10 0x70" },
+      { series: 'clusterjob_setup_stranded_node_info{namespace="n",name="named",node="a"}', values: "_x25 1x10 stale" },
+      { series: 'clusterjob_setup_stranded_node_info{namespace="n",name="named",node="b"}', values: "_x25 1x10 stale" },
+      { series: 'clusterjob_setup_stranded_nodes{namespace="n",name="unnamed"}', values: "0x24 1x10 0x70" },
     ];
     const promql_expr_test = [
       firing("10m"),
       firing("22m", "ClusterJobFailed"),
+      firing("42m", "NodeSetupStalled"),
       firing("55m"),
       firing("70m", "ClusterJobStuck"),
       firing("83m"),
       firing("90m", "ClusterJobNoLeader"),
     ];
+    const stranded = (name, node) => ({
+      exp_labels: { severity: "warning", namespace: "n", name, node },
+      exp_annotations: {
+        summary: `${node ?? "A node"} failed its set-up and keeps its startup taint. Run: clusterjob status nsu/${name} -n n`,
+      },
+    });
+    const exp_alerts = [stranded("named", "a"), stranded("named", "b"), stranded("unnamed")];
+    const alert_rule_test = [{ eval_time: "33m", alertname: "NodeSetupNodeStranded", exp_alerts }];
     const path = join(folder, "alerts.test.yaml");
     writeFileSync(
       path,
-      stringify({ rule_files: [ALERTS], tests: [{ interval: "1m", input_series, promql_expr_test }] }),
+      stringify({ rule_files: [ALERTS], tests: [{ interval: "1m", input_series, promql_expr_test, alert_rule_test }] }),
     );
     await tool(promtool, ["test", "rules", path]);
   });

@@ -14,6 +14,23 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.name }} has made no progress for an hour. Run: clusterjob status {{ $labels.name }} -n {{ $labels.namespace }}"
+      - alert: NodeSetupNodeStranded
+        # One alert for each node that is named. If none is, one for the NodeSetup.
+        expr: |
+          max by (namespace, name, node) (clusterjob_setup_stranded_node_info)
+          or on (namespace, name) max by (namespace, name) (clusterjob_setup_stranded_nodes) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ or $labels.node "A node" }} failed its set-up and keeps its startup taint. Run: clusterjob status nsu/{{ $labels.name }} -n {{ $labels.namespace }}'
+      - alert: NodeSetupStalled
+        expr: max by (namespace, name) (clusterjob_setup_stalled) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} needs a retry or a corrected task. Run: clusterjob status nsu/{{ $labels.name }} -n {{ $labels.namespace }}"
       - alert: ClusterJobNoLeader
         expr: absent(clusterjob_leader == 1)
         for: 5m

@@ -45,6 +45,36 @@ function metrics({ registry, cache }: MetricsContext): void {
     },
     samples(({ metadata, status }) => [[metadata.namespace, metadata.name, status?.strandedNodes ?? 0]]),
   );
+  // Status names only the first few failed nodes, which bounds the number of series.
+  scrapedGauge(
+    registry,
+    {
+      name: "clusterjob_setup_stranded_node_info",
+      help: "1 for each node in a NodeSetup's failedNodes that still has its startup taint.",
+      label: ["name", "node"],
+    },
+    samples(({ metadata, spec, status }) =>
+      (status?.failedNodes ?? [])
+        .filter((name) =>
+          cache(nodeSource)
+            .get({ name })
+            ?.taints.some(({ key }) => key === spec.startupTaint),
+        )
+        .map((node) => [metadata.namespace, [metadata.name, node], 1]),
+    ),
+  );
+  scrapedGauge(
+    registry,
+    {
+      name: "clusterjob_setup_stalled",
+      help: "1 while a NodeSetup needs a retry or a new revision to go on, else 0.",
+      label: "name",
+    },
+    samples(({ metadata, status }) => {
+      const stalled = status?.conditions?.find(({ type }) => type === "Stalled");
+      return [[metadata.namespace, metadata.name, Number(stalled?.status === "True")]];
+    }),
+  );
 }
 
 export function setupController(): Controller {
