@@ -24,6 +24,7 @@ podSecurityContext:
 podLabels: {}
 podAnnotations: {}
 extraEnv: []
+# Tolerate the startupTaint of each NodeSetup, or the controller cannot start in a pool that is replaced whole.
 tolerations: []
 priorityClassName: ""
 

@@ -39,7 +39,8 @@ imagePullSecrets: []
 # Further flags of \`${name} controller\`, such as --log-level=debug.
 extraArgs: []
 
-${serializeOne(workload, "yaml")}tolerations: []
+${serializeOne(workload, "yaml")}# Tolerate the startupTaint of each NodeSetup, or the controller cannot start in a pool that is replaced whole.
+tolerations: []
 priorityClassName: ""
 
 ${features.join("\n")}

@@ -1,8 +1,30 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
 import { ClusterJob } from "../api/cluster-job.js";
-import { CRON_FINALIZER, LEFT_CORDONED_ANNOTATION, RUN_FINALIZER, RUN_LABEL } from "../api/names.js";
+import {
+  CRON_FINALIZER,
+  LEFT_CORDONED_ANNOTATION,
+  RUN_FINALIZER,
+  RUN_LABEL,
+  SETUP_DOMAIN,
+  SETUP_FINALIZER,
+} from "../api/names.js";
+import { NodeSetup } from "../api/node-setup.js";
 import { sanitizeLine } from "../kit/commands/sanitize.js";
-import { type Client, hasCode, isNotFound, Job, keyOf, Node, Pod, UserError } from "../kit/index.js";
+import {
+  type Client,
+  hasCode,
+  isNotFound,
+  Job,
+  type Kind,
+  type KubeObject,
+  keyOf,
+  Node,
+  type ObjectRef,
+  Pod,
+  type Stored,
+  UserError,
+} from "../kit/index.js";
 import { isClaimed, viewNode } from "../nodes/view.js";
 import { deleteChild, removeResultFinalizer } from "../run/controller/child-requests.js";
 import { patchNode } from "../run/controller/node-writer.js";
@@ -12,11 +34,12 @@ import { listNames } from "../run/status/messages.js";
 import { viewJob, viewPod } from "../run/task/child-view.js";
 import { SECOND } from "../time/instants.js";
 
-const isOurs = (finalizer: string): boolean => finalizer === RUN_FINALIZER || finalizer === CRON_FINALIZER;
+const isOurs = (finalizer: string): boolean => [RUN_FINALIZER, CRON_FINALIZER, SETUP_FINALIZER].includes(finalizer);
 
 // The Job controller works from a cache, so it can make a pod, with our finalizer, for a Job that is already deleted.
 const QUIET_PERIOD = 3 * SECOND;
 const MAX_SWEEPS = 20;
+const CONCURRENT_REQUESTS = 8;
 
 export async function refuseWhileActive(client: Client, { force }: { force: boolean }): Promise<void> {
   if (force) return;
@@ -30,14 +53,14 @@ export async function refuseWhileActive(client: Client, { force }: { force: bool
   );
 }
 
-/** Runs after the controller is gone. Deletes every run, and cleans up their Jobs, pods and claims in its place. */
+/** Runs after the controller is gone. Deletes every NodeSetup and run, and cleans up after them in its place. */
 export async function removeRuns(client: Client): Promise<void> {
   for (let sweeps = 0; sweeps < MAX_SWEEPS; sweeps++) {
     if (!(await sweep(client))) return warnOfCordons(client);
     await sleep(QUIET_PERIOD);
   }
   throw new UserError(
-    "Runs or their pods keep appearing.\nStop whatever creates them, such as a GitOps tool, and run this command again.",
+    "NodeSetups, runs or their pods keep appearing.\nStop whatever creates them, such as a GitOps tool, and run this command again.",
   );
 }
 
@@ -57,18 +80,38 @@ async function warnOfCordons(client: Client): Promise<void> {
 
 /** Tells whether it found anything to do. */
 async function sweep(client: Client): Promise<boolean> {
-  // Children may be left even if someone has deleted the CRD.
-  const runs = await client.list(ClusterJob).catch((error) => (isNotFound(error) ? [] : Promise.reject(error)));
-  // Runs go first, so that a controller on someone's machine starts no more nodes.
-  for (const { metadata } of runs) await client.delete(ClusterJob, metadata, { uid: metadata.uid });
-  const jobs = await sweepChildren(client, Job);
-  const pods = await sweepChildren(client, Pod);
-  const withFinalizer = runs.filter(({ metadata }) => metadata.finalizers?.some(isOurs));
-  for (const run of withFinalizer) await removeRunFinalizers(client, run);
-  return (await sweepClaims(client)) || jobs || pods || withFinalizer.length > 0;
+  // NodeSetups and runs go first, so that a controller on someone's machine starts no more nodes.
+  const setups = await deleteAll(client, NodeSetup);
+  setups.forEach(warnOfStartupTaint);
+  const runs = await deleteAll(client, ClusterJob);
+  const found = [
+    await sweepChildren(client, Job),
+    await sweepChildren(client, Pod),
+    await sweepFinalizers(client, ClusterJob, runs),
+    await sweepFinalizers(client, NodeSetup, setups),
+    await sweepNodes(client),
+  ];
+  return found.includes(true);
 }
 
-async function sweepClaims(client: Client): Promise<boolean> {
+async function deleteAll<T extends KubeObject>(client: Client, kind: Kind<T, KubeObject>): Promise<Stored<T>[]> {
+  // Someone may have deleted the CRD, or the installation may be older than the kind. The rest must still be cleaned up.
+  const objects = await client.list(kind).catch((error) => (isNotFound(error) ? [] : Promise.reject(error)));
+  for (const { metadata } of objects) await client.delete(kind, metadata, { uid: metadata.uid });
+  return objects;
+}
+
+function warnOfStartupTaint({ metadata, spec }: NodeSetup): void {
+  if (!spec.startupTaint) return;
+  console.error(
+    `warning: the NodeSetup ${keyOf(metadata)} is deleted, and will no longer lift the taint ${spec.startupTaint}.\n` +
+      "Take that taint out of your node pools' settings, and off the nodes that still have it.",
+  );
+}
+
+/** Releases the claims of runs, and removes the records of NodeSetups. */
+async function sweepNodes(client: Client): Promise<boolean> {
+  const limit = pLimit(CONCURRENT_REQUESTS);
   let found = false;
   for await (const { items } of client.pages(Node)) {
     for (const node of items.map((item) => viewNode(item))) {
@@ -76,8 +119,21 @@ async function sweepClaims(client: Client): Promise<boolean> {
       found = true;
       await patchNode(client, node, releaseWithoutRun(node, Date.now())).catch(ignoreConflict);
     }
+    const removed = await Promise.all(items.map((node) => limit(removeRecords, client, node)));
+    found ||= removed.includes(true);
   }
   return found;
+}
+
+/** Goes by the keys, since records outlive their NodeSetups. Tells whether the node had any. */
+async function removeRecords(client: Client, { metadata }: Stored<Node>): Promise<boolean> {
+  const recordsIn = (map = {}) => Object.keys(map).filter((key) => key.includes(`.${SETUP_DOMAIN}/`));
+  const without = (keys: string[]) => Object.fromEntries(keys.map((key) => [key, null]));
+  const [labels, annotations] = [recordsIn(metadata.labels), recordsIn(metadata.annotations)];
+  if (labels.length + annotations.length === 0) return false;
+  const patch = { metadata: { labels: without(labels), annotations: without(annotations) } };
+  await client.patch(Node, metadata, patch).catch(ignoreConflict);
+  return true;
 }
 
 /** The next sweep tries again. */
@@ -98,10 +154,16 @@ async function sweepChildren(client: Client, kind: typeof Job | typeof Pod): Pro
   return live.length + withFinalizer.length > 0;
 }
 
-async function removeRunFinalizers(client: Client, run: ClusterJob): Promise<void> {
-  const current = await client.find(ClusterJob, run.metadata);
+async function sweepFinalizers(client: Client, kind: Kind, objects: Stored<KubeObject>[]): Promise<boolean> {
+  const held = objects.filter(({ metadata }) => metadata.finalizers?.some(isOurs));
+  for (const { metadata } of held) await removeFinalizers(client, kind, metadata);
+  return held.length > 0;
+}
+
+async function removeFinalizers(client: Client, kind: Kind, ref: ObjectRef): Promise<void> {
+  const current = await client.find(kind, ref);
   if (!current) return;
   const { resourceVersion, finalizers } = current.metadata;
   const metadata = { resourceVersion, finalizers: finalizers?.filter((name) => !isOurs(name)) };
-  await client.patch(ClusterJob, run.metadata, { metadata }).catch(ignoreConflict);
+  await client.patch(kind, ref, { metadata }).catch(ignoreConflict);
 }

@@ -40,6 +40,8 @@ describe("without a cluster", () => {
     ["instal", /Did you mean/],
     ["manifests -o xml", /yaml, json/],
     ["manifests --crds-only --image x", /cannot be used with/],
+    ["manifests --crds-only --tolerate x", /cannot be used with/],
+    ["install --tolerate example.com/a:NoSchedule", /only the taint's key/],
     ["sandbox --nodes two", /whole number/],
     ["sandbox --load-image missing.tar", /no such file/],
   ])("`%s` is a usage error", async (line, pattern) => {
@@ -52,6 +54,14 @@ describe("without a cluster", () => {
     const objects = parseAllDocuments(yaml.stdout, { version: "1.1" }).map((document) => document.toJS());
     expect(objects).toEqual(JSON.parse(json.stdout).items);
     expect(yaml.stderr).toContain("not published");
+  });
+
+  test("manifests gives the controller a toleration for each key", async () => {
+    const { stdout } = await clusterjob("manifests -o json --tolerate example.com/a --tolerate b".split(" "));
+    expect(JSON.parse(stdout).items.at(-1).spec.template.spec.tolerations).toEqual([
+      { key: "example.com/a", operator: "Exists" },
+      { key: "b", operator: "Exists" },
+    ]);
   });
 
   test("no kubeconfig", async () => {

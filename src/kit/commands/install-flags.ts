@@ -1,6 +1,7 @@
 // The flags that `install`, `manifests` and `uninstall` share.
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { UserError } from "../core/errors.js";
+import type { Toleration } from "../install/workload.js";
 import type { LoadOperator } from "./program.js";
 
 export interface ImageFlags {
@@ -13,6 +14,28 @@ export function imageOption(): Option {
     if (!/^\S+$/.test(image)) throw new InvalidArgumentError("Give a name such as registry.example.com/operator:1.0.");
     return image;
   });
+}
+
+export interface TolerateFlags {
+  /** False after --no-tolerate. */
+  tolerate?: string[] | false;
+}
+
+const TAINT_KEY = /^([a-z\d]([-a-z\d.]{0,251}[a-z\d])?\/)?[A-Za-z\d]([-\w.]{0,61}[A-Za-z\d])?$/;
+
+export function tolerateOption(): Option {
+  return new Option("--tolerate <key>", "let the controller's pods tolerate the taints with this key; repeatable")
+    .conflicts("crdsOnly")
+    .argParser((key, earlier: TolerateFlags["tolerate"]) => {
+      if (TAINT_KEY.test(key)) return [...new Set([...(earlier || []), key])];
+      throw new InvalidArgumentError(
+        "Give only the taint's key, such as example.com/not-set-up, with no value or effect.",
+      );
+    });
+}
+
+export function tolerationsFrom({ tolerate }: TolerateFlags): Toleration[] | undefined {
+  return tolerate === false ? [] : tolerate?.map((key) => ({ key, operator: "Exists" }));
 }
 
 export function warnOfDefaultImage(programName: string, defaultImage: string, flags: ImageFlags): void {

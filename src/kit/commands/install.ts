@@ -1,5 +1,14 @@
 import type { Command } from "commander";
-import { addFeatureFlags, type ImageFlags, imageOption, refuseNamespace, warnOfDefaultImage } from "./install-flags.js";
+import {
+  addFeatureFlags,
+  type ImageFlags,
+  imageOption,
+  refuseNamespace,
+  type TolerateFlags,
+  tolerateOption,
+  tolerationsFrom,
+  warnOfDefaultImage,
+} from "./install-flags.js";
 import { examples, type LoadOperator } from "./program.js";
 import { withClient } from "./with-client.js";
 
@@ -9,17 +18,20 @@ export function addInstallCommand(program: Command, loadOperator: LoadOperator):
   command
     .description("apply the CRDs, RBAC and Deployment to the cluster")
     .addOption(imageOption())
+    .addOption(tolerateOption())
+    .option("--no-tolerate", "remove the controller's tolerations, which are otherwise kept")
     .option("--crds-only", "apply only the CRDs")
     .option("--allow-downgrade", "go ahead even if the installed CRDs have fields that this program lacks")
     .addHelpText("after", examples(program, "install --image registry.example.com/operator:1.0", "install --crds-only"))
     .hook("preAction", refuseNamespace)
-    .action(async (flags: ImageFlags & { allowDowngrade?: boolean }) => {
+    .action(async (flags: ImageFlags & TolerateFlags & { allowDowngrade?: boolean }) => {
       const operator = await loadOperator();
       const { install } = await import("../install/install.js");
       const { defaultImageOf } = await import("../install/objects.js");
       await withClient(program, async (client) => {
         const { keptImage } = await install(client, operator, {
           ...flags,
+          tolerations: tolerationsFrom(flags),
           without: without(),
           progress: console.error,
         });

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import type { Client } from "../client/client.js";
 import { CustomResourceDefinition, Deployment, Namespace } from "../core/builtins.js";
 import { ApiError, isNotFound, UserError } from "../core/errors.js";
@@ -6,7 +7,7 @@ import { apiVersionOf, keyOf } from "../core/kind.js";
 import type { Operator } from "../runtime/operator.js";
 import { fitCrds } from "./fit-crds.js";
 import { type InstallObject, type InstallOptions, installObjects, serviceAccountOf } from "./objects.js";
-import { CONTAINER_NAME } from "./workload.js";
+import { CONTAINER_NAME, type Toleration } from "./workload.js";
 
 const TIMEOUT_SECONDS = 120;
 
@@ -23,8 +24,8 @@ interface Reporting {
 /**
  * Installs or upgrades an operator, and resolves once its CRDs are established. Safe to repeat. It deletes the objects
  * of the features in `without`. If no `image` is given, an existing Deployment keeps its image, which is returned as
- * `keptImage`. If a CRD would lose fields, it warns. With the operator's `refuseDowngrades` it throws instead, before
- * any change, unless `allowDowngrade` is set.
+ * `keptImage`. It keeps its `tolerations` likewise. If a CRD would lose fields, it warns. With the operator's
+ * `refuseDowngrades` it throws instead, before any change, unless `allowDowngrade` is set.
  */
 export async function install(
   client: Client,
@@ -32,9 +33,10 @@ export async function install(
   options: InstallOptions & Reporting & { allowDowngrade?: boolean } = {},
 ) {
   const installed = options.crdsOnly ? undefined : await findOwnDeployment(client, operator);
-  const containers = installed?.spec?.template.spec?.containers;
-  const keptImage = options.image ? undefined : containers?.find(({ name }) => name === CONTAINER_NAME)?.image;
-  const entries = installObjects(operator, { ...options, image: options.image ?? keptImage });
+  const pod = installed?.spec?.template.spec;
+  const keptImage = options.image ? undefined : pod?.containers.find(({ name }) => name === CONTAINER_NAME)?.image;
+  const tolerations = options.tolerations ?? pod?.tolerations;
+  const entries = installObjects(operator, { ...options, image: options.image ?? keptImage, tolerations });
   for (const entry of await fitCrds(client, entries, { ...options, refuseDowngrades: operator.refuseDowngrades })) {
     if ((await apply(client, operator, entry)).metadata.deletionTimestamp) {
       options.progress?.(`${nameOf(entry)} is still being deleted; waiting`);
@@ -49,7 +51,17 @@ export async function install(
   for (const entry of installObjects(operator, { crdsOnly: options.crdsOnly }).reverse()) {
     if (entry.feature && options.without?.includes(entry.feature.name)) await remove(client, entry, options);
   }
+  if (!options.withoutDeployment) reportTolerations(pod?.tolerations ?? [], options);
   return { keptImage };
+}
+
+function reportTolerations(before: Toleration[], { tolerations, progress }: InstallOptions & Reporting): void {
+  const keysOf = (some: Toleration[]) => some.map(({ key }) => key || "every taint").join(", ");
+  const covers = (next: Toleration, old: Toleration) =>
+    isDeepStrictEqual(next, old) || isDeepStrictEqual(next, { key: old.key, operator: "Exists" });
+  const lost = before.filter((old) => tolerations && !tolerations.some((next) => covers(next, old)));
+  if (lost.length > 0) progress?.(`warning: the controller no longer tolerates ${keysOf(lost)}.`);
+  if (!tolerations && before.length > 0) progress?.(`note: the controller still tolerates ${keysOf(before)}.`);
 }
 
 async function apply(client: Client, operator: Operator, { kind, object }: InstallObject) {

@@ -15,7 +15,7 @@ import { apiVersionOf, type Kind, type KubeObject, type ObjectRef } from "../cor
 import type { Extra, Feature, Operator } from "../runtime/operator.js";
 import { crdNameOf, crdOf } from "../schema/crd.js";
 import { rulesFor } from "./rbac.js";
-import { deploymentSpec, disruptionBudgetSpec, metricsServiceSpec } from "./workload.js";
+import { deploymentSpec, disruptionBudgetSpec, metricsServiceSpec, type Toleration } from "./workload.js";
 
 // Deleting a CRD deletes every object of its kind, so tell Flux and Argo CD never to prune it.
 const NEVER_PRUNE = {
@@ -26,6 +26,8 @@ const NEVER_PRUNE = {
 export interface InstallOptions {
   /** Default: `<name>:<version>`. */
   image?: string;
+  /** For the controller's pods. */
+  tolerations?: Toleration[];
   crdsOnly?: boolean;
   /** For a controller that runs outside the cluster under the operator's service account. */
   withoutDeployment?: boolean;
@@ -84,7 +86,10 @@ export function installObjects(operator: Operator, options: InstallOptions = {})
     entry(Service, `${name}-metrics`, { spec: metricsServiceSpec(labels) }),
     entry(PodDisruptionBudget, name, { spec: disruptionBudgetSpec(labels) }),
     entry(Deployment, name, {
-      spec: deploymentSpec(name, labels, options.image ?? defaultImageOf(operator), operator),
+      spec: deploymentSpec(name, labels, options.image ?? defaultImageOf(operator), {
+        ...operator,
+        tolerations: options.tolerations,
+      }),
     }),
   ];
   return [

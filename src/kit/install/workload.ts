@@ -1,7 +1,8 @@
-import type { Deployment, PodDisruptionBudget, Service } from "../core/builtins.js";
+import type { Deployment, Pod, PodDisruptionBudget, Service } from "../core/builtins.js";
 import type { Operator } from "../runtime/operator.js";
 
 type Labels = Record<string, string>;
+export type Toleration = NonNullable<NonNullable<Pod["spec"]>["tolerations"]>[number];
 
 export const CONTAINER_NAME = "controller";
 
@@ -30,7 +31,7 @@ export function deploymentSpec(
   serviceAccountName: string,
   labels: Labels,
   image: string,
-  { runAsImageUser }: Pick<Operator, "runAsImageUser"> = {},
+  { runAsImageUser, tolerations }: Pick<Operator, "runAsImageUser"> & { tolerations?: Toleration[] } = {},
 ): Deployment["spec"] {
   const { replicas, imagePullPolicy, resources, nodeSelector, podSecurityContext } = WORKLOAD_DEFAULTS;
   const onOneNode = { topologyKey: "kubernetes.io/hostname", labelSelector: { matchLabels: labels } };
@@ -43,6 +44,7 @@ export function deploymentSpec(
       spec: {
         serviceAccountName,
         nodeSelector,
+        ...(tolerations && { tolerations }),
         affinity: {
           podAntiAffinity: {
             preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, podAffinityTerm: onOneNode }],
