@@ -93,6 +93,7 @@ describe.concurrent("convert", () => {
     expect(pods[0].containers).toMatchObject([{ command: ["raise-limits"] }]);
     expect(parseAllDocuments(stdout, { version: "1.1" })[0].toJS().data).toEqual({ mode: "0755", enabled: "yes" });
     expect(stderr).toContain("warning: DaemonSet task: spec.revisionHistoryLimit has no equivalent");
+    expect(stderr).toContain("Printed unchanged: ConfigMap limits\n");
   });
 
   it("turns a Plan into a NodeSetup that drains each node, and spares a disabled one", async ({ expect }) => {

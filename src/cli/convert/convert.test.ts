@@ -71,6 +71,16 @@ describe("a DaemonSet", () => {
     expect(convert(daemonSet({}, pod)).pod).toEqual(expected);
   });
 
+  it("runs a startup-script image's script once, on the node", () => {
+    const container = {
+      name: "s",
+      image: "example.com/startup-script:v2",
+      env: [{ name: "STARTUP_SCRIPT", value: "a" }],
+    };
+    const { pod } = convert(daemonSet({}, { containers: [container] }));
+    expect(pod.containers[0].command.join(" ")).toMatch(/^nsenter .* -- bash -c \$\(STARTUP_SCRIPT\)$/);
+  });
+
   it.each([
     [{ initContainers: [first], containers: [work] }, "real daemon"],
     [{ containers: [pause] }, "only wait"],
@@ -166,6 +176,7 @@ describe("nothing is dropped in silence", () => {
     [plan({ drain: { podSelector: {} } }), "spec.drain.podSelector has no equivalent"],
     [broadcastJob({ completionPolicy: { type: "Never" } }), "make it a NodeSetup"],
     [daemonSet({}, { containers: [shell("trap undo EXIT; a; sleep inf")] }), "EXIT trap"],
+    [daemonSet({}, { containers: [shell("a\nreboot\nsleep inf")] }), "awaitReboot"],
     [{ ...daemonSet(), metadata: { name: "x", uid: "1", finalizers: ["f"] } }, "uid, finalizers"],
   ])("%#: $1", (source, note) => {
     expect(convert(source).notes).toContain(note);

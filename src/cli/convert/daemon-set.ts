@@ -1,16 +1,27 @@
 import type { PodSpec } from "../../api/fields/template-parts.js";
+import { ENTER_HOST } from "../input/host.js";
 import { runSpecFor } from "../input/manifest-file.js";
 import { type Container, type Conversion, NotConvertible, readPodTemplate, type Source } from "./conversion.js";
 import { withoutWait } from "./endless-wait.js";
+
+/** The startup-script image runs the variable of that name with the node's bash, and then loops for ever. */
+function isStartupScript({ image = "", command, args, env = [] }: Container): boolean {
+  const hasScript = env.some(({ name }) => name === "STARTUP_SCRIPT");
+  return hasScript && !command && !args && /(^|\/)startup-script([:@]|$)/.test(image);
+}
 
 /** The container as a task runs it, or nothing if it only waits. */
 function asTask(container: Container, note: Source["note"]): Container | [] {
   const { name, image, command, args, ...others } = container;
   const found = withoutWait(container);
-  if (found && container.lifecycle?.postStart) {
+  if ((found || isStartupScript(container)) && container.lifecycle?.postStart) {
     throw new NotConvertible(`container ${name} works in a postStart hook. Move that work to an init container.`);
   }
   if (container.lifecycle?.preStop) note(`Container ${name} has a preStop hook. Deleting a NodeSetup undoes nothing.`);
+  if (isStartupScript(container)) {
+    note(`Container ${name} gets a command that runs STARTUP_SCRIPT once on the node, in place of its image's loop.`);
+    return { ...container, command: [...ENTER_HOST, "bash", "-c", "$(STARTUP_SCRIPT)"] };
+  }
   if (!found) {
     note(`Container ${name} is kept as it is. Check that it exits, or its node never finishes.`);
     return container;
@@ -33,7 +44,7 @@ function asTask(container: Container, note: Source["note"]): Container | [] {
 function makeFinite(pod: PodSpec, note: Source["note"]): void {
   const sidecar = pod.initContainers?.find(({ restartPolicy }) => restartPolicy === "Always");
   if (sidecar) throw new NotConvertible(`its sidecar ${sidecar.name} is meant to keep running.`);
-  if (!pod.containers.some(withoutWait)) {
+  if (!pod.containers.some((container) => withoutWait(container) || isStartupScript(container))) {
     throw new NotConvertible(
       "it has no pause container and no closing sleep, so it looks like a real daemon. " +
         "If it does run once, make that container an init container that exits, and add a pause container.",
@@ -72,5 +83,8 @@ export function convertDaemonSet(source: Source): Conversion {
       "A node that fails 7 tries stops the rollout.",
   );
   note("rerunOnBoot is on, because a DaemonSet runs again after a reboot. Remove it if the change outlasts one.");
+  if (/(\b|\\n)reboot\b/.test(JSON.stringify([pod.initContainers, pod.containers]))) {
+    note("The task mentions reboot. If it reboots its node, use maintenance.awaitReboot in place of rerunOnBoot.");
+  }
   return { run, setup: { rerunOnBoot: true } };
 }

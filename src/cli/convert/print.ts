@@ -12,6 +12,9 @@ async function convertFile(path: string): Promise<object[]> {
   const results = objects.map((object) => ({ ...convertObject(object), source: object }));
   for (const { source, notes } of results) for (const note of notes) warn(`${describeObject(source)}: ${note}`);
   if (!results.some(({ converted }) => converted)) throw new UserError(`it holds nothing to convert. ${ADVICE}`);
+  // This also shows up a misspelt kind, which would otherwise look as if it had been converted.
+  const unchanged = results.flatMap(({ converted, source }) => (converted ? [] : describeObject(source)));
+  if (unchanged.length > 0) console.error(sanitizeLine(`Printed unchanged: ${unchanged.join(", ")}`));
   return results.map(({ converted, source }) => converted ?? source);
 }
 

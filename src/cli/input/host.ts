@@ -6,7 +6,7 @@ type Container = PodSpec["containers"][number];
 
 // There is no -p, because hostPID already shares the node's processes. With -p, nsenter would fork, and the task would
 // never get the SIGTERM of a cancel.
-const ENTER_HOST = ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "--"];
+export const ENTER_HOST = ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "--"];
 
 // Runs and files that earlier versions made have the -p.
 const KNOWN_PREFIXES = [ENTER_HOST, ENTER_HOST.toSpliced(-1, 0, "-p")];
