@@ -6,7 +6,7 @@ import { editOf, nextRun, type RunEdit } from "./lanes.js";
 import type { NodeWrite } from "./node-writes.js";
 import { nextRevisionState } from "./revision-state.js";
 import { runManifest } from "./run-manifest.js";
-import type { OpenRun, SetupRun } from "./run-view.js";
+import type { Lane, OpenRun, SetupRun } from "./run-view.js";
 import type { SetupSnapshot } from "./snapshot.js";
 import { buildStatus } from "./status.js";
 import { type Survey, surveyNodes } from "./survey.js";
@@ -19,6 +19,8 @@ export interface SetupDecision {
   /** Absent while the NodeSetup is being deleted. */
   status?: NodeSetupStatus;
   create?: InputOf<typeof ClusterJob>;
+  /** The lane of `create`. */
+  lane?: Lane;
   edits: RunEdit[];
   /** Runs whose results are all on their nodes. Remove our finalizer from them, once the status is stored. */
   recorded: SetupRun[];
@@ -81,6 +83,7 @@ function decideLiveSetup(
     status,
     create:
       order && isStableStored ? runManifest(setup, order, { sequence: lastSequence + 1, startupTaints }) : undefined,
+    lane: order?.lane,
     edits: ongoing.flatMap((run) => (run.ownerUid === setup.metadata.uid && editOf(run, standings, target)) || []),
     remove: beyondHistory(setup, status, snapshot.runs),
     wakeAt: standings.reduce((first, { need }) => Math.min(first, need?.newUntil ?? Infinity), Infinity),

@@ -56,7 +56,7 @@ export function nextRun(
   standings: NodeStanding[],
   runs: readonly OpenRun[],
   { target, isStopped }: { target: Target; isStopped: boolean },
-  { usage, now }: SetupSnapshot,
+  { usage, refusedLane, now }: SetupSnapshot,
 ): { order?: RunOrder; inspect: NodeView[] } {
   const free = standings.filter((each): each is Needy => !!each.need && !each.place && !each.isBeingRecorded);
   const isActive = !isSuspended(target.setup);
@@ -74,17 +74,18 @@ export function nextRun(
   const hasRollout = runs.some(({ details }) => details.purpose.lane === "rollout");
   const mayRoll = isActive && !isStopped && !hasRollout;
   const behind = mayRoll ? free.filter(({ need }) => need.lane === "rollout" && !need.obstacle) : [];
-  // The rollout comes first. It needs one create, whereas new nodes may keep arriving.
-  return { order: orderOf(behind) ?? orderOf(starting), inspect };
+  // The rollout comes first, since new nodes may keep arriving. But a run that is refused must not block the other lane.
+  const [first, second] = refusedLane === "rollout" ? [starting, behind] : [behind, starting];
+  return { order: orderOf(first) ?? orderOf(second), inspect };
 }
 
-/** A node that has booted cannot wait for a rollout's gates, so it leaves the rollout. A canary is next in any case. */
+/** A node that has booted cannot wait for a rollout's gates, so it leaves the rollout. */
 function pinsWithoutBootedNodes(run: OpenRun, standings: NodeStanding[]): string | undefined {
-  const { purpose, pins, canaries } = run.details;
+  const { purpose, pins } = run.details;
   if (purpose.lane !== "rollout") return undefined;
   const booted = standings.filter(({ node, place, need }) => {
     const isWaiting = place?.run === run && (place.result?.state ?? "Waiting") === "Waiting";
-    return isWaiting && need?.lane === "boot" && pins.get(node.name)?.uid && !canaries.includes(node.name);
+    return isWaiting && need?.lane === "boot" && pins.get(node.name)?.uid;
   });
   const leaving = new Set(booted.map(({ node }) => node.name));
   return leaving.size > 0
@@ -99,11 +100,12 @@ export function editOf(run: OpenRun, standings: NodeStanding[], { setup, current
   const { generation } = setup.metadata;
   const isRollout = purpose.lane === "rollout";
   const isOutdated = isRollout && purpose.revision !== current.id;
+  const suspended = isSuspended(setup);
   const lacksEdit = purpose.generation !== generation;
   const annotations = {
     [SUPERSEDED_ANNOTATION]: isOutdated && !isSuperseded ? current.id : undefined,
     [PINNED_NODES_ANNOTATION]: pinsWithoutBootedNodes(run, standings),
-    [SETUP_RUN_ANNOTATION]: lacksEdit ? JSON.stringify({ ...purpose, generation }) : undefined,
+    [SETUP_RUN_ANNOTATION]: lacksEdit ? JSON.stringify({ ...purpose, generation, suspended }) : undefined,
   };
   // Someone has retried a run that we had finished recording.
   const lacksFinalizer = run.finalizerIndex < 0;
@@ -118,7 +120,7 @@ export function editOf(run: OpenRun, standings: NodeStanding[], { setup, current
       annotations,
       finalizers: lacksFinalizer ? [...finalizers, SETUP_FINALIZER] : undefined,
     },
-    suspend: lacksEdit ? isSuspended(setup) : undefined,
+    suspend: suspended === (purpose.suspended ?? false) ? undefined : suspended,
     settings:
       lacksEdit && isRollout && !isOutdated ? editableSettings(setup.spec.clusterJobTemplate.spec, spec) : undefined,
   };

@@ -67,16 +67,9 @@ export function correctedRecord(
   target: Target,
   now: number,
 ): NodeRecord | undefined {
-  const { succeeded, last, isCopied } = record;
+  const { last, isCopied } = record;
   if (isCopied) return {};
   const boot = shortId(node.bootId);
-  if (succeeded && !last && target.setup.spec.rerunOnBoot) {
-    // Someone labelled the node themselves. Its next boot is the first that we can know of.
-    return {
-      succeeded,
-      last: { node: shortId(node.uid), sequence: 0, revision: succeeded, everSucceeded: true, boot },
-    };
-  }
   const due = revisionDueAfterBoot(node, record, target);
   if (!last || !due || !isInBootLoop(record, now)) return undefined;
   return { last: { ...last, revision: due.id, boot, failure: { reason: "BootLoop", retry: target.retry } } };

@@ -37,7 +37,7 @@ export interface NodeRecord {
   /** From the label: the revision that succeeded here, if no task has begun and failed since. */
   succeeded?: string;
   last?: SetupRecord;
-  /** The label and annotation were copied from another Node object. */
+  /** It has a label or annotation that no run on this Node object has earned. */
   isCopied?: boolean;
 }
 
@@ -63,6 +63,7 @@ function lastOf({ setupRecords }: NodeView, annotation: string): SetupRecord | u
 
 export function readRecord(node: NodeView, { label, annotation }: RecordKeys): NodeRecord {
   const last = lastOf(node, annotation);
-  if (last && last.node !== shortId(node.uid)) return { isCopied: true };
-  return { succeeded: labelOf(node.labels, label), last };
+  const succeeded = labelOf(node.labels, label);
+  if (last?.node === shortId(node.uid)) return { succeeded, last };
+  return last || succeeded !== undefined ? { isCopied: true } : {};
 }

@@ -11,9 +11,10 @@ export type RevisionState = Pick<
   "revision" | "stableRevision" | "stableTemplate" | "stopped" | "neededRevision" | "lastEndedRollout"
 >;
 
-/** Neither of these says anything bad about the revision. */
+/** Some stops say nothing bad about the revision, such as a canary that was scaled down before its turn. */
 function hasStopped({ details: { status } }: OpenRun): boolean {
   const reason = status.progress?.stop?.reason;
+  if (reason === "CanaryFailed" && !status.progress?.everStarted && status.nodeCounts?.failed === 0) return false;
   return reason !== undefined && reason !== "Superseded" && reason !== "NoMatchingNodes";
 }
 

@@ -20,6 +20,8 @@ const purpose = z.object({
   addedTolerations: z.number(),
   /** The NodeSetup's generation whose settings the run has. */
   generation: z.number().optional(),
+  /** Whether the NodeSetup was suspended then. Only a change is passed on, so a run that someone paused stays paused. */
+  suspended: z.boolean().optional(),
 });
 
 /** Why a NodeSetup made a run. It is stored in an annotation of the run. */
@@ -36,7 +38,6 @@ export interface RunDetails {
   pins: ReadonlyMap<string, Pin>;
   /** Empty until the run has a plan. */
   results: Results;
-  canaries: readonly string[];
   isSuperseded: boolean;
   status: Pick<NonNullable<ClusterJob["status"]>, "reason" | "message" | "nodeCounts" | "progress">;
 }
@@ -58,7 +59,7 @@ export function viewSetupRun(run: ClusterJob): SetupRun {
   const why = parseJson(purpose, metadata.annotations?.[SETUP_RUN_ANNOTATION]);
   const pins = pinsOf(run);
   if (!why || !pins || (view.finalizerIndex < 0 && !view.active)) return view;
-  const { reason, message, nodeCounts, progress, nodeGroups } = status;
+  const { reason, message, nodeCounts, progress } = status;
   const details = {
     purpose: why,
     isGenuine: hasTemplateOf(why, run),
@@ -67,7 +68,6 @@ export function viewSetupRun(run: ClusterJob): SetupRun {
     pins,
     // Until the status shows a retry, its failures are those of the attempt before.
     results: readResults(status.results?.filter(({ state }) => status.attempt === spec.attempt || state !== "Failed")),
-    canaries: (spec.strategy.canaryNodes > 0 && nodeGroups?.[0]?.nodes) || [],
     isSuperseded: metadata.annotations?.[SUPERSEDED_ANNOTATION] !== undefined,
     status: { reason, message, nodeCounts, progress },
   };

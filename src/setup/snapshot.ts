@@ -2,7 +2,7 @@ import type { Toleration } from "../api/fields/template-parts.js";
 import type { NodeSetup } from "../api/node-setup.js";
 import type { ObjectRef } from "../kit/index.js";
 import type { Nodes } from "../run/rollout/snapshot.js";
-import type { SetupRun } from "./run-view.js";
+import type { Lane, SetupRun } from "./run-view.js";
 
 /** What a look at a node's pods showed. */
 export interface Usage {
@@ -27,5 +27,7 @@ export interface SetupSnapshot {
   operatorTolerations: readonly Toleration[][];
   /** The last request that the API server refused, until one of its kind succeeds. */
   refusal?: { reason: "CannotPatchNode" | "FailedCreate"; message: string };
+  /** The lane of the last run that we tried to create, if that failed. */
+  refusedLane?: Lane;
   now: number;
 }

@@ -2,6 +2,7 @@ import { describe, it } from "vitest";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { SETUP_LABEL } from "../../src/api/names.js";
 import { NodeSetup } from "../../src/api/node-setup.js";
+import { startWebhook } from "../support/admission-webhook.js";
 import { kubectl } from "../support/cli.js";
 import { EXECUTORS, latch, oneAtATime, useCluster } from "../support/cluster.js";
 import { setupFleet, TAINT, tainted, taskOfVersion } from "../support/setup.js";
@@ -170,19 +171,36 @@ describe.concurrent("a new node", () => {
     expect(versionsOn(fleet, "a", "b")).toEqual(["v1", "v1 v2"]);
   });
 
-  it("runs again if it is recreated under its name, even with its old labels", async ({ expect }) => {
-    const { fleet, setup, v1 } = await settled(1);
-    const { labels, annotations } = (await fleet.node("a")).metadata;
-    await fleet.remove("a");
-    await fleet.add({ a: { ...tainted(), ready: false } });
-    await fleet.patchNode("a", { metadata: { labels, annotations } });
-    await expect.poll(() => setup.labelOn("a")).toBeUndefined();
-    expect(await fleet.taintsOn("a")).toEqual([TAINT]);
-    await fleet.setReady("a", true);
+  it("comes up while admission refuses the rollout of an edit", async ({ expect }) => {
+    const { fleet, setup } = await settled(1);
+    const rule = { resources: ["clusterjobs"], namespace: fleet.namespace };
+    await startWebhook(cluster.sandbox.client, rule, ({ spec }) =>
+      JSON.stringify(spec).includes('"unsigned"') ? { deny: "the image is not signed" } : undefined,
+    );
+    await setup.setVersion("unsigned");
+    expect((await setup.rests("FailedCreate")).message).toContain("the image is not signed");
+    await fleet.add({ b: tainted() });
 
-    await expect.poll(() => setup.labelOn("a")).toBe(v1);
-    expect(fleet.ranOn("a")).toEqual(["v1", "v1"]);
+    await expect.poll(() => fleet.taintsOn("b")).toEqual([]);
+    expect(versionsOn(fleet, "a", "b")).toEqual(["v1", "v1"]);
   });
+
+  it.for(["labels", "labels and annotations"])(
+    "runs again if it is recreated with its old %s",
+    async (kept, { expect }) => {
+      const { fleet, setup, v1 } = await settled(1);
+      const { labels, annotations } = (await fleet.node("a")).metadata;
+      await fleet.remove("a");
+      await fleet.add({ a: { ...tainted(), ready: false } });
+      await fleet.patchNode("a", { metadata: kept === "labels" ? { labels } : { labels, annotations } });
+      await expect.poll(() => setup.labelOn("a")).toBeUndefined();
+      expect(await fleet.taintsOn("a")).toEqual([TAINT]);
+      await fleet.setReady("a", true);
+
+      await expect.poll(() => setup.labelOn("a")).toBe(v1);
+      expect(fleet.ranOn("a")).toEqual(["v1", "v1"]);
+    },
+  );
 
   it("gets no credit for a task that ran on the node that had its name", async ({ expect }) => {
     const { fleet, setup } = await settled(0);
@@ -352,6 +370,30 @@ describe.concurrent("a rollout", () => {
     await setup.rests("UpToDate", { upToDate: 1 });
   });
 
+  it("whose canary is scaled down before its turn takes another", async ({ expect }) => {
+    const fleet = await fleetOf(2);
+    const setup = await fleet.setUp("v1", { template: { ...CANARY, ...CLOSED } });
+    await (await setup.activeRun()).waitsFor("OutsideWindow");
+    await fleet.remove("a");
+    await setup.until(({ nodeCounts }) => nodeCounts.total === 1);
+    await setup.editTemplate({ windows: null });
+
+    await setup.rests("UpToDate", { upToDate: 1 });
+    expect(fleet.started()).toEqual(["b"]);
+  });
+
+  it("that someone has paused stays paused when the NodeSetup is edited", async ({ expect }) => {
+    const fleet = await fleetOf(1);
+    const setup = await fleet.setUp("v1", { template: CLOSED });
+    const run = await setup.activeRun();
+    await run.edit({ suspend: true });
+    await setup.editTemplate({ windows: null });
+    await expect.poll(async () => (await run.find()).spec.windows).toBeUndefined();
+
+    expect((await run.until(() => true)).reason).toBe("Suspended");
+    expect(fleet.started()).toEqual([]);
+  });
+
   it("takes up a skipped node when its obstacle has gone, and a newly selected one", async ({ expect }) => {
     const fleet = await fleetOf({ a: {}, b: tainted("example.com/gpu"), c: { labels: { fleet: "other" } } });
     const setup = await fleet.setUp("v1");
@@ -442,6 +484,18 @@ describe.concurrent("a boot", () => {
     await run.edit({ approvedGroupCount: 2 });
     await setup.rests("UpToDate", { upToDate: 2 });
     expect(versionsOn(fleet, "a", "b")).toEqual(["v1 v2", "v1 v1 v2"]);
+  });
+
+  it("runs the stable revision on a canary that waits for its window", async ({ expect }) => {
+    const { fleet, setup } = await settled(2, { rerunOnBoot: true, template: CANARY });
+    await setup.editTemplate({ jobTemplate: taskOfVersion("v2"), ...CLOSED });
+    await (await setup.activeRun()).waitsFor("OutsideWindow");
+    await fleet.reboot("a");
+    await expect.poll(() => fleet.ranOn("a")).toEqual(["v1", "v1"]);
+
+    await setup.editTemplate({ windows: null });
+    await setup.rests("UpToDate", { upToDate: 2 });
+    expect(versionsOn(fleet, "a", "b")).toEqual(["v1 v1 v2", "v1 v2"]);
   });
 
   it("runs nothing without rerunOnBoot", async ({ expect }) => {
@@ -579,9 +633,13 @@ describe.concurrent("a NodeSetup", () => {
     const setup = await fleet.setUp("v1");
     const { failedNodes, revision } = await setup.rests("NodesFailed", { failed: 21 });
     expect(failedNodes).toHaveLength(20);
+    await fleet.join({ w: {} });
+    await expect
+      .poll(async () => (await setup.events()).map(({ message }) => message))
+      .toContain("Failed: 1 that status does not name.");
 
     const { stdout } = await kubectl(cluster.sandbox, ["get", "nsu", "--no-headers", "-n", fleet.namespace]);
-    expect(stdout.split(/\s+/).slice(0, 5)).toEqual(["setup", revision, "1/22", "21", "NodesFailed"]);
+    expect(stdout.split(/\s+/).slice(0, 5)).toEqual(["setup", revision, "1/23", "22", "NodesFailed"]);
   });
 
   it("works with the longest name", async ({ expect }) => {

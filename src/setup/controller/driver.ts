@@ -24,7 +24,7 @@ import { decideSetup, type SetupDecision } from "../decide.js";
 import type { RunEdit } from "../lanes.js";
 import { type NodeWrite, patchOf } from "../node-writes.js";
 import { recordKeysOf } from "../record.js";
-import { SETUP_OWNERSHIP, type SetupRun } from "../run-view.js";
+import { type Lane, SETUP_OWNERSHIP, type SetupRun } from "../run-view.js";
 import type { SetupSnapshot, Usage } from "../snapshot.js";
 import { eventsBetween } from "./events.js";
 import { operatorPodSource, ownRuns } from "./sources.js";
@@ -70,6 +70,7 @@ export class SetupDriver {
   readonly #refusals = new Map<NonNullable<SetupSnapshot["refusal"]>["reason"], string>();
   /** A run that we may have created, and that the cache does not show yet. */
   #unseenRun?: string;
+  #refusedLane?: Lane;
   #createAt = 0;
   #routineStatusAt = 0;
 
@@ -121,6 +122,7 @@ export class SetupDriver {
       usage: this.#usage,
       operatorTolerations: [...context.cache(operatorPodSource).values()],
       refusal: reason && message ? { reason, message } : undefined,
+      refusedLane: this.#refusedLane,
       now: Date.now(),
     };
   }
@@ -154,7 +156,7 @@ export class SetupDriver {
     this.#usage.set(node.uid, { inUse, at: Date.now() });
   }
 
-  async #create({ create }: SetupDecision, context: SetupContext): Promise<number> {
+  async #create({ create, lane }: SetupDecision, context: SetupContext): Promise<number> {
     if (!create) {
       this.#refusals.delete("FailedCreate");
       return Infinity;
@@ -164,6 +166,7 @@ export class SetupDriver {
     const { error } = await createRun(create, context);
     if (error) this.#refusals.set("FailedCreate", `Cannot create a run: ${error}`);
     else this.#refusals.delete("FailedCreate");
+    this.#refusedLane = error ? lane : undefined;
     this.#createAt = Date.now() + (error ? RETRY_AFTER : MIN_INTERVAL_MS);
     return error ? Date.now() : this.#createAt;
   }

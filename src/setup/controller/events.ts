@@ -10,6 +10,9 @@ export function eventsBetween(before: NodeSetupStatus, after: NodeSetupStatus): 
     events.push({ type: "Normal", reason: "NewRevision", message: `The current revision is ${revision}.` });
   }
   const failed = after.failedNodes?.filter((node) => !before.failedNodes?.includes(node)) ?? [];
+  // Status names only the first failed nodes, so a later one may show in the count alone.
+  const more = (after.nodeCounts?.failed ?? 0) - (before.nodeCounts?.failed ?? 0) - failed.length;
+  if (more > 0) failed.push(`${more} that status does not name`);
   if (failed.length > 0) {
     const stranded = strandedNodes > (before.strandedNodes ?? 0) ? " A node that fails keeps its startup taint." : "";
     events.push({ type: "Warning", reason: "NodeFailed", message: `Failed: ${listNames(failed)}.${stranded}` });
