@@ -264,7 +264,9 @@ describe("with no controller", () => {
 
   test("uninstall removes NodeSetups, their runs and all records, and leaves taints", async () => {
     const { client } = cluster.sandbox;
+    const done = await (await setupFleet(cluster, 1)).setUp("v1");
     const { fleet } = await inMidTask();
+    await done.rests("UpToDate", { upToDate: 1 });
     await cluster.killController();
     const labels = { [`deleted.earlier.setup.${GROUP}/revision`]: "abc", "example.com/revision": "kept" };
     await fleet.patchNode("a", { metadata: { labels } });
