@@ -8,7 +8,7 @@ export default defineConfig({
     // A cluster keeps less than one core busy, since its tests mostly wait.
     maxWorkers: 3,
     projects: [
-      { test: { name: "unit", alias, include: ["src/**/*.test.ts", "test/model/*.test.ts"], testTimeout: 60_000 } },
+      { test: { name: "unit", alias, include: ["src/**/*.test.ts", "test/model/**/*.test.ts"], testTimeout: 60_000 } },
       {
         test: {
           name: "cluster",

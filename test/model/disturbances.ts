@@ -7,7 +7,7 @@ export function edit(run, change, { store }) {
   store.update(run, { spec: { ...run.spec, ...change }, metadata: { generation: run.metadata.generation + 1 } });
 }
 
-const toOne = (kind, disturb) => (world) => {
+export const toOne = (kind, disturb) => (world) => {
   const object = world.dice.pick(world.store.list(kind));
   if (object) disturb(object, world);
 };
@@ -105,7 +105,8 @@ const WITH_MAINTENANCE = {
 };
 
 /** Lists each as often as its weight says. */
-const byWeight = (table) => Object.entries(table).flatMap(([name, [weight, act]]) => Array(weight).fill({ name, act }));
+export const byWeight = (table) =>
+  Object.entries(table).flatMap(([name, [weight, act]]) => Array(weight).fill({ name, act }));
 
 export const disturbancesOf = ({ maintenance }) => byWeight({ ...ANYWHERE, ...(maintenance && WITH_MAINTENANCE) });
 

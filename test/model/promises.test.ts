@@ -1,11 +1,8 @@
-import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { test, vi } from "vitest";
+import { current, explore, runsOf } from "./search.js";
 import { World } from "./world.js";
 
 // A longer search: MODEL_SEED=1000000 MODEL_RUNS=20000 npx vitest run test/model/promises.test.ts
-const FIRST_SEED = Number(process.env.MODEL_SEED ?? 1);
-const runsOf = ({ usualRuns }) => Number(process.env.MODEL_RUNS ?? usualRuns);
-
-const current = vi.hoisted(() => ({ world: undefined }));
 
 // An edit binds the controller only once it has seen it, so the checks need to know what each decision was made from.
 vi.mock("../../src/run/rollout/decide.js", async (importOriginal) => {
@@ -16,17 +13,6 @@ vi.mock("../../src/run/rollout/decide.js", async (importOriginal) => {
     return decision;
   }
   return { ...original, decide };
-});
-
-// Assigned, since a spy would remember millions of calls.
-const originals = { now: Date.now, monotonic: performance.now, random: Math.random };
-beforeAll(() => {
-  Date.now = () => current.world?.now ?? originals.now();
-  performance.now = () => current.world?.monotonicTime() ?? originals.monotonic.call(performance);
-  Math.random = () => current.world?.dice.fraction() ?? originals.random();
-});
-afterAll(() => {
-  [Date.now, performance.now, Math.random] = [originals.now, originals.monotonic, originals.random];
 });
 
 const mishapsOf = (request, ...mishaps) =>
@@ -93,43 +79,10 @@ const SEARCHES = [
   },
 ];
 
-/** Resolves with the error, if the history breaks a promise. */
-async function live(options) {
-  try {
-    current.world = new World(options);
-    await current.world.live();
-  } catch (error) {
-    return error;
-  } finally {
-    current.world = undefined;
-  }
-}
-
 test.for(SEARCHES)(
   "the promises hold through random histories of $name",
   { timeout: 60_000 + Math.max(...SEARCHES.map(runsOf)) * 1000 },
   async (search) => {
-    const { maintenance, situations, usualRuns } = search;
-    const runs = runsOf(search);
-    const coverage = new Map();
-    const failures = [];
-    for (let seed = FIRST_SEED; seed < FIRST_SEED + runs; seed++) {
-      const error = await live({ seed, maintenance, coverage });
-      if (error) failures.push({ seed, error });
-    }
-    if (failures.length > 0) {
-      const [{ seed, error }] = failures;
-      const trace = [];
-      const again = await live({ seed, maintenance, coverage, trace });
-      expect(again?.message, "a seed fixes its history").toBe(error.message);
-      const report = [
-        `${failures.length} of ${runs} histories broke a promise.`,
-        ...failures.slice(0, 20).map(({ seed, error }) => `Seed ${seed}: ${error.message.split("\n")[0]}`),
-        `Repeat the first with MODEL_SEED=${seed} MODEL_RUNS=1. It ended like this:`,
-        ...trace.slice(-300),
-      ];
-      throw new Error(report.join("\n"), { cause: error });
-    }
-    if (runs >= usualRuns) expect(situations.filter((situation) => (coverage.get(situation) ?? 0) < 3)).toEqual([]);
+    await explore(search, (options) => new World({ ...options, maintenance: search.maintenance }));
   },
 );

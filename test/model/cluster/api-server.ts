@@ -1,8 +1,8 @@
 // The requests that the controller makes, carried out on the store. Each write is checked before it takes effect.
 import { isDeepStrictEqual } from "node:util";
+import { ClusterJob } from "../../../src/api/cluster-job.js";
 import { ApiError } from "../../../src/kit/index.js";
-import { checkEviction, checkNodeWrite } from "../checks/maintenance.js";
-import { checkCreate } from "../checks/start.js";
+import { checkEviction } from "../checks/maintenance.js";
 import { identityOf } from "../history.js";
 import { admit } from "./admission.js";
 import { hasEnded, isChild, isDeleting, isNamespaceDeleted, KINDS, matches } from "./store.js";
@@ -44,6 +44,18 @@ function find({ kind, name }, { store }, { uid, resourceVersion } = {}) {
   return object;
 }
 
+/** The only JSON patch that the controller sends: some tests, and then the removal. */
+function removeFinalizerByIndex(object, operations, { store }) {
+  const valueAt = (path) =>
+    path
+      .split("/")
+      .slice(1)
+      .reduce((part, key) => part?.[key], object);
+  if (operations.some(({ op, path, value }) => op === "test" && valueAt(path) !== value)) throw refusal(422, "Invalid");
+  store.setFinalizer(object, valueAt(operations.at(-1).path), false);
+  return object;
+}
+
 function countPodWrite(before, after, world) {
   if (after.spec.activeDeadlineSeconds !== before.spec.activeDeadlineSeconds) world.count("pod ended by its deadline");
   const isLetGo = isDeleting(before) && after.metadata.finalizers?.length < before.metadata.finalizers?.length;
@@ -65,7 +77,11 @@ const HANDLERS = {
       world.history.noteAboutNode(identityOf(body).node, "refused");
       throw refusal(403, "Forbidden");
     }
-    checkCreate(body, world);
+    world.checks.create(body, world);
+    if (kind === "ClusterJob") {
+      const spec = ClusterJob.definition.spec.parse(body.spec);
+      return world.store.create({ ...body, metadata: { ...body.metadata, generation: 1 }, spec });
+    }
     return world.store.create(kind === "Pod" ? admit(body, world) : body);
   },
 
@@ -75,12 +91,17 @@ const HANDLERS = {
   },
 
   patch(request, world) {
+    if (Array.isArray(request.body)) return removeFinalizerByIndex(find(request, world), request.body, world);
     const { uid, resourceVersion } = request.body.metadata ?? {};
     const before = find(request, world, { resourceVersion });
     if (uid && uid !== before.metadata.uid) throw refusal(422, "Invalid", { causes: [{ field: "metadata.uid" }] });
     const after = merge(before, request.body);
     if (isDeepStrictEqual(before, after)) return before;
-    if (request.kind === "Node") checkNodeWrite(before, after, world);
+    if (request.kind === "Node") world.checks.nodeWrite(before, after, world);
+    if (request.kind === "ClusterJob" && !isDeepStrictEqual(before.spec, after.spec)) {
+      after.spec = ClusterJob.definition.spec.parse(after.spec);
+      after.metadata = { ...after.metadata, generation: before.metadata.generation + 1 };
+    }
     if (request.kind === "Pod") countPodWrite(before, after, world);
     return world.store.update(before, after, request.query.fieldManager);
   },

@@ -1,6 +1,5 @@
 // A pod's `runs` say what each container really did, by the true time. Its status shows that by the node's clock.
 import { formatTime, SECOND } from "../../../src/time/instants.js";
-import { checkTaskStart } from "../checks/maintenance.js";
 import { isMisplaced } from "../history.js";
 import { fits } from "./admission.js";
 import { fateOf } from "./fates.js";
@@ -51,7 +50,7 @@ function report(pod, changes, { store }, verdict) {
 
 function startContainer(name, pod, node, world) {
   if (name === TASK && isMisplaced(pod)) world.count("pod runs on another node");
-  else if (name === TASK && !isCheck(pod)) checkTaskStart(pod, node, world);
+  else if (name === TASK && !isCheck(pod)) world.checks.taskStart(pod, node, world);
   const state = { running: { startedAt: formatTime(world.machines.clockOf(node)) } };
   report(pod, { [name]: { at: world.now, nodeUid: node.metadata.uid, bootId: bootIdOf(node), state } }, world);
 }

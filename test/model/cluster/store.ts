@@ -1,7 +1,7 @@
 import { CLAIM_ANNOTATION, LEFT_CORDONED_ANNOTATION, RUN_LABEL } from "../../../src/api/names.js";
 import { formatTime, SECOND } from "../../../src/time/instants.js";
 
-export const KINDS = ["ClusterJob", "Job", "Pod", "Node", "Event", "Namespace"];
+export const KINDS = ["NodeSetup", "ClusterJob", "Job", "Pod", "Node", "Event", "Namespace"];
 
 /** The name of the template's only container. */
 export const TASK = "task";

@@ -3,7 +3,6 @@ import { Client } from "../../../src/kit/client/client.js";
 import { createLogger } from "../../../src/kit/core/log.js";
 import { defineSource } from "../../../src/kit/index.js";
 import { Pass } from "../../../src/kit/runtime/pass.js";
-import { clusterJobController } from "../../../src/run/controller/controller.js";
 import { Network } from "./network.js";
 import { Queue } from "./queue.js";
 import { Watch } from "./watch.js";
@@ -11,44 +10,32 @@ import { Watch } from "./watch.js";
 const log = createLogger("silent");
 const recorder = { record() {} };
 
-/** One life of the real controller, wired as the kit's manager wires it. Dropping this object is a kill -9. */
+/** One life of the real controllers, wired as the kit's manager wires them. Dropping this object is a kill -9. */
 export class ControllerProcess {
-  /** By source. */
+  /** By source, or by the kind that a controller is for. */
   watches = new Map();
-  #controller = clusterJobController();
-  #queue;
-  #runs;
+  /** By kind. */
+  #objects = new Map();
+  #queues;
   #context;
 
-  constructor(world) {
-    const controller = this.#controller;
-    const runSource = defineSource(controller.for);
-    for (const source of [runSource, ...controller.watches.map(({ source }) => source)]) {
-      this.watches.set(source, new Watch(world, source));
+  constructor(world, controllers) {
+    for (const { for: kind, watches } of controllers) {
+      const own = new Watch(world, defineSource(kind));
+      this.watches.set(kind, own);
+      this.#objects.set(kind, new OwnWrites(own.cache, ({ metadata }) => metadata));
+      for (const { source } of watches)
+        if (!this.watches.has(source)) this.watches.set(source, new Watch(world, source));
     }
     this.network = new Network(world);
-    this.#queue = new Queue(world, (ref) => this.#reconcile(ref));
-    this.#runs = new OwnWrites(this.watches.get(runSource).cache, ({ metadata }) => metadata);
     this.#context = {
       client: new Client(this.network, "model", "default"),
       log,
       signal: new AbortController().signal,
-      cache: (what) => (what === controller.for ? this.#runs : this.watches.get(what).cache),
+      cache: (what) => this.#objects.get(what) ?? this.watches.get(what).cache,
       refresh: async (source) => this.watches.get(source).catchUp(),
     };
-
-    const addAll = (refs = []) => {
-      for (const ref of refs) this.#queue.add(ref);
-    };
-    this.watches.get(runSource).subscribe((next, previous) => {
-      const { metadata } = next ?? previous;
-      this.#runs.prune(metadata);
-      this.#queue.add(metadata, next?.metadata.generation !== previous?.metadata.generation);
-      addAll(controller.related?.(next, previous, this.#context));
-    });
-    for (const { source, affected } of controller.watches) {
-      this.watches.get(source).subscribe((next, previous) => addAll(affected(next, previous, this.#context)));
-    }
+    this.#queues = controllers.map((controller) => this.#queueFor(controller, world));
   }
 
   receive(change) {
@@ -57,15 +44,32 @@ export class ControllerProcess {
 
   *moves() {
     for (const watch of this.watches.values()) yield* watch.moves();
-    yield* this.#queue.moves();
+    for (const queue of this.#queues) yield* queue.moves();
     yield* this.network.moves();
   }
 
-  async #reconcile(ref) {
-    const [controller, context, objects] = [this.#controller, this.#context, this.#runs];
+  #queueFor(controller, world) {
+    const queue = new Queue(world, (ref) => this.#reconcile(controller, ref));
+    const addAll = (refs = []) => {
+      for (const ref of refs) queue.add(ref);
+    };
+    this.watches.get(controller.for).subscribe((next, previous) => {
+      const { metadata } = next ?? previous;
+      this.#objects.get(controller.for).prune(metadata);
+      queue.add(metadata, next?.metadata.generation !== previous?.metadata.generation);
+      addAll(controller.related?.(next, previous, this.#context));
+    });
+    for (const { source, affected } of controller.watches) {
+      this.watches.get(source).subscribe((next, previous) => addAll(affected(next, previous, this.#context)));
+    }
+    return queue;
+  }
+
+  async #reconcile(controller, ref) {
+    const [context, objects] = [this.#context, this.#objects.get(controller.for)];
     if (!(await objects.settle(ref))) return undefined;
-    const run = objects.get(ref);
-    if (run) return new Pass(run, { controller, context, objects, recorder }).run();
+    const object = objects.get(ref);
+    if (object) return new Pass(object, { controller, context, objects, recorder }).run();
     return (await controller.gone(ref, context))?.wakeAt;
   }
 }
