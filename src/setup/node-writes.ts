@@ -57,7 +57,9 @@ export function recordOfResult(
   };
   if (succeeded) return { succeeded: revision, last };
   // A task that began may have left the node half changed, so the old label is no longer true.
-  return { succeeded: result.nothingRan && lane !== "boot" ? before.succeeded : undefined, last };
+  if (!result.nothingRan || lane === "boot") return { last };
+  // The label stays, and so does the boot that it belongs to. Otherwise a boot since then would be missed.
+  return { succeeded: before.succeeded, last: { ...last, boot: before.last?.boot ?? last.boot } };
 }
 
 /** The record of a node that no run has news about, if it must change all the same. */

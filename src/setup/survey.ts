@@ -9,7 +9,7 @@ import { correctedRecord, isUnrecorded, mayLiftTaint, type NodeWrite, recordOfRe
 import { type NodeRecord, readRecord, recordKeysOf } from "./record.js";
 import type { OpenRun } from "./run-view.js";
 import type { SetupSnapshot } from "./snapshot.js";
-import type { Target } from "./target.js";
+import { retryTokenOf, type Target } from "./target.js";
 
 /** A node's place in a run. */
 export interface Place {
@@ -68,6 +68,8 @@ export function surveyNodes(
   snapshot: SetupSnapshot,
 ): Survey {
   const { now } = snapshot;
+  // A NodeSetup that is being deleted may come back with the same annotation, and that is no retry.
+  const retry = retryTokenOf(snapshot.setup);
   const keys = recordKeysOf(snapshot.ref);
   const places = placesByNode(runs, snapshot);
   const survey: Survey = { standings: [], writes: [], unrecorded: new Set(), highestSequence: 0 };
@@ -79,7 +81,7 @@ export function surveyNodes(
     for (const { run } of news) survey.unrecorded.add(run);
     const [first] = news;
     const next = first?.result
-      ? recordOfResult({ ...first, result: first.result }, record, { retry: target?.retry, now })
+      ? recordOfResult({ ...first, result: first.result }, record, { retry, now })
       : target && correctedRecord(node, record, target, now);
     const lift = target && mayLiftTaint(node, next ?? record, target, all) ? target.setup.spec.startupTaint : undefined;
     if (next || lift) survey.writes.push({ node, record: next ?? record, lift });

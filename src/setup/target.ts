@@ -40,19 +40,23 @@ function revisionFor(id: string, template: RevisionTemplate, settings: RunTempla
   };
 }
 
+export function retryTokenOf(setup: NodeSetup | undefined): string | undefined {
+  const retry = setup?.metadata.annotations?.[RETRY_ANNOTATION];
+  return retry ? hashOf(retry) : undefined;
+}
+
 export function targetOf(setup: NodeSetup, startupTaints: readonly string[]): Target {
   const { metadata, spec, status: { stableRevision, stableTemplate } = {} } = setup;
   const settings = spec.clusterJobTemplate.spec;
   const current = revisionFor(currentRevision(spec), currentTemplate(spec), settings, startupTaints);
   const stored =
     stableRevision && stableTemplate && revisionFor(stableRevision, stableTemplate, settings, startupTaints);
-  const retry = metadata.annotations?.[RETRY_ANNOTATION];
   return {
     setup,
     keys: recordKeysOf(metadata),
     current,
     stable: stableRevision === current.id ? current : stored || undefined,
-    retry: retry ? hashOf(retry) : undefined,
+    retry: retryTokenOf(setup),
   };
 }
 
