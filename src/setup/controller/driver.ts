@@ -79,10 +79,12 @@ export class SetupDriver {
   /** Resolves with the time of the next pass. */
   async reconcile(setup: NodeSetup, context: SetupContext): Promise<number> {
     if (!(await this.#cacheShowsAllRuns(context))) return Date.now() + CACHE_LAG_MS;
+    const now = Date.now();
     let decision = decideSetup(this.#snapshot(setup, context));
     if (decision.inspect.length > 0) {
       await Promise.all(decision.inspect.map((node) => this.#limit(() => this.#inspect(node, setup, context.client))));
-      decision = decideSetup(this.#snapshot(setup, context));
+      // With a slow API server, the first looks would be too old by the time of the last, and no node would ever start.
+      decision = decideSetup({ ...this.#snapshot(setup, context), now });
     }
     if (decision.inspect.length > 0) return Date.now();
 

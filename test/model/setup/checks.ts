@@ -148,7 +148,11 @@ export function checkAllSetUp({ store, history, mendedAt }) {
       const isSetUp = last?.succeeded && last.run.script === currentScript(setup);
       assert.ok(isSetUp && !hasTaint(node, setup.spec.startupTaint), "in the end, every node is set up");
       if (last.run.isGated && last.run.createdAt > mendedAt) {
-        assert.equal(setup.status.stableRevision, setup.status.revision, "a rollout that passes makes its revision stable");
+        assert.equal(
+          setup.status.stableRevision,
+          setup.status.revision,
+          "a rollout that passes makes its revision stable",
+        );
       }
     }
   }
