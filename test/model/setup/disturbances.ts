@@ -51,6 +51,13 @@ function putTaintBack(node, { store, dice, taints }) {
   store.update(node, { spec: { ...node.spec, taints: [...node.spec.taints, { key, effect: "NoSchedule" }] } });
 }
 
+/** Chance alone seldom hits a node that a boot makes run again. */
+function bootSetUpNode({ store, dice, history, machines }) {
+  const isSetUp = (node) => history.tasksOn(node, "one").at(-1)?.succeeded;
+  const node = dice.pick(store.list("Node").filter(isSetUp));
+  if (node) machines.reboot(node, 0);
+}
+
 /** Does something to the run of a task that is running. */
 const inMidTask = (situation, act) => (world) => {
   const pod = world.dice.pick(world.store.children("Pod").filter(isRunning));
@@ -80,7 +87,8 @@ export const DISTURBANCES = byWeight({
   recreateNode: [2, toOne("Node", (node, world) => [leave(node, world), join(node.metadata.name, world)])],
   flapNode: [2, toOne("Node", (node, { machines }) => machines.setReady(node, !isReady(node)))],
   healNode: [3, toOne("Node", (node, { machines }) => machines.setReady(node, true))],
-  boot: [6, toOne("Node", (node, { machines }) => machines.reboot(node, 0))],
+  bootSetUpNode: [5, bootSetUpNode],
+  boot: [2, toOne("Node", (node, { machines }) => machines.reboot(node, 0))],
   relabelNode: [
     1,
     toOne("Node", (node, { store, dice }) =>
@@ -90,8 +98,8 @@ export const DISTURBANCES = byWeight({
   addWorkload: [4, toOne("Node", addWorkload)],
   putTaintBack: [3, toOne("Node", putTaintBack)],
   liftTaintByHand: [1, toOne("Node", (node, { store }) => store.update(node, { spec: { ...node.spec, taints: [] } }))],
-  edit: [4, scripts("second", "third", "bad")],
-  revert: [3, scripts("first")],
+  edit: [5, scripts("second", "third", "bad")],
+  revert: [4, scripts("first")],
   retry: [4, changing(({ now, history }) => ({ retry: `${now}-${history.requests.length}` }))],
   suspend: [2, changing(({ dice }) => ({ spec: { suspend: dice.chance(0.5) } }))],
   changeSelector: [
@@ -102,6 +110,6 @@ export const DISTURBANCES = byWeight({
   deleteRun: [1, toOne("ClusterJob", (run, { store }) => store.delete(run))],
   deleteBusyRun: [2, inMidTask("run deleted", (run, { store }) => store.delete(run))],
   deleteSetup: [1, toOne("NodeSetup", (setup, { store }) => store.delete(setup))],
-  deleteBusySetup: [1, inMidTask("NodeSetup deleted", deleteOwner)],
+  deleteBusySetup: [2, inMidTask("NodeSetup deleted", deleteOwner)],
   createSetups: [6, createMissingSetups],
 });

@@ -5,7 +5,7 @@ import { SetupWorld } from "./world.js";
 // A longer search: MODEL_SEED=1000000 MODEL_RUNS=5000 npx vitest run test/model/setup
 
 const search = {
-  usualRuns: 30,
+  usualRuns: 70,
   situations: [
     ...["new by its taint", "new by its age", "new node gets the stable revision", "rollout on a node in use"],
     ...["runs again after a revert", "runs again after a retry", "runs again after a boot"],

@@ -60,7 +60,7 @@ export function randomSpec(name, startupTaint, dice) {
   const spec = NodeSetup.definition.spec.parse({
     clusterJobTemplate: { spec: run },
     startupTaint,
-    rerunOnBoot: !maintenance && dice.chance(0.5),
+    rerunOnBoot: !maintenance && dice.chance(0.7),
     newNodes: { maxAgeSeconds: MAX_AGE_SECONDS, maxParallel: dice.pick([1, 100]) },
     historyLimit: dice.pick([0, 0, 2]),
   });
