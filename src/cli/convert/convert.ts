@@ -3,12 +3,12 @@ import { hashOf } from "../../api/hash.js";
 import { NodeSetup } from "../../api/node-setup.js";
 import { apiVersionOf, type ObjectMeta, UserError } from "../../kit/index.js";
 import { checkSpec } from "../input/check-spec.js";
+import { type ConvertibleKind, convertibleKindOf } from "../input/convertible-kinds.js";
 import { describeObject } from "../input/read-object.js";
 import { convertBroadcastJob } from "./broadcast-job.js";
 import { type Conversion, NotConvertible, readLabels, type Source } from "./conversion.js";
 import { convertDaemonSet } from "./daemon-set.js";
 import { Fields } from "./fields.js";
-import { type ConvertibleKind, convertibleKindOf } from "./kinds.js";
 import { convertPlan } from "./upgrade-plan.js";
 
 const MAX_SETUP_NAME = 52;

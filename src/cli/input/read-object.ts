@@ -3,7 +3,7 @@ import { createReadStream } from "node:fs";
 import { decodeText } from "../../kit/core/text.js";
 import { messageOf, UserError } from "../../kit/index.js";
 import { listNames } from "../../run/status/messages.js";
-import { convertibleKindOf } from "../convert/kinds.js";
+import { convertibleKindOf } from "./convertible-kinds.js";
 import { documentsOf, isRecord } from "./yaml-documents.js";
 import { hiddenCharacterAdvice } from "./yaml-scalars.js";
 
