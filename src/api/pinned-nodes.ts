@@ -7,7 +7,7 @@ import { PINNED_NODES_ANNOTATION } from "./names.js";
 export interface Pin {
   /** The end of the node's UID. It is empty once the NodeSetup has taken the node out of the run. */
   uid: string;
-  /** The end of its boot ID when the run was made. Only for runs that start their nodes at once. */
+  /** The end of its last boot ID before the task. A rollout has it only under rerunOnBoot. */
   boot?: string;
   /** The node's last run failed, so it goes first. */
   failedBefore?: boolean;

@@ -28,13 +28,13 @@ const MOST_NODES_PER_RUN = 10_000;
 // A node starts without gates only on a look at its pods that is this fresh.
 const USAGE_VALID_FOR = 5 * SECOND;
 
-function orderOf(nodes: Needy[]): RunOrder | undefined {
+function orderOf(nodes: Needy[], { setup }: Target): RunOrder | undefined {
   const [first] = nodes;
   if (!first) return undefined;
   const { lane, revision } = first.need;
   const pinOf = ({ node, record }: Needy): Pin => ({
     uid: shortId(node.uid),
-    boot: lane === "rollout" ? undefined : shortId(node.bootId),
+    boot: lane !== "rollout" || setup.spec.rerunOnBoot ? shortId(node.bootId) : undefined,
     failedBefore: lane === "rollout" && record.last?.failure !== undefined,
   });
   const alike = nodes.filter(({ need }) => need.lane === lane && need.revision.id === revision.id);
@@ -76,21 +76,24 @@ export function nextRun(
   const behind = mayRoll ? free.filter(({ need }) => need.lane === "rollout" && !need.obstacle) : [];
   // The rollout comes first, since new nodes may keep arriving. But a run that is refused must not block the other lane.
   const [first, second] = refusedLane === "rollout" ? [starting, behind] : [behind, starting];
-  return { order: orderOf(first) ?? orderOf(second), inspect };
+  return { order: orderOf(first, target) ?? orderOf(second, target), inspect };
 }
 
-/** A node that has booted cannot wait for a rollout's gates, so it leaves the rollout. */
-function pinsWithoutBootedNodes(run: OpenRun, standings: NodeStanding[]): string | undefined {
+/** The rollout's new pins, if a node has booted while waiting for its turn. */
+function pinsAfterBoots(run: OpenRun, standings: NodeStanding[]): string | undefined {
   const { purpose, pins } = run.details;
   if (purpose.lane !== "rollout") return undefined;
-  const booted = standings.filter(({ node, place, need }) => {
+  const changed = new Map<string, Pin>();
+  for (const { node, place, need } of standings) {
     const isWaiting = place?.run === run && (place.result?.state ?? "Waiting") === "Waiting";
-    return isWaiting && need?.lane === "boot" && pins.get(node.name)?.uid;
-  });
-  const leaving = new Set(booted.map(({ node }) => node.name));
-  return leaving.size > 0
-    ? formatPins([...pins].map(([node, pin]) => (leaving.has(node) ? { uid: "" } : pin)))
-    : undefined;
+    const pin = isWaiting ? pins.get(node.name) : undefined;
+    if (!pin?.uid) continue;
+    // A node that must run again cannot wait for the rollout's gates, so it leaves the rollout.
+    if (need?.lane === "boot") changed.set(node.name, { uid: "" });
+    else if (pin.boot && pin.boot !== shortId(node.bootId))
+      changed.set(node.name, { ...pin, boot: shortId(node.bootId) });
+  }
+  return changed.size > 0 ? formatPins([...pins].map(([node, pin]) => changed.get(node) ?? pin)) : undefined;
 }
 
 /** What an active run must be told, if anything. */
@@ -104,7 +107,7 @@ export function editOf(run: OpenRun, standings: NodeStanding[], { setup, current
   const lacksEdit = purpose.generation !== generation;
   const annotations = {
     [SUPERSEDED_ANNOTATION]: isOutdated && !isSuperseded ? current.id : undefined,
-    [PINNED_NODES_ANNOTATION]: pinsWithoutBootedNodes(run, standings),
+    [PINNED_NODES_ANNOTATION]: pinsAfterBoots(run, standings),
     [SETUP_RUN_ANNOTATION]: lacksEdit ? JSON.stringify({ ...purpose, generation, suspended }) : undefined,
   };
   // Someone has retried a run that we had finished recording.

@@ -1,3 +1,4 @@
+import type { Toleration } from "../api/fields/template-parts.js";
 import { MOST_ACTIVE_RUNS, MOST_FAILED_NODES, type NodeSetupStatus } from "../api/node-setup.js";
 import { type SetupReason, waitInfo } from "../api/reasons.js";
 import { conditionFor } from "../kit/index.js";
@@ -89,8 +90,11 @@ function headlineOf(
 /** If every node were replaced, the controller could not start, and so could never lift the taint. */
 export function tolerationWarning({ setup }: Target, { operatorTolerations }: SetupSnapshot): string | undefined {
   const key = setup.spec.startupTaint;
-  if (!key || operatorTolerations.every((each) => toleratesTaint(each, { key, effect: "NoSchedule" })))
-    return undefined;
+  if (!key) return undefined;
+  // We do not know the taint's value, so a toleration of any value will do.
+  const tolerates = (tolerations: Toleration[]): boolean =>
+    tolerations.some((each) => toleratesTaint([each], { key, value: each.value, effect: "NoSchedule" }));
+  if (operatorTolerations.every(tolerates)) return undefined;
   return `The controller's own pods do not tolerate ${key}. Add that toleration, or a pool that is replaced whole cannot come up.`;
 }
 

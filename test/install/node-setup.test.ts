@@ -196,9 +196,11 @@ describe.concurrent("with the maintenance role", () => {
     const labels = `namespace="${fleet.namespace}",name="setup"`;
     async function scrape() {
       const text = await (await fetch(`http://127.0.0.1:${address.port}/metrics`)).text();
-      return text.split("\n").filter((line) => /^clusterjob_setup_st/.test(line) && line.includes(labels));
+      return text
+        .split("\n")
+        .filter((line) => /^clusterjob_(setup_st|run_failed)/.test(line) && line.includes(`"${fleet.namespace}"`));
     }
-    await setup.until(({ nodeCounts }) => nodeCounts.failed === 2);
+    await setup.rests("NodesFailed", { failed: 2 });
     await expect
       .poll(scrape)
       .toEqual([
@@ -217,8 +219,14 @@ describe.concurrent("with the maintenance role", () => {
     simulated.script(deployment.namespace, () => new Promise(() => {}));
     const fleet = await setupFleet(cluster, 1);
     const setup = await fleet.setUp("v1", { startupTaint: TAINT });
-    await install(client, operator, { tolerations: [{ key: "other", operator: "Exists" }] });
-    await setup.until(({ message }) => message.includes(`do not tolerate ${TAINT}`));
+    const warns = ({ message }) => message.includes(`do not tolerate ${TAINT}`);
+    const other = { key: "other", operator: "Exists" };
+    await install(client, operator, { tolerations: [other] });
+    await setup.until(warns);
+    await install(client, operator, { tolerations: [{ key: TAINT, value: "true" }] });
+    await setup.until((status) => !warns(status));
+    await install(client, operator, { tolerations: [other] });
+    await setup.until(warns);
 
     expect(await cli("install", "--tolerate", TAINT)).toMatchObject(says("no longer tolerates other."));
     await setup.until(({ message }) => !message.includes("tolerate"));

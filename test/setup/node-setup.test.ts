@@ -1,6 +1,6 @@
 import { describe, it } from "vitest";
 import { ClusterJob } from "../../src/api/cluster-job.js";
-import { SETUP_LABEL } from "../../src/api/names.js";
+import { PINNED_NODES_ANNOTATION, SETUP_LABEL } from "../../src/api/names.js";
 import { NodeSetup } from "../../src/api/node-setup.js";
 import { startWebhook } from "../support/admission-webhook.js";
 import { kubectl } from "../support/cli.js";
@@ -372,11 +372,11 @@ describe.concurrent("a rollout", () => {
 
   it("whose canary is scaled down before its turn takes another", async ({ expect }) => {
     const fleet = await fleetOf(2);
-    const setup = await fleet.setUp("v1", { template: { ...CANARY, ...CLOSED } });
-    await (await setup.activeRun()).waitsFor("OutsideWindow");
+    const setup = await fleet.setUp("v1", { template: { strategy: { ...CANARY.strategy, approval: "EveryGroup" } } });
+    expect((await (await setup.activeRun()).waitsFor("AwaitingApproval")).groups).toEqual([["a"], ["b"]]);
     await fleet.remove("a");
     await setup.until(({ nodeCounts }) => nodeCounts.total === 1);
-    await setup.editTemplate({ windows: null });
+    await setup.editTemplate({ strategy: { approval: "None" } });
 
     await setup.rests("UpToDate", { upToDate: 1 });
     expect(fleet.started()).toEqual(["b"]);
@@ -486,16 +486,30 @@ describe.concurrent("a boot", () => {
     expect(versionsOn(fleet, "a", "b")).toEqual(["v1 v2", "v1 v1 v2"]);
   });
 
-  it("runs the stable revision on a canary that waits for its window", async ({ expect }) => {
+  it("runs the stable revision on a canary that waits for approval", async ({ expect }) => {
     const { fleet, setup } = await settled(2, { rerunOnBoot: true, template: CANARY });
-    await setup.editTemplate({ jobTemplate: taskOfVersion("v2"), ...CLOSED });
-    await (await setup.activeRun()).waitsFor("OutsideWindow");
+    await setup.editTemplate({ jobTemplate: taskOfVersion("v2"), strategy: { approval: "EveryGroup" } });
+    await (await setup.activeRun()).waitsFor("AwaitingApproval");
     await fleet.reboot("a");
     await expect.poll(() => fleet.ranOn("a")).toEqual(["v1", "v1"]);
 
-    await setup.editTemplate({ windows: null });
+    await setup.editTemplate({ strategy: { approval: "None" } });
     await setup.rests("UpToDate", { upToDate: 2 });
     expect(versionsOn(fleet, "a", "b")).toEqual(["v1 v1 v2", "v1 v2"]);
+  });
+
+  it("before a node's turn in its first rollout causes no second run", async ({ expect }) => {
+    const fleet = await fleetOf(1);
+    const setup = await fleet.setUp("v1", { rerunOnBoot: true, template: CLOSED });
+    const run = await setup.activeRun();
+    const pins = async () => (await run.find()).metadata.annotations[PINNED_NODES_ANNOTATION];
+    const before = await pins();
+    await fleet.reboot("a");
+    await expect.poll(pins).not.toBe(before);
+    await setup.editTemplate({ windows: null });
+
+    await setup.rests("UpToDate", { upToDate: 1 });
+    expect(fleet.started()).toEqual(["a"]);
   });
 
   it("runs nothing without rerunOnBoot", async ({ expect }) => {
@@ -672,4 +686,21 @@ it("records a result that came while the controller was down, and runs no node a
   await setup.rests("UpToDate", { upToDate: 3 });
   expect(fleet.started()).toEqual(["a", "b", "c"]);
   expect(await fleet.taintsOn("b")).toEqual([]);
+});
+
+it("does not miss a boot that came after a rollout's task while the controller was down", async ({ expect }) => {
+  const fleet = await fleetOf(1);
+  const task = hold(fleet, "a", "v1");
+  const setup = await fleet.setUp("v1", { rerunOnBoot: true });
+  const run = await setup.activeRun();
+  await expect.poll(fleet.running).toEqual(["a"]);
+  await run.until(({ states }) => states.a === "Running");
+  await cluster.killController();
+  task.open();
+  await expect.poll(run.pods).toMatchObject([{ status: { phase: "Succeeded" } }]);
+  await fleet.reboot("a");
+  await cluster.startController();
+
+  await setup.rests("UpToDate", { upToDate: 1 });
+  expect(fleet.started()).toEqual(["a", "a"]);
 });

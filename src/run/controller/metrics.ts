@@ -1,6 +1,7 @@
 import { ClusterJob } from "../../api/cluster-job.js";
+import { NodeSetup } from "../../api/node-setup.js";
 import { waitInfo } from "../../api/reasons.js";
-import { keyOf, type MetricsContext, type ObjectRef } from "../../kit/index.js";
+import { controllerOf, keyOf, type MetricsContext, type ObjectRef } from "../../kit/index.js";
 import { type Sample, scrapedGauge } from "../../metrics/scraped-gauge.js";
 import { attemptHasEnded } from "../status/conditions.js";
 import { nodeDuration, statusBytesWritten } from "./status-writer.js";
@@ -58,10 +59,15 @@ export function registerMetrics({ registry, cache, subscribe }: MetricsContext):
   });
   scrapedGauge(
     registry,
-    { name: "clusterjob_run_failed", help: "1 for each ClusterJob that has failed.", label: "name" },
+    {
+      name: "clusterjob_run_failed",
+      help: "1 for each ClusterJob that has failed, unless a NodeSetup owns it.",
+      label: "name",
+    },
     () => {
+      // A NodeSetup has its own alerts, which end when its nodes are mended. Its failed runs stay in its history.
       const failed = [...cache(ClusterJob).values()].flatMap((run) =>
-        run.status?.phase === "Failed" && run.status.reason !== "Superseded" ? run.metadata : [],
+        run.status?.phase === "Failed" && !controllerOf(run, NodeSetup) ? run.metadata : [],
       );
       const distinct = new Map([...failed, ...expired].map((ref) => [keyOf(ref), ref]));
       return [...distinct.values()].map(({ namespace, name }) => [namespace, name, 1]);
