@@ -81,7 +81,10 @@ export class SetupHistory {
     }
     if (status === previous?.status) return;
     const run = this.runs.get(metadata.name);
-    if (STOPS.includes(status.progress?.stop?.reason)) run.stoppedAt ??= now;
+    const reason = status.progress?.stop?.reason;
+    // A canary that was only skipped says nothing about the revision.
+    const isUntried = reason === "CanaryFailed" && status.nodeCounts.failed === 0;
+    if (STOPS.includes(reason) && !isUntried) run.stoppedAt ??= now;
     for (const [name, { state }] of resultsByNode(status)) {
       const { uid } = store.get("Node", name)?.metadata ?? {};
       if (state === "Failed" && uid && isMeantFor(object, { name, uid })) this.#visit(uid, run).failed = true;
