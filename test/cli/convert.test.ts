@@ -115,7 +115,8 @@ describe.concurrent("convert", () => {
   it("turns a BroadcastJob into a ClusterJob that completes", async ({ expect }) => {
     const { fleet, ref, stderr } = await convertAndApply(broadcastJob, 2, expect);
     expect(await handleOf(cluster.sandbox.client, ref).ended()).toMatchObject({ phase: "Completed" });
-    expect([fleet.started(), fleet.peak(), stderr]).toEqual([["a", "b"], 1, ""]);
+    expect([fleet.started(), fleet.peak()]).toEqual([["a", "b"], 1]);
+    expect(stderr).toMatch(/^warning: .*cordoned nodes.*\n$/);
   });
 
   it.for([

@@ -1,6 +1,11 @@
-import { describe, expect, it } from "vitest";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { describe, expect, it, vi } from "vitest";
+import { parse } from "yaml";
 import { convertObject } from "./convert.js";
 import { splitScript } from "./endless-wait.js";
+import { printConverted } from "./print.js";
 
 const work = { name: "work", image: "busybox:1.36", command: ["sysctl", "-w", "a=1"] };
 const pause = { name: "pause", image: "registry.k8s.io/pause:3.10" };
@@ -41,6 +46,14 @@ describe("a script's closing wait", () => {
     ["a\nwhile :\ndo\n  echo idle\n  sleep 60 & wait $!\ndone\n", "a\n"],
     ["trap : TERM INT; sleep infinity & wait", ""],
     ["sleep 60", ""],
+    ["trap 'exit 0' TERM; sleep infinity & wait", ""],
+    ["trap : TERM && a && sleep infinity", "trap : TERM && a"],
+    ["trap undo TERM; sleep infinity & wait", "trap undo TERM"],
+    ["a # then; sleep infinity", undefined],
+    ["a || # on failure\n  sleep infinity", undefined],
+    ["a && # on success\n  sleep infinity", undefined],
+    ["a ||\n# on failure\nsleep infinity", undefined],
+    ["a # why\nsleep infinity", "a # why"],
     ["a; sleep 60", undefined],
     ["a || sleep infinity", undefined],
     ["a ||\n  sleep infinity", undefined],
@@ -69,6 +82,36 @@ describe("a DaemonSet", () => {
     [{ containers: [nsenter("a; sleep infinity")] }, { containers: [nsenter("a")] }],
   ])("ends when its work is done: %#", (pod, expected) => {
     expect(convert(daemonSet({}, pod)).pod).toEqual(expected);
+  });
+
+  it.each([
+    [{ name: "work", image: "example.com/tune-and-pause:1" }],
+    [{ ...work, command: ["/set-up-then-exec", "sh", "-c", "sleep infinity"] }],
+  ])("keeps a container that may work before it waits: %#", (container) => {
+    const containers = [container, { ...pause, image: "rancher/mirrored-pause:3.6" }];
+    expect(convert(daemonSet({}, { initContainers: [first], containers })).pod.containers).toEqual([container]);
+  });
+
+  it.each([
+    ["server &\necho started\nsleep inf", "background"],
+    ["if done; then sleep infinity; fi\na\nsleep inf", "another endless wait"],
+    ["if done; then\n  while :; do sleep 9; done\nfi\na\nsleep inf", "another endless wait"],
+    ["prune; sleep 86400", "ClusterCronJob"],
+    ["trap undo TERM; a; sleep inf & wait", "trap for a signal"],
+    ["a\necho done\nsleep inf", "set -e"],
+    ["a; echo done; sleep inf", "set -e"],
+  ])("warns that %j works differently without its wait", (script, warning) => {
+    expect(convert(daemonSet({}, { containers: [shell(script)] })).notes).toContain(warning);
+  });
+
+  it.each([
+    shell("a >/dev/null 2>&1 && b &> log && sleep inf\n"),
+    shell("#!/bin/sh\n# why\na \\\n  --flag\nsleep inf\n"),
+    shell("set -euo pipefail\na &\nwait $!\nsleep 5\nb\nsleep inf"),
+    nsenter("a; b; sleep inf"),
+  ])("has no such warning for a sound script: %#", (container) => {
+    const { notes } = convert(daemonSet({}, { containers: [container] }));
+    expect(notes.match(/^Container work .*/gm)).toEqual([expect.stringContaining("no longer ends with")]);
   });
 
   it("runs a startup-script image's script once, on the node", () => {
@@ -176,6 +219,9 @@ describe("nothing is dropped in silence", () => {
     [plan({ drain: { podSelector: {} } }), "spec.drain.podSelector has no equivalent"],
     [broadcastJob({ completionPolicy: { type: "Never" } }), "make it a NodeSetup"],
     [daemonSet({}, { containers: [shell("trap undo EXIT; a; sleep inf")] }), "EXIT trap"],
+    [daemonSet({}, { containers: [{ ...shell("a; sleep inf"), readinessProbe: {} }] }), "readinessProbe"],
+    [daemonSet({}, { containers: [work, { ...pause, image: "tuner", args: ["sleep", "inf"] }] }), "entrypoint"],
+    [broadcastJob(), "cordoned"],
     [daemonSet({}, { containers: [shell("a\nreboot\nsleep inf")] }), "awaitReboot"],
     [{ ...daemonSet(), metadata: { name: "x", uid: "1", finalizers: ["f"] } }, "uid, finalizers"],
   ])("%#: $1", (source, note) => {
@@ -192,9 +238,29 @@ it.each([
   [broadcastJob({ parallelism: -1 }), 'spec.parallelism cannot be "-1"'],
   [broadcastJob({ failurePolicy: { type: "Stop" } }), "one of FailFast, Continue, Pause"],
   [daemonSet({ template: null }), "spec.template is missing"],
+  [broadcastJob({}, { nodeSelector: { gpu: null } }), "spec.template.spec.nodeSelector.gpu is blank"],
+  [
+    plan({ upgrade: { image: "up", volumes: [{ name: "host-root", source: "/opt", destination: "/opt" }] } }),
+    "spec.upgrade.volumes: the name host-root is taken",
+  ],
   [{ metadata: {} }, "apiVersion is missing"],
 ])("refuses a bad manifest: %#", (source, message) => {
   expect(() => convertObject(source)).toThrow(message);
+});
+
+it("prints control characters as escapes, which keep their value", async ({ onTestFinished }) => {
+  const folder = await mkdtemp(join(tmpdir(), "convert-"));
+  const write = vi.spyOn(process.stdout, "write").mockReturnValue(true);
+  onTestFinished(async () => {
+    write.mockRestore();
+    await rm(folder, { recursive: true });
+  });
+  const containers = [{ ...work, args: ["a\u009b31m\nb\u007f\u0085"] }];
+  await writeFile(join(folder, "old.json"), JSON.stringify(broadcastJob({}, { containers })));
+  await printConverted({ filename: [join(folder, "old.json")] });
+  const printed = String(write.mock.lastCall?.[0]);
+  expect(printed).toMatch(/^[\n -~]+$/);
+  expect(parse(printed).spec.jobTemplate.spec.template.spec.containers).toEqual(containers);
 });
 
 it("leaves another project's Plan alone", () => {

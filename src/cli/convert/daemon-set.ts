@@ -2,12 +2,35 @@ import type { PodSpec } from "../../api/fields/template-parts.js";
 import { ENTER_HOST } from "../input/host.js";
 import { runSpecFor } from "../input/manifest-file.js";
 import { type Container, type Conversion, NotConvertible, readPodTemplate, type Source } from "./conversion.js";
-import { withoutWait } from "./endless-wait.js";
+import { hasInnerWait, withoutWait } from "./endless-wait.js";
 
 /** The startup-script image runs the variable of that name with the node's bash, and then loops for ever. */
 function isStartupScript({ image = "", command, args, env = [] }: Container): boolean {
   const hasScript = env.some(({ name }) => name === "STARTUP_SCRIPT");
   return hasScript && !command && !args && /(^|\/)startup-script([:@]|$)/.test(image);
+}
+
+/** What else changes when a script no longer waits. Each text follows the container's name. */
+function cautionsFor({ command = [], args = [], readinessProbe }: Container, script: string, wait: string): string[] {
+  const code = script.replace(/^[ \t]*#.*/gm, "").replace(/(\\|&&|\|)[ \t]*\n/g, "$1 ");
+  const shellCall = [...command, ...args].filter((word) => !/\s/.test(word)).join(" ");
+  const stopsAtFailure = /\bset +-[a-z]*e|\berrexit\b/.test(code) || /sh( -\w+)* -[a-z]*e/.test(shellCall);
+  const background = [...code.matchAll(/(?<![&|<>])&(?=\s|$)/g)].at(-1);
+  return [
+    !stopsAtFailure &&
+      /[;\n]/.test(code.trim()) &&
+      "has no set -e, so a node succeeds if the script's last command does, even if an earlier one failed.",
+    background &&
+      !/\bwait\b/.test(code.slice(background.index)) &&
+      "starts a process in the background, which is now killed when the script ends.",
+    hasInnerWait(code) && "has another endless wait. Replace it with exit, or a node that reaches it never finishes.",
+    /^\S*( \S*)?sleep +\d/.test(wait) &&
+      "ran again each time its sleep ended, and now does not. If it should repeat, use a ClusterCronJob.",
+    /\btrap\b.{0,200}\b(EXIT|(?<!exit )0)\b/.test(code) &&
+      "has an EXIT trap, which now runs as soon as the work is done. Check that it undoes nothing.",
+    /\btrap\b.{0,200}\b(SIG)?(TERM|15)\b/.test(code) && "has a trap for a signal. Deleting a NodeSetup undoes nothing.",
+    readinessProbe && "has a readinessProbe, which no longer decides success. Make that check in the script.",
+  ].filter((caution) => typeof caution === "string");
 }
 
 /** The container as a task runs it, or nothing if it only waits. */
@@ -29,14 +52,11 @@ function asTask(container: Container, note: Source["note"]): Container | [] {
   if (!found.working) {
     const fields = Object.keys(others).length > 0 ? `, with its ${Object.keys(others).join(", ")}` : "";
     note(`Container ${name} (${image}) only waits, and is left out${fields}.`);
+    if (args && !command) note(`Container ${name} has no command. Check that its image's entrypoint did no work.`);
     return [];
   }
   note(`Container ${name} no longer ends with "${found.wait}". The exit code of its script now decides the result.`);
-  if (/\btrap\b.{0,200}\b(EXIT|0)\b/.test(found.script ?? "")) {
-    note(
-      `Container ${name} has an EXIT trap, which now runs as soon as the work is done. Check that it undoes nothing.`,
-    );
-  }
+  for (const caution of cautionsFor(container, found.script ?? "", found.wait)) note(`Container ${name} ${caution}`);
   return found.working;
 }
 
@@ -79,7 +99,7 @@ export function convertDaemonSet(source: Source): Conversion {
   run.strategy = soakSeconds ? { type: "batch", batch: { size }, soakSeconds } : { type: "all", maxParallel: size };
   if (soakSeconds) note("spec.minReadySeconds becomes soakSeconds, a wait after each batch.");
   note(
-    `Nodes run ${size} at a time, as in the DaemonSet's updates, but also the first time. ` +
+    `Nodes run ${size} at a time. The DaemonSet had that limit only for updates; here the first rollout has it too. ` +
       "A node that fails 7 tries stops the rollout.",
   );
   note("rerunOnBoot is on, because a DaemonSet runs again after a reboot. Remove it if the change outlasts one.");

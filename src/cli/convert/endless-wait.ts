@@ -19,7 +19,12 @@ const SECONDS: Record<string, number> = { m: 60, h: 3600, d: 86_400 };
 // A shorter sleep after some work is more likely a way to repeat that work.
 const LEAST_SECONDS = 3600;
 
-const PAUSE_IMAGE = /(^|[/-])pause(-(amd64|arm64))?([:@][^/]*)?$/;
+const PAUSE_IMAGE = /(^|\/)(mirrored-)?pause(-(amd64|arm64))?([:@][^/]*)?$/;
+// A trap that only lets the wait end promptly.
+const IDLE_TRAP = /^\s*trap +(['"]?)(:|true|exit( \d+)?|)\1( +\w+)+$/;
+const SHELL = /^(ba|a|da|z)?sh$/;
+// Any other program before the shell may do work of its own.
+const PLAIN_WRAPPER = /^(nsenter|chroot|env|tini|dumb-init)$/;
 
 /** Splits a script into its work and its closing wait. The work is empty if the script only waits. */
 export function splitScript(script: string): { work: string; wait: string } | undefined {
@@ -32,13 +37,17 @@ export function splitScript(script: string): { work: string; wait: string } | un
   const match = CLOSING_WAIT.exec(code);
   if (!match) return undefined;
 
-  let work = code.slice(0, match.index).trimEnd();
+  const before = code.slice(0, match.index);
+  // The wait is in a comment, or a comment stands between it and an operator.
+  if (/(^|\s)#.*$|[|&](\s+#.*(?=\n))+\s*$/.test(before.slice(-LONGEST_WAIT))) return undefined;
+
+  let work = before.trimEnd();
   if (work.endsWith("\\") && /(&&|;)[ \t]*\\$/.test(work.slice(-LONGEST_WAIT))) work = work.slice(0, -1).trimEnd();
   if (/(&&|(?<!\\);)$/.test(work)) work = work.replace(/(&&|;)$/, "").trimEnd();
   if (work.endsWith("\\") && code.slice(work.length).trimStart().startsWith("&&")) work = work.slice(0, -1).trimEnd();
   // The wait is part of a longer command, or it keeps a background process alive.
   if (/[|&\\]$/.test(work)) return undefined;
-  if (/^\s*trap [^;\n]*$/.test(work)) work = "";
+  if (IDLE_TRAP.test(work)) work = "";
 
   const time = match.groups?.time ?? "";
   if (work && Number.parseInt(time, 10) * (SECONDS[time.slice(-1)] ?? 1) < LEAST_SECONDS) return undefined;
@@ -47,11 +56,16 @@ export function splitScript(script: string): { work: string; wait: string } | un
 
 /** Where the script of `sh -c` is, also after a prefix such as nsenter. Without a command, the shell is the image's. */
 function scriptIndex(words: string[], hasCommand: boolean): number | undefined {
-  const shell = words.findIndex((word) => /^(ba|a|da|z)?sh$/.test(posix.basename(word)));
+  const shell = words.findIndex((word) => SHELL.test(posix.basename(word)));
   if (shell < 0 && hasCommand) return undefined;
   const flag = words.findIndex((word, index) => index > shell && /^-(?=[a-z]{1,9}$).*c/.test(word));
   const script = words.findIndex((word, index) => index > flag && !word.startsWith("-") && word !== "pipefail");
   return flag < 0 || script < 0 ? undefined : script;
+}
+
+/** Whether a wait is left in the middle of a script, as in `if already_done; then sleep infinity; fi`. */
+export function hasInnerWait(script: string): boolean {
+  return new RegExp(LOOP).test(script) || /\bsleep +(inf|\d{5}|\d+[hd])|\btail +-[fF] +\/dev\/null/.test(script);
 }
 
 /** If the container ends by waiting: that wait, and the container without it unless it does nothing else. */
@@ -63,8 +77,11 @@ export function withoutWait(container: Container): { wait: string; working?: Con
   const index = scriptIndex(words, command.length > 0);
   const parts = splitScript(index === undefined ? words.join(" ") : (words[index] ?? ""));
   if (!parts) return undefined;
-  if (!parts.work) return { wait: parts.wait };
-  if (index === undefined) return undefined;
+  if (index === undefined) return parts.work ? undefined : { wait: parts.wait };
+  if (!parts.work) {
+    const program = posix.basename(command[0] ?? "sh");
+    return SHELL.test(program) || PLAIN_WRAPPER.test(program) ? { wait: parts.wait } : undefined;
+  }
   const edited =
     index < command.length
       ? { command: command.with(index, parts.work) }

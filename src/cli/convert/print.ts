@@ -25,7 +25,9 @@ export async function printConverted(flags: { filename: string[]; namespace?: st
   if (flags.namespace) warn("-n has no effect: each object keeps its namespace. Give -n to kubectl apply.");
   try {
     const objects = await convertFile(path);
-    process.stdout.write(objects.map((object) => serializeOne(object, "yaml")).join("---\n"));
+    const yaml = objects.map((object) => serializeOne(object, "yaml")).join("---\n");
+    // The YAML library puts these control characters in double quotes, but leaves them raw for a terminal to act on.
+    process.stdout.write(yaml.replace(/[\x7f-\x9f]/g, (control) => `\\x${control.charCodeAt(0).toString(16)}`));
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     throw new UserError(sanitizeLine(`${path === "-" ? "standard input" : path}: ${error.message}`));

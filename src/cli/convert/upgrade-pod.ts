@@ -1,5 +1,7 @@
 // The pod that system-upgrade-controller would make for a Plan. Tasks rely on its mounts, variables and privileges.
+import { isDeepStrictEqual } from "node:util";
 import type { PodSpec } from "../../api/fields/template-parts.js";
+import { UserError } from "../../kit/index.js";
 import { type Container, NotConvertible, POD_PATH, type Source, shapeAt } from "./conversion.js";
 import type { Fields } from "./fields.js";
 
@@ -62,7 +64,14 @@ export function upgradePodOf({ spec, metadata, note }: Source): PodSpec {
       mount: { mountPath: required(volume, "destination") },
     }));
     const mounted = [...shared, ...own];
-    for (const { volume } of mounted) if (!volumes.has(volume.name)) volumes.set(volume.name, volume);
+    for (const { volume } of mounted) {
+      if (!isDeepStrictEqual(volumes.get(volume.name) ?? volume, volume)) {
+        throw new UserError(
+          `${fields.pathOf("volumes")}: the name ${volume.name} is taken by another volume. Rename it.`,
+        );
+      }
+      volumes.set(volume.name, volume);
+    }
     return {
       name,
       image: taggedImage(fields, version),
