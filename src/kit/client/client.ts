@@ -20,6 +20,14 @@ export interface Selection {
   fieldSelector?: string;
 }
 
+export interface ListOptions extends Selection {
+  /**
+   * Lets the API server answer from its cache, in one page, which may be slightly out of date. Without it, some servers
+   * read every object of the kind from etcd, however few the selectors match.
+   */
+  allowStale?: boolean;
+}
+
 export interface Page<T extends KubeObject> {
   items: Stored<T>[];
   metadata: { resourceVersion: string; continue?: string };
@@ -76,7 +84,7 @@ export class Client {
     return this.get(kind, ref).catch(ignoreNotFound);
   }
 
-  async list<T extends KubeObject>(kind: Kind<T, KubeObject>, selection: Selection = {}): Promise<Stored<T>[]> {
+  async list<T extends KubeObject>(kind: Kind<T, KubeObject>, selection: ListOptions = {}): Promise<Stored<T>[]> {
     for (let restarts = 0; ; restarts++) {
       try {
         const items: Stored<T>[] = [];
@@ -93,13 +101,14 @@ export class Client {
    */
   async *pages<T extends KubeObject>(
     kind: Kind<T, KubeObject>,
-    { namespace, labelSelector, fieldSelector }: Selection = {},
+    { namespace, labelSelector, fieldSelector, allowStale }: ListOptions = {},
     signal?: AbortSignal,
   ): AsyncGenerator<Page<T>> {
     const path = collectionPath(kind, namespace);
     let token: string | undefined;
     do {
-      const query = { labelSelector, fieldSelector, limit: PAGE_SIZE, continue: token };
+      const paging = allowStale ? { resourceVersion: "0" } : { limit: PAGE_SIZE, continue: token };
+      const query = { labelSelector, fieldSelector, ...paging };
       const page: Page<T> = await this.request({ method: "GET", path, query, signal });
       // In lists of built-in kinds, the items have no apiVersion or kind.
       yield { metadata: page.metadata, items: (page.items ?? []).map((item) => withTypeMeta(kind, item)) };

@@ -148,7 +148,7 @@ export class SetupDriver {
   async #inspect(node: NodeView, { spec }: NodeSetup, client: Client): Promise<void> {
     const key = spec.startupTaint ?? "";
     const taint = node.taints.find((each) => each.key === key) ?? { key, effect: "NoSchedule" };
-    const pods = await client.list(Pod, { fieldSelector: `spec.nodeName=${node.name}` });
+    const pods = await client.list(Pod, { fieldSelector: `spec.nodeName=${node.name}`, allowStale: true });
     const inUse = pods.some(({ metadata, spec, status }) => {
       // A kubelet runs its static pods whatever the taints.
       const isStatic = metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined;
