@@ -167,6 +167,16 @@ describe.concurrent("an informer", () => {
     await expect(start()).rejects.toBeInstanceOf(ConnectionError);
   });
 
+  test("has a client that lists from the API server's cache only when allowed to", async (context) => {
+    const { proxy, client, namespace, put } = await setUp(context);
+    await put("one", "1");
+    const selection = { namespace, labelSelector: "watched" };
+    expect(await client.list(ConfigMap, { ...selection, allowStale: true })).toEqual(
+      await client.list(ConfigMap, selection),
+    );
+    expect(proxy.requests.map(({ query }) => query.get("resourceVersion"))).toEqual(["0", null]);
+  });
+
   test("has a client that never repeats a create whose reply was lost", async (context) => {
     const { proxy, client, namespace } = await setUp(context);
     await client.list(ConfigMap, { namespace });

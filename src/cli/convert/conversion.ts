@@ -53,9 +53,6 @@ export function readLabels(metadata: Fields, note: Source["note"]): ObjectMeta {
 export function readPodTemplate({ spec, note }: Source) {
   const fields = spec.has("template") ? spec.map("template") : spec.missing("template");
   const metadata = readLabels(fields.map("metadata"), note);
-  // Kubernetes reads a blank value as "", but reading the pod drops it, which would select more nodes.
-  const blank = fields.map("spec").map("nodeSelector").blankPaths()[0];
-  if (blank) throw new UserError(`${blank} is blank. Give it a value, or "" for a label that has none.`);
   const { nodeName, ...pod } = fields.get<PodSpec>("spec", shapeAt(POD_PATH)) ?? fields.missing("spec");
   if (pod.containers.length === 0) throw new UserError("spec.template.spec.containers is empty. Add a container.");
   // A task must end. Without this field, its restartPolicy is Never.

@@ -76,10 +76,6 @@ export class Fields {
     return list;
   }
 
-  blankPaths(): string[] {
-    return Object.keys(this.#values).flatMap((key) => (this.has(key) ? [] : this.pathOf(key)));
-  }
-
   /** The paths of the fields that are set and were never read. */
   unread(): string[] {
     return Object.keys(this.#values)

@@ -1,5 +1,5 @@
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
-import { serializeOne } from "../../kit/core/serialize.js";
+import { serialize } from "../../kit/core/serialize.js";
 import { UserError } from "../../kit/index.js";
 import { describeObject, readObjects } from "../input/read-object.js";
 import { warn } from "../input/warnings.js";
@@ -25,9 +25,7 @@ export async function printConverted(flags: { filename: string[]; namespace?: st
   if (flags.namespace) warn("-n has no effect: each object keeps its namespace. Give -n to kubectl apply.");
   try {
     const objects = await convertFile(path);
-    const yaml = objects.map((object) => serializeOne(object, "yaml")).join("---\n");
-    // The YAML library puts these control characters in double quotes, but leaves them raw for a terminal to act on.
-    process.stdout.write(yaml.replace(/[\x7f-\x9f]/g, (control) => `\\x${control.charCodeAt(0).toString(16)}`));
+    process.stdout.write(serialize(objects, "yaml"));
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     throw new UserError(sanitizeLine(`${path === "-" ? "standard input" : path}: ${error.message}`));

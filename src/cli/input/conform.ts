@@ -21,6 +21,8 @@ const TYPES: Record<string, { name: string; test(value: unknown): boolean }> = {
   boolean: { name: "true or false", test: (value) => typeof value === "boolean" },
 };
 
+const SELECTS_NODES = /^spec\.(clusterJobTemplate\.spec\.)?node(Names|LabelSelector)|\.spec\.nodeSelector\./;
+
 function wrongType(path: string, wanted: string, value: unknown): UserError {
   const isCollection = typeof value === "object" && value !== null;
   const found = isCollection ? (Array.isArray(value) ? "a list" : "a map") : JSON.stringify(value).slice(0, 60);
@@ -47,7 +49,7 @@ export function conform(value: unknown, shape: Shape, path = ""): unknown {
   const fields = Object.entries(value).flatMap(([key, field]) => {
     const fieldShape = properties && Object.hasOwn(properties, key) ? properties[key] : additionalProperties;
     if (!fieldShape) throw new UserError(`unknown field ${pathOf(key)}. Check its spelling and indentation.`);
-    if (field === null && /^spec\.node(Names|LabelSelector)/.test(pathOf(key))) {
+    if (field === null && SELECTS_NODES.test(pathOf(key))) {
       throw new UserError(`${pathOf(key)} is blank, which would select more nodes. Fill it in, or remove it.`);
     }
     return field === null ? [] : [[key, conform(field, fieldShape, pathOf(key))]];
