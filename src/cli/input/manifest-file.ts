@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { ClusterJob } from "../../api/cluster-job.js";
 import type { JobSpec } from "../../api/fields/template-parts.js";
+import { NodeSetup } from "../../api/node-setup.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { withClient } from "../../kit/commands/with-client.js";
 import { apiVersionOf, type InputOf, Job, type Kind, type ObjectMeta, Pod, UserError } from "../../kit/index.js";
@@ -23,7 +24,7 @@ const METADATA: Shape = {
 const POD_EXECUTOR_FIELDS = ["template", "backoffLimit", "activeDeadlineSeconds", "ttlSecondsAfterFinished"];
 
 /** Validates `object` as a `kind`. `path` says where the schema of its spec is found within `root`, a ClusterJob's spec. */
-function validateAs<T extends Draft | Job | Pod>(
+export function validateAs<T extends Draft | Job | Pod | InputOf<typeof NodeSetup>>(
   object: Record<string, unknown>,
   kind: Kind,
   root: Shape,
@@ -52,6 +53,11 @@ export function runSpecFor(job: JobSpec, metadata = {}): Draft["spec"] {
 const namesIn = ({ name, generateName, namespace }: ObjectMeta) => ({ name, generateName, namespace });
 
 function draftOf(object: Record<string, unknown>, root: Shape): Draft {
+  if (object.kind === NodeSetup.kind) {
+    throw new UserError(
+      "it is a NodeSetup, which makes its own runs. Use `kubectl apply -f`; `plan -f` previews that.",
+    );
+  }
   const wasStored = isRecord(object.metadata) && object.metadata.uid !== undefined;
   if (object.kind === ClusterJob.kind) {
     const { metadata = {}, spec } = validateAs<Draft>(object, ClusterJob, root, []);
@@ -82,34 +88,49 @@ function draftOf(object: Record<string, unknown>, root: Shape): Draft {
   throw new UserError(`${found}. Give a ClusterJob, Job or Pod.`);
 }
 
-/** The schema of a ClusterJob's spec in the cluster's CRD. Every user may read it here, unlike in the CRD itself. */
-async function installedSpecSchema(program: Command): Promise<FieldSchema | undefined> {
-  const path = `/openapi/v3/apis/${apiVersionOf(ClusterJob)}`;
+/** The schema of a kind's spec in the cluster's CRD. Every user may read it here, unlike in the CRD itself. */
+async function installedSpecSchema(program: Command, kind: Kind): Promise<FieldSchema | undefined> {
+  const path = `/openapi/v3/apis/${apiVersionOf(kind)}`;
   const { components } = await withClient(program, (client) =>
     client.request<OpenApiDocument>({ method: "GET", path }),
   );
-  return Object.entries(components.schemas).find(([name]) => name.endsWith(`.${ClusterJob.kind}`))?.[1].properties
-    ?.spec;
+  return Object.entries(components.schemas).find(([name]) => name.endsWith(`.${kind.kind}`))?.[1].properties?.spec;
 }
 
-/**
- * The run that a ClusterJob, Job or Pod file describes. It has a `kind` only if the file is a ClusterJob.
- * With `program`, the file may also use the pod fields of that cluster's newer Kubernetes.
- */
-export async function draftFromFile(path: string, program?: Command): Promise<Draft> {
+/** Puts the file's name before the message of a UserError. */
+export async function namingFile<T>(path: string, read: () => Promise<T>): Promise<T> {
   try {
-    const object = await readObject(path);
-    const builtIn = structuralSchemaOf(ClusterJob.definition.spec, "spec");
-    try {
-      return draftOf(object, builtIn);
-    } catch (error) {
-      // If the cluster cannot be asked, the fault in the file is the error to show.
-      const installed = program && (await installedSpecSchema(program).catch(() => undefined));
-      if (!installed) throw error;
-      return draftOf(object, widenKubernetesTypes(builtIn, installed));
-    }
+    return await read();
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     throw new UserError(sanitizeLine(`${path === "-" ? "standard input" : path}: ${error.message}`));
   }
+}
+
+/** Parses with the schema of the kind's spec. With `program`, the pod fields of that cluster's Kubernetes pass too. */
+export async function parseWithSchemaOf<T>(
+  kind: typeof ClusterJob | typeof NodeSetup,
+  program: Command | undefined,
+  parse: (spec: Shape) => T,
+): Promise<T> {
+  const builtIn = structuralSchemaOf(kind.definition.spec, "spec");
+  try {
+    return parse(builtIn);
+  } catch (error) {
+    // If the cluster cannot be asked, the fault in the file is the error to show.
+    const installed = program && (await installedSpecSchema(program, kind).catch(() => undefined));
+    if (!installed) throw error;
+    return parse(widenKubernetesTypes(builtIn, installed));
+  }
+}
+
+/**
+ * The run that a ClusterJob, Job or Pod file describes. It has a `kind` only if the file is a ClusterJob.
+ * A caller that has read the file passes its `content`, since a pipe can be read only once.
+ */
+export function draftFromFile(path: string, program?: Command, content?: Record<string, unknown>): Promise<Draft> {
+  return namingFile(path, async () => {
+    const object = content ?? (await readObject(path));
+    return parseWithSchemaOf(ClusterJob, program, (spec) => draftOf(object, spec));
+  });
 }

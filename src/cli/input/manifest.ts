@@ -39,9 +39,13 @@ function randomSuffix(): string {
   return Array.from({ length: 5 }, () => SUFFIX_LETTERS[randomInt(SUFFIX_LETTERS.length)]).join("");
 }
 
-async function draftFrom({ filename: [path, ...others] = [], image }: RunFlags, program?: Command): Promise<Draft> {
+async function draftFrom(
+  { filename: [path, ...others] = [], image }: RunFlags,
+  program?: Command,
+  content?: Record<string, unknown>,
+): Promise<Draft> {
   if (others.length > 0) throw new UserError("-f is given more than once. A run takes one file.");
-  if (path !== undefined) return draftFromFile(path, program);
+  if (path !== undefined) return draftFromFile(path, program, content);
   if (image === undefined)
     throw new UserError("There is nothing to run. Give --image and a command after --, or -f FILE.");
   return {
@@ -61,11 +65,15 @@ function warnOfOverrides(fromFile: Draft["spec"], flags: RunFlags, command: stri
 }
 
 /** Builds a ClusterJob from the arguments that `addRunFlags` defines. It needs no cluster. */
-export async function manifestFrom(command: Command, defaultNamespace: string | undefined): Promise<RunManifest> {
+export async function manifestFrom(
+  command: Command,
+  defaultNamespace: string | undefined,
+  fileContent?: Record<string, unknown>,
+): Promise<RunManifest> {
   const flags = command.optsWithGlobals<RunFlags & { namespace?: string; dryRun?: boolean }>();
   const { name: givenName, words } = splitArguments(command);
   const program = flags.dryRun ? undefined : (command.parent ?? undefined);
-  const { metadata: { generateName, ...metadata } = {}, spec } = await draftFrom(flags, program);
+  const { metadata: { generateName, ...metadata } = {}, spec } = await draftFrom(flags, program, fileContent);
   const record = recordFlags(spec.jobTemplate.spec, flags, words);
   // A printed manifest becomes a file of its own, in which nothing is a flag any more.
   if (Object.keys(record).length > 0 && !flags.dryRun) {

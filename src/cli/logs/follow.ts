@@ -1,10 +1,9 @@
 import { setMaxListeners } from "node:events";
 import pLimit from "p-limit";
-import type { ClusterJob } from "../../api/cluster-job.js";
 import type { Client } from "../../kit/index.js";
 import { printLines } from "./lines.js";
 import { MissingLogs } from "./missing.js";
-import { type NodeFilter, startedNodes } from "./selection.js";
+import type { Tasks } from "./selection.js";
 import { captionOf, findSources, type LogSource, openLog } from "./sources.js";
 
 // Following a log keeps a connection open until its task ends. Logs over the limit wait, and are then printed in full.
@@ -13,8 +12,8 @@ const CONCURRENT_FOLLOWS = 64;
 /** Prints lines as the nodes write them, until `versions` ends. Resolves to false if a log could not be fetched. */
 export async function followLogs(
   client: Client,
-  versions: AsyncIterable<ClusterJob>,
-  { signal, ...filter }: NodeFilter & { signal: AbortSignal },
+  versions: AsyncIterable<Tasks>,
+  signal: AbortSignal,
 ): Promise<boolean> {
   setMaxListeners(0, signal);
   const missing = new MissingLogs();
@@ -35,9 +34,9 @@ export async function followLogs(
 
   let nodes: string[] = [];
   let sources = new Map<string, LogSource[]>();
-  for await (const run of versions) {
-    nodes = [...startedNodes(run, filter).keys()];
-    if (nodes.length > 0) sources = await findSources(client, run, signal);
+  for await (const tasks of versions) {
+    nodes = [...tasks.keys()];
+    sources = await findSources(client, tasks, signal);
     for (const source of nodes.flatMap((node) => sources.get(node) ?? [])) {
       if (copies.has(keyOf(source))) continue;
       const stop = new AbortController();

@@ -5,21 +5,27 @@ import type { Client } from "../../kit/index.js";
 import { printDistinct } from "./distinct.js";
 import { printLines } from "./lines.js";
 import { MissingLogs } from "./missing.js";
-import { type NodeFilter, startedNodes } from "./selection.js";
+import { type NodeFilter, startedNodes, type Tasks } from "./selection.js";
 import { CONCURRENT_LOGS, captionOf, findSources, type LogSource, openLog } from "./sources.js";
+
+interface PrintOptions {
+  dedupe?: boolean;
+  signal: AbortSignal;
+}
 
 /**
  * Prints the nodes' logs in plan order, and lists the nodes without a log on standard error. Resolves to false if a log
  * could not be fetched. A log that no longer exists is not a failure.
  */
-export async function printLogs(
-  client: Client,
-  run: ClusterJob,
-  { dedupe, signal, ...filter }: NodeFilter & { dedupe?: boolean; signal: AbortSignal },
-): Promise<boolean> {
+export function printLogs(client: Client, run: ClusterJob, options: NodeFilter & PrintOptions): Promise<boolean> {
+  return printTaskLogs(client, startedNodes(run, options), options);
+}
+
+/** Like `printLogs`, for nodes that may be in different runs. */
+export async function printTaskLogs(client: Client, tasks: Tasks, { dedupe, signal }: PrintOptions): Promise<boolean> {
   setMaxListeners(0, signal);
   const missing = new MissingLogs();
-  const sources = missing.sourcesFor(await findSources(client, run, signal), startedNodes(run, filter).keys());
+  const sources = missing.sourcesFor(await findSources(client, tasks, signal), tasks.keys());
   await (dedupe ? printDistinct : printInOrder)(client, sources, missing, signal);
   missing.print();
   return !missing.failed;

@@ -4,24 +4,23 @@ import { access, constants, mkdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import pLimit from "p-limit";
-import type { ClusterJob } from "../../api/cluster-job.js";
 import { type Client, messageOf, UserError } from "../../kit/index.js";
 import { isFinal } from "../../run/status/results.js";
 import { plural } from "../view/wording.js";
 import { MissingLogs } from "./missing.js";
-import { type NodeFilter, startedNodes } from "./selection.js";
+import type { Tasks } from "./selection.js";
 import { CONCURRENT_LOGS, findSources, type LogSource, openLog } from "./sources.js";
 
 const LONGEST_STEM = 240;
 
 export interface LogSaver {
   /** Starts to save the logs of the nodes that have ended since the last call. */
-  save(run: ClusterJob): void;
+  save(tasks: Tasks): void;
   /** Waits for all downloads and reports on standard error. Rejects if a log could not be fetched or written. */
   done(): Promise<void>;
 }
 
-interface SaveOptions extends NodeFilter {
+interface SaveOptions {
   /** Also save what nodes that are still running have printed so far. */
   unfinished?: boolean;
   signal?: AbortSignal;
@@ -38,9 +37,10 @@ export async function logSaver(client: Client, directory: string, options: SaveO
   }
   const missing = new MissingLogs();
   const limit = pLimit(CONCURRENT_LOGS);
-  const handled = new Set<string>();
+  /** By node, the UID of the run whose log was fetched last. */
+  const handled = new Map<string, string>();
   let saved = 0;
-  let latest: ClusterJob | undefined;
+  let latest: Tasks = new Map();
   let work = Promise.resolve();
 
   async function saveOne(source: LogSource): Promise<void> {
@@ -57,20 +57,20 @@ export async function logSaver(client: Client, directory: string, options: SaveO
   }
 
   async function catchUp(): Promise<void> {
-    if (!latest) return;
-    const due = [...startedNodes(latest, options)].flatMap(([node, result]) =>
-      !handled.has(node) && (unfinished || isFinal(result)) ? node : [],
+    const due = new Map(
+      [...latest].filter(
+        ([node, { run, result }]) => handled.get(node) !== run.metadata.uid && (unfinished || isFinal(result)),
+      ),
     );
-    if (due.length === 0) return;
-    const sources = missing.sourcesFor(await findSources(client, latest, signal), due);
-    for (const node of due) handled.add(node);
+    const sources = missing.sourcesFor(await findSources(client, due, signal), due.keys());
+    for (const [node, { run }] of due) handled.set(node, run.metadata.uid);
     await Promise.all(sources.map((source) => limit(saveOne, source)));
   }
 
   let queued = false;
   return {
-    save(run) {
-      latest = run;
+    save(tasks) {
+      latest = tasks;
       if (queued) return;
       queued = true;
       work = work.then(() => {

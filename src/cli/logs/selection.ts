@@ -8,15 +8,19 @@ export interface NodeFilter {
   failed?: boolean;
 }
 
+/** By node name: the run whose log is wanted, and the node's result in it. */
+export type Tasks = Map<string, { run: ClusterJob; result: Result }>;
+
 /** The nodes that match the filter and have started, in plan order. */
-export function startedNodes({ status }: ClusterJob, { nodes, failed }: NodeFilter = {}): Map<string, Result> {
+export function startedNodes(run: ClusterJob, { nodes, failed }: NodeFilter = {}): Tasks {
+  const { status } = run;
   const results = readResults(status?.results);
   const named = nodes && new Set(nodes);
   const states = failed ? ["Failed"] : ["Running", "Succeeded", "Failed"];
-  const started = new Map<string, Result>();
+  const started: Tasks = new Map();
   for (const node of status?.nodeGroups?.flatMap((group) => group.nodes) ?? []) {
     const result = results.get(node);
-    if (result && states.includes(result.state) && (!named || named.has(node))) started.set(node, result);
+    if (result && states.includes(result.state) && (!named || named.has(node))) started.set(node, { run, result });
   }
   return started;
 }

@@ -1,10 +1,10 @@
 import type { Readable } from "node:stream";
-import type { ClusterJob } from "../../api/cluster-job.js";
 import { RUN_LABEL } from "../../api/names.js";
 import { collectionPath } from "../../kit/client/client.js";
 import { type Client, Pod, type Stored } from "../../kit/index.js";
 import { byAge, runLabelValue } from "../../run/task/child-identity.js";
 import { type PodView, viewPod } from "../../run/task/child-view.js";
+import type { Tasks } from "./selection.js";
 
 export const CONCURRENT_LOGS = 16;
 
@@ -25,21 +25,23 @@ export interface LogSource {
  */
 export async function findSources(
   client: Client,
-  { metadata }: ClusterJob,
+  tasks: Tasks,
   signal?: AbortSignal,
 ): Promise<Map<string, LogSource[]>> {
-  const selection = { namespace: metadata.namespace, labelSelector: `${RUN_LABEL}=${runLabelValue(metadata.name)}` };
   const sources = new Map<string, LogSource[]>();
   const latest = new Map<string, PodView>();
-  for await (const { items } of client.pages(Pod, selection, signal)) {
-    for (const pod of items) {
-      const view = viewPod(pod, 0);
-      const { genuine, runUid, node } = view;
-      if (!genuine || runUid !== metadata.uid) continue;
-      const known = latest.get(node);
-      if (known && byAge(view, known) < 0) continue;
-      latest.set(node, view);
-      sources.set(node, sourcesOf(pod, node));
+  for (const { metadata } of new Set([...tasks.values()].map(({ run }) => run))) {
+    const selection = { namespace: metadata.namespace, labelSelector: `${RUN_LABEL}=${runLabelValue(metadata.name)}` };
+    for await (const { items } of client.pages(Pod, selection, signal)) {
+      for (const pod of items) {
+        const view = viewPod(pod, 0);
+        const { genuine, runUid, node } = view;
+        if (!genuine || runUid !== tasks.get(node)?.run.metadata.uid) continue;
+        const known = latest.get(node);
+        if (known && byAge(view, known) < 0) continue;
+        latest.set(node, view);
+        sources.set(node, sourcesOf(pod, node));
+      }
     }
   }
   return sources;

@@ -1,13 +1,18 @@
 import type { Command } from "commander";
 import { ClusterJob } from "../../api/cluster-job.js";
 import type { ConnectOptions } from "../../kit/client/kubeconfig.js";
-import { ApiError, type Client, isNotFound, UserError } from "../../kit/index.js";
+import { ApiError, type Client, hasCode, isNotFound, type Kind, type ObjectRef, UserError } from "../../kit/index.js";
 
 /** Rethrows the error, with a clearer message if it means that the CRD is missing. */
-export function explainMissingCrd(error: unknown, client: Client): never {
+export function explainMissingCrd(error: unknown, client: Client, { kind }: Kind = ClusterJob): never {
   // A 404 for a missing object or namespace has its name in `details`. A 404 for a missing CRD has none.
   if (!(error instanceof ApiError && isNotFound(error) && !error.details?.name)) throw error;
-  throw new UserError(`ClusterJob is not installed in context ${client.context}.\nRun \`clusterjob install\` first.`);
+  throw new UserError(`${kind} is not installed in context ${client.context}.\nRun \`clusterjob install\` first.`);
+}
+
+/** For a kind that a command can do without: the user may not read it, or its CRD is not installed. */
+export function ignoreUnavailable(error: unknown): undefined {
+  if (!hasCode(error, 403, 404)) throw error;
 }
 
 export async function getRun(client: Client, name: string): Promise<ClusterJob> {
@@ -23,10 +28,10 @@ export async function getRun(client: Client, name: string): Promise<ClusterJob> 
 
 const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
-/** A command about this run, ready to paste: it repeats the flags that chose the cluster. */
+/** A command about this object, ready to paste: it repeats the flags that chose the cluster. */
 export function nextCommand(
   program: Command,
-  { metadata }: Pick<ClusterJob, "metadata">,
+  { metadata }: { metadata: ObjectRef },
   verb: string,
   ...flags: string[]
 ): string {

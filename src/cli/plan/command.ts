@@ -13,15 +13,26 @@ export function addPlanCommand(program: Command): void {
     .addOption(new Option("-o, --output <format>", "list every node").choices(["json", "yaml"]))
     .addHelpText(
       "after",
-      examples(program, "plan --image busybox:1.36 --canary 1 --batch 25% -- true", "plan -f run.yaml"),
+      examples(
+        program,
+        "plan --image busybox:1.36 --canary 1 --batch 25% -- true",
+        "plan -f run.yaml",
+        "plan -f node-setup.yaml",
+      ),
     );
   for (const flags of RUN_ONLY_FLAGS) command.addOption(new Option(flags).hideHelp());
   command.action(async () => {
     const { manifestFrom } = await import("../input/manifest.js");
     const { printPlan } = await import("./print-plan.js");
     const { checkGroupLabel } = await import("./group-label.js");
-    const manifest = await manifestFrom(command, undefined);
+    const { readPlanFile } = await import("./plan-file.js");
     const flags = command.opts<{ by?: string; output?: Format }>();
+    const { setup, content } = await readPlanFile(program, command);
+    if (setup) {
+      const { printSetupPlan } = await import("./print-setup-plan.js");
+      return withClient(program, (client) => printSetupPlan(client, setup, flags.output));
+    }
+    const manifest = await manifestFrom(command, undefined, content);
     await withClient(program, async (client) => {
       await checkGroupLabel(client, manifest, flags);
       await printPlan(client, manifest, flags.output);

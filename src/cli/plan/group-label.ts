@@ -5,7 +5,7 @@ import { selectorOf } from "../../nodes/selection.js";
 import type { RunManifest } from "../input/manifest.js";
 import type { RunFlags } from "../input/run-flags.js";
 import { warn } from "../input/warnings.js";
-import { listNodes } from "./preview.js";
+import { listNodes } from "../lookup/nodes.js";
 
 /**
  * A misspelt group label puts every node in one group. That is an error for --by, but only a warning for a file, which

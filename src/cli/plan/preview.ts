@@ -1,25 +1,20 @@
 import { randomUUID } from "node:crypto";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { clusterJobSpec } from "../../api/cluster-job-spec.js";
-import { type Client, Node } from "../../kit/index.js";
+import type { Client } from "../../kit/index.js";
 import { faultInAffinity } from "../../nodes/selection.js";
-import { type NodeView, viewNode } from "../../nodes/view.js";
+import type { NodeView } from "../../nodes/view.js";
 import { makePlan } from "../../run/rollout/plan.js";
 import { countNodes, writeResults } from "../../run/status/results.js";
 import type { RunManifest } from "../input/manifest.js";
-
-export async function listNodes(client: Client): Promise<NodeView[]> {
-  const nodes: NodeView[] = [];
-  for await (const { items } of client.pages(Node)) nodes.push(...items.map((node) => viewNode(node)));
-  return nodes;
-}
+import { listNodes } from "../lookup/nodes.js";
 
 /**
  * Returns the run with the status that planning would give it, ignoring gates such as windows and approvals. The phase
  * is Failed if the plan cannot run. This only lists nodes, and rejects with a 403 if that is forbidden.
  */
-export async function previewRun(client: Client, manifest: RunManifest): Promise<ClusterJob> {
-  const nodes = await listNodes(client);
+export async function previewRun(client: Client, manifest: RunManifest, known?: NodeView[]): Promise<ClusterJob> {
+  const nodes = known ?? (await listNodes(client));
   const metadata = {
     ...manifest.metadata,
     namespace: manifest.metadata.namespace ?? client.namespace,

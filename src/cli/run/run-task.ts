@@ -17,6 +17,7 @@ import {
 import { manifestFrom, type RunManifest } from "../input/manifest.js";
 import { printLogs } from "../logs/print.js";
 import { type LogSaver, logSaver } from "../logs/save.js";
+import { startedNodes } from "../logs/selection.js";
 import { explainMissingCrd, nextCommand } from "../lookup/runs.js";
 import { checkGroupLabel } from "../plan/group-label.js";
 import { followRun } from "../view/follow.js";
@@ -63,10 +64,12 @@ async function followToEnd(client: Client, manifest: RunManifest, flags: Flags, 
   const saver = flags.outputDir === undefined ? undefined : await logSaver(client, flags.outputDir, { signal });
   const created = await create(client, manifest);
   console.error(`Created ClusterJob ${created.metadata.name} in namespace ${created.metadata.namespace}.`);
-  const run = await followRun(client, created, { signal, onChange: (run) => saver?.save(run) }).catch((error) => {
-    if (!signal.aborted) throw error;
-    throw new UserError(`Detached. The run goes on.\nTo end it: ${nextCommand(program, created, "cancel")}`);
-  });
+  const run = await followRun(client, created, { signal, onChange: (run) => saver?.save(startedNodes(run)) }).catch(
+    (error) => {
+      if (!signal.aborted) throw error;
+      throw new UserError(`Detached. The run goes on.\nTo end it: ${nextCommand(program, created, "cancel")}`);
+    },
+  );
 
   const hasUnwantedSkips = flags.failOnSkip && (run.status?.nodeCounts?.skipped ?? 0) > 0;
   if (run.status?.phase !== "Completed" || hasUnwantedSkips) process.exitCode = 1;
@@ -81,7 +84,7 @@ async function followToEnd(client: Client, manifest: RunManifest, flags: Flags, 
 
 /** Reports a failure to save instead of throwing, so that the results are still printed. */
 async function finishSaving(saver: LogSaver, run: ClusterJob): Promise<boolean> {
-  saver.save(run);
+  saver.save(startedNodes(run));
   try {
     await saver.done();
     return true;

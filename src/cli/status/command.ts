@@ -7,12 +7,21 @@ import type { StatusFlags } from "./show.js";
 export function addStatusCommand(program: Command): void {
   program
     .command("status")
-    .description("show one run or cron job, or list them all")
-    .argument("[name]", "the ClusterJob or ClusterCronJob to show")
-    .option("-w, --watch", "follow the run until it ends, and exit with 1 if it failed")
+    .description("show one run, cron job or NodeSetup, or list them all")
+    .argument("[name]", "the ClusterJob or ClusterCronJob to show, or nsu/NAME for a NodeSetup")
+    .option("-w, --watch", "follow it until it ends or comes to rest, and exit with 1 if it failed")
     .option("-A, --all-namespaces", "list the runs of every namespace")
     .addOption(new Option("-o, --output <format>", "print every node's result as data").choices(["json", "yaml"]))
-    .addHelpText("after", examples(program, "status -A", "status rotate-certs --watch", "status rotate-certs -o json"))
+    .addHelpText(
+      "after",
+      examples(
+        program,
+        "status -A",
+        "status rotate-certs --watch",
+        "status rotate-certs -o json",
+        "status nsu/trust-ca",
+      ),
+    )
     .action(async (name: string | undefined, flags: StatusFlags) => {
       if (name === undefined && flags.watch) {
         throw new UserError(`--watch follows one run.\nGive its name; \`${program.name()} status\` lists them.`);

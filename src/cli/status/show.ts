@@ -1,15 +1,19 @@
 import type { Command } from "commander";
 import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import { ClusterJob } from "../../api/cluster-job.js";
+import { NodeSetup } from "../../api/node-setup.js";
 import { interruption } from "../../kit/commands/interruption.js";
-import { type Client, hasCode, UserError } from "../../kit/index.js";
+import { type Client, UserError } from "../../kit/index.js";
 import { runsOf } from "../lookup/cron-jobs.js";
-import { explainMissingCrd, getRun } from "../lookup/runs.js";
+import { activeRollout, setupNamed, stateOfSetup } from "../lookup/node-setups.js";
+import { explainMissingCrd, getRun, ignoreUnavailable } from "../lookup/runs.js";
 import { followRun } from "../view/follow.js";
 import { type Format, printReport, reportOf, serializeReport } from "../view/report.js";
 import { summaryOf } from "../view/summary.js";
 import { detailOf, tableOfRuns } from "../view/tables.js";
 import { detailOfCronJob, tableOfCronJobs } from "./cron-jobs.js";
+import { followSetup } from "./follow-setup.js";
+import { detailOfSetup, reportOfSetup, tableOfSetups } from "./node-setups.js";
 
 export interface StatusFlags {
   allNamespaces?: boolean;
@@ -17,26 +21,25 @@ export interface StatusFlags {
   watch?: boolean;
 }
 
-/** `status` still shows runs if the user may not read cron jobs, or if their CRD is not installed. */
-function ignoreUnavailable(error: unknown): undefined {
-  if (!hasCode(error, 403, 404)) throw error;
-}
-
 export async function showAll(client: Client, { allNamespaces = false, output }: StatusFlags): Promise<void> {
   const selection = allNamespaces ? {} : { namespace: client.namespace };
   const runs = await client.list(ClusterJob, selection).catch((error) => explainMissingCrd(error, client));
   if (output) return console.log(serializeReport(runs.map(reportOf), output));
   const cronJobs = (await client.list(ClusterCronJob, selection).catch(ignoreUnavailable)) ?? [];
+  const setups = (await client.list(NodeSetup, selection).catch(ignoreUnavailable)) ?? [];
   const tables = [];
   if (runs.length > 0) tables.push(tableOfRuns(runs, allNamespaces, Date.now()));
   if (cronJobs.length > 0) tables.push(tableOfCronJobs(cronJobs, allNamespaces, Date.now()));
+  if (setups.length > 0) tables.push(tableOfSetups(setups, allNamespaces, Date.now()));
   if (tables.length > 0) console.log(tables.join("\n\n"));
   else if (allNamespaces) console.error("There are no runs in any namespace.");
   else console.error(`There are no runs in namespace ${client.namespace}. Add -A to look in all namespaces.`);
 }
 
-/** Shows the run of that name or, if there is none, the cron job. */
+/** A bare name is a run's or, if there is none, a cron job's, or else a NodeSetup's. */
 export async function showNamed(program: Command, client: Client, name: string, flags: StatusFlags): Promise<void> {
+  const setup = await setupNamed(client, name);
+  if (setup) return showSetup(program, client, setup, flags);
   const cronJob = await client.get(ClusterCronJob, { name }).catch(ignoreUnavailable);
   if (!cronJob || (await client.find(ClusterJob, { name }))) return showRun(program, client, name, flags);
   if (flags.watch || flags.output) {
@@ -45,6 +48,14 @@ export async function showNamed(program: Command, client: Client, name: string, 
     );
   }
   console.log(detailOfCronJob(cronJob, await runsOf(client, cronJob), Date.now()));
+}
+
+async function showSetup(program: Command, client: Client, found: NodeSetup, flags: StatusFlags): Promise<void> {
+  const setup = flags.watch ? await followSetup(program, client, found, interruption()) : found;
+  if (flags.watch && stateOfSetup(setup) === "Stalled") process.exitCode = 1;
+  const rollout = await activeRollout(client, setup).catch(ignoreUnavailable);
+  if (flags.output) console.log(serializeReport(reportOfSetup(setup, rollout), flags.output));
+  else console.log(detailOfSetup(setup, rollout, program));
 }
 
 async function showRun(program: Command, client: Client, name: string, flags: StatusFlags): Promise<void> {

@@ -43,7 +43,7 @@ export function printReport(run: ClusterJob, format: Format): void {
  * A report contains text that tasks wrote, so every control character is escaped to keep it safe for a terminal.
  * Parsing the output gives the original text back.
  */
-export function serializeReport(value: Report | Report[], format: Format): string {
+export function serializeReport(value: object, format: Format): string {
   // Escapes are valid only within double quotes.
   const quoted = { defaultStringType: "QUOTE_DOUBLE", defaultKeyType: "PLAIN", doubleQuotedAsJSON: true } as const;
   const text = format === "json" ? JSON.stringify(value, null, 2) : stringify(value, quoted);

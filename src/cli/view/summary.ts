@@ -4,6 +4,7 @@ import type { ResultEntry } from "../../api/cluster-job-status.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { listNames } from "../../run/status/messages.js";
+import { owningSetup } from "../lookup/node-setups.js";
 import { nextCommand } from "../lookup/runs.js";
 import { paragraphs, table } from "./layout.js";
 import { MARKS, type State } from "./states.js";
@@ -60,8 +61,9 @@ export function nextSteps(run: ClusterJob, program: Command): string[] {
     else if (run.spec.suspend) steps.push(["Resume it:", command("resume")]);
     else if (reason === "AwaitingApproval") steps.push(["Approve the next group:", command("approve")]);
     else steps.push(["Follow it:", command("status", "--watch")]);
-  } else if (phase === "Failed" && failed + waiting > 0) steps.push(["Run the rest again:", command("retry")]);
-  else if (succeeded > 0) steps.push(["See the output:", command("logs")]);
+  } else if (phase === "Failed" && failed + waiting > 0) {
+    steps.push(["Run the rest again:", sanitizeLine(nextCommand(program, owningSetup(run) ?? run, "retry"))]);
+  } else if (succeeded > 0) steps.push(["See the output:", command("logs")]);
   else steps.push(["See every node:", command("status", "-o", "yaml")]);
   return table(steps);
 }

@@ -1,0 +1,67 @@
+import { ClusterCronJob } from "../../api/cluster-cron-job.js";
+import { ClusterJob } from "../../api/cluster-job.js";
+import { NodeSetup } from "../../api/node-setup.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import { type Client, controllerOf, isNotFound, type ObjectRef, UserError } from "../../kit/index.js";
+import { viewSetupRun } from "../../setup/run-view.js";
+import { explainMissingCrd, ignoreUnavailable } from "./runs.js";
+
+const KIND_PREFIX = /^(nsu|nodesetups?)\//i;
+
+/**
+ * The NodeSetup that a command's argument names, if it names one. `nsu/NAME` must exist. A bare name is a NodeSetup's
+ * only if no ClusterJob or ClusterCronJob has it.
+ */
+export async function setupNamed(client: Client, argument: string): Promise<NodeSetup | undefined> {
+  const name = argument.replace(KIND_PREFIX, "");
+  if (name !== argument) return getSetup(client, name);
+  const setup = await client.get(NodeSetup, { name }).catch(ignoreUnavailable);
+  if (!setup || (await client.find(ClusterJob, { name }))) return undefined;
+  return (await client.get(ClusterCronJob, { name }).catch(ignoreUnavailable)) ? undefined : setup;
+}
+
+async function getSetup(client: Client, name: string): Promise<NodeSetup> {
+  try {
+    return await client.get(NodeSetup, { name }).catch((error) => explainMissingCrd(error, client, NodeSetup));
+  } catch (error) {
+    if (!isNotFound(error)) throw error;
+    const cause = sanitizeLine(`There is no NodeSetup "${name}" in namespace ${client.namespace}.`);
+    throw new UserError(`${cause}\nList them with \`clusterjob status -A\`.`);
+  }
+}
+
+/** Reads a NodeSetup again. Rejects if it is gone, even if another has taken its name. */
+export async function rereadSetup(client: Client, { metadata }: NodeSetup): Promise<NodeSetup> {
+  const setup = await client.find(NodeSetup, metadata);
+  if (setup?.metadata.uid !== metadata.uid) throw new UserError(`NodeSetup ${metadata.name} was deleted.`);
+  return setup;
+}
+
+/** A NodeSetup as `nextCommand` should name it. */
+export function withKindInName({ name, namespace }: ObjectRef): { metadata: ObjectRef } {
+  return { metadata: { name: `nsu/${name}`, namespace } };
+}
+
+/** The NodeSetup that owns the run, as `nextCommand` should name it. */
+export function owningSetup(run: ClusterJob): { metadata: ObjectRef } | undefined {
+  const owner = controllerOf(run, NodeSetup);
+  return owner && withKindInName({ name: owner.name, namespace: run.metadata.namespace });
+}
+
+export async function activeRollout(client: Client, { metadata, status }: NodeSetup): Promise<ClusterJob | undefined> {
+  // If there is a rollout, status lists it first.
+  const [name] = status?.active ?? [];
+  const run = name === undefined ? undefined : await client.find(ClusterJob, { name, namespace: metadata.namespace });
+  return run && viewSetupRun(run).details?.purpose.lane === "rollout" ? run : undefined;
+}
+
+/** False until the controller has seen the latest edit. */
+export function hasCurrentStatus({ metadata, status }: NodeSetup): boolean {
+  return status?.observedGeneration === metadata.generation;
+}
+
+/** Which of the three conditions holds. */
+export function stateOfSetup(setup: NodeSetup): "Ready" | "Reconciling" | "Stalled" {
+  const type = hasCurrentStatus(setup) && setup.status?.conditions?.find(({ status }) => status === "True")?.type;
+  return type === "Ready" || type === "Stalled" ? type : "Reconciling";
+}
