@@ -8,7 +8,9 @@ const UNLIMITED = 2 ** 31 - 1;
 export function convertBroadcastJob(source: Source): Conversion {
   const { spec, note } = source;
   const { template, pod, nodeNames } = readPodTemplate(source);
-  note("A ClusterJob also runs on cordoned nodes, which a BroadcastJob leaves out. To spare one, narrow the selection.");
+  note(
+    "A ClusterJob also runs on cordoned nodes, which a BroadcastJob leaves out. To spare one, narrow the selection.",
+  );
 
   const failure = spec.map("failurePolicy");
   const onFailure = failure.get("type", { type: "string", enum: ["FailFast", "Continue", "Pause"] });
