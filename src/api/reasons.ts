@@ -131,6 +131,8 @@ export const SETUP_REASONS = {
   Suspended: "`suspend` is true, and some nodes are behind.",
   CannotPatchNode: "The API server refused a write to a node. It is tried again.",
   FailedCreate: "The API server refused a run. It is tried again.",
+  FailedUpdate: "The API server refused an edit of an active run, which goes on as it was. It is tried again.",
+  InvalidSpec: "Stalled. The task's node affinity is invalid.",
   RolloutStopped: "Stalled. The rollout stopped or was deleted. It goes on after a retry, or with a new revision.",
   NodesFailed: "Stalled. Some nodes failed. They run again after a retry, or with a new revision.",
 };
@@ -150,6 +152,7 @@ export const EVENT_REASONS = {
   RolloutStopped: "A NodeSetup's rollout stopped.",
   RunCreated: "A ClusterCronJob or NodeSetup created a run.",
   FailedCreate: "A ClusterCronJob or NodeSetup could not create its run. It tries again.",
+  FailedUpdate: "A NodeSetup could not edit or delete one of its runs. It tries again.",
   RunReplaced: "A ClusterCronJob deleted an active run, under `concurrencyPolicy: Replace`.",
   InvalidSchedule: "A ClusterCronJob became stalled.",
   TickMissed: "A tick could not start within `startingDeadlineSeconds`.",

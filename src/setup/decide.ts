@@ -72,11 +72,7 @@ function decideLiveSetup(
     { target, isStopped: revisions.stopped !== undefined },
     snapshot,
   );
-  const lastSequence = Math.max(
-    setup.status?.lastSequence ?? 0,
-    survey.highestSequence,
-    ...snapshot.runs.map((run) => run.sequence),
-  );
+  const lastSequence = survey.highestSequence;
   const status = { ...buildStatus(standings, ongoing, revisions, target, snapshot), lastSequence };
   return {
     inspect,

@@ -105,10 +105,14 @@ export function editOf(run: OpenRun, standings: NodeStanding[], { setup, current
   const isOutdated = isRollout && purpose.revision !== current.id;
   const suspended = isSuspended(setup);
   const lacksEdit = purpose.generation !== generation;
+  // A suspension is sent ahead of the other settings, so that it arrives even if admission refuses those.
+  const isSuspending = suspended && !purpose.suspended;
+  const edited = { ...purpose, suspended, generation: isSuspending ? purpose.generation : generation };
+  const hasSettings = lacksEdit && isRollout && !isOutdated && !isSuspending;
   const annotations = {
     [SUPERSEDED_ANNOTATION]: isOutdated && !isSuperseded ? current.id : undefined,
     [PINNED_NODES_ANNOTATION]: pinsAfterBoots(run, standings),
-    [SETUP_RUN_ANNOTATION]: lacksEdit ? JSON.stringify({ ...purpose, generation, suspended }) : undefined,
+    [SETUP_RUN_ANNOTATION]: lacksEdit ? JSON.stringify(edited) : undefined,
   };
   // Someone has retried a run that we had finished recording.
   const lacksFinalizer = run.finalizerIndex < 0;
@@ -124,7 +128,6 @@ export function editOf(run: OpenRun, standings: NodeStanding[], { setup, current
       finalizers: lacksFinalizer ? [...finalizers, SETUP_FINALIZER] : undefined,
     },
     suspend: suspended === (purpose.suspended ?? false) ? undefined : suspended,
-    settings:
-      lacksEdit && isRollout && !isOutdated ? editableSettings(setup.spec.clusterJobTemplate.spec, spec) : undefined,
+    settings: hasSettings ? editableSettings(setup.spec.clusterJobTemplate.spec, spec) : undefined,
   };
 }

@@ -12,8 +12,8 @@ const record = z.object({
   /** The end of the node's UID. A node that was recreated with its old labels and annotations has no record. */
   node: z.string(),
   /** The last run that ended on the node: its name, its sequence number and its revision. */
-  run: z.string().optional(),
-  sequence: z.number(),
+  run: z.string().max(253).optional(),
+  sequence: z.int(),
   revision: z.string(),
   /** Set if that run failed here. */
   failure: z

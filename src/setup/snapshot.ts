@@ -26,7 +26,7 @@ export interface SetupSnapshot {
   /** The tolerations of each of the controller's own pods. */
   operatorTolerations: readonly Toleration[][];
   /** The last request that the API server refused, until one of its kind succeeds. */
-  refusal?: { reason: "CannotPatchNode" | "FailedCreate"; message: string };
+  refusal?: { reason: "CannotPatchNode" | "FailedCreate" | "FailedUpdate"; message: string };
   /** The lane of the last run that we tried to create, if that failed. */
   refusedLane?: Lane;
   now: number;

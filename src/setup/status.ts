@@ -2,6 +2,7 @@ import type { Toleration } from "../api/fields/template-parts.js";
 import { MOST_ACTIVE_RUNS, MOST_FAILED_NODES, type NodeSetupStatus } from "../api/node-setup.js";
 import { type SetupReason, waitInfo } from "../api/reasons.js";
 import { conditionFor } from "../kit/index.js";
+import { faultInAffinity } from "../nodes/selection.js";
 import { toleratesTaint } from "../nodes/taints.js";
 import { cutMessage, listNames } from "../run/status/messages.js";
 import type { RevisionState } from "./revision-state.js";
@@ -61,6 +62,9 @@ function headlineOf(
   const obstacles = (some: NodeStanding[]): string => namesOf(some, ({ need }) => need?.obstacle?.message);
   const pending = nodes.behind.length + nodes.running.length - blocked.length;
 
+  // Such an affinity matches no node, which would otherwise count as Ready.
+  const fault = faultInAffinity(target.setup.spec.clusterJobTemplate.spec);
+  if (fault) return { state: "Stalled", reason: "InvalidSpec", message: fault };
   if (snapshot.refusal) return { state: "Reconciling", ...snapshot.refusal };
   if (stopped && !rollout) {
     return {

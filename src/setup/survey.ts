@@ -38,6 +38,9 @@ export interface Survey {
   highestSequence: number;
 }
 
+// A kubelet can edit its node's record. Runs are numbered on from there, so a huge number would overflow the status.
+const MOST_SEQUENCE_FROM_NODES = 1_000_000_000;
+
 /** A run that gave up on a node may still be stopping its task. Only an exit code shows that the task has ended. */
 function keepsNode({ run, result }: Place): boolean {
   if (!isFinal(result)) return !run.end;
@@ -72,9 +75,12 @@ export function surveyNodes(
   const retry = retryTokenOf(snapshot.setup);
   const keys = recordKeysOf(snapshot.ref);
   const places = placesByNode(runs, snapshot);
-  const survey: Survey = { standings: [], writes: [], unrecorded: new Set(), highestSequence: 0 };
+  const ownSequence = Math.max(snapshot.setup?.status?.lastSequence ?? 0, ...snapshot.runs.map((run) => run.sequence));
+  const survey: Survey = { standings: [], writes: [], unrecorded: new Set(), highestSequence: ownSequence };
+  const mostSequence = Math.max(ownSequence, MOST_SEQUENCE_FROM_NODES);
   for (const node of snapshot.nodes.values()) {
-    const record = readRecord(node, keys);
+    const stored = readRecord(node, keys);
+    const record = (stored.last?.sequence ?? 0) > mostSequence ? { isCopied: true } : stored;
     survey.highestSequence = Math.max(survey.highestSequence, record.last?.sequence ?? 0);
     const own = places.get(node.name);
     const news = own?.filter(({ result, run }) => isUnrecorded(result, record, run)) ?? [];

@@ -2,6 +2,7 @@ import { describe, it } from "vitest";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { PINNED_NODES_ANNOTATION, SETUP_LABEL } from "../../src/api/names.js";
 import { NodeSetup } from "../../src/api/node-setup.js";
+import { recordKeysOf } from "../../src/setup/record.js";
 import { startWebhook } from "../support/admission-webhook.js";
 import { kubectl } from "../support/cli.js";
 import { EXECUTORS, latch, oneAtATime, useCluster } from "../support/cluster.js";
@@ -394,6 +395,22 @@ describe.concurrent("a rollout", () => {
     expect(fleet.started()).toEqual([]);
   });
 
+  it("that soaks holds up no new node, and takes the label off a canary that turns unhealthy", async ({ expect }) => {
+    const { fleet, setup, v1 } = await settled(2, { template: CANARY });
+    await setup.editTemplate({ jobTemplate: taskOfVersion("v2"), strategy: { soakSeconds: 3600 } });
+    const { revision } = await setup.until(({ reason, nodeCounts }) => reason === "Soaking" && nodeCounts.upToDate);
+    await fleet.add({ c: tainted() });
+    await expect.poll(() => fleet.taintsOn("c")).toEqual([]);
+    expect(await setup.labelOn("a")).toBe(revision);
+    await fleet.setReady("a", false);
+    await fleet.controllerSeesNodes();
+    await setup.editTemplate({ strategy: { soakSeconds: 1 } });
+
+    expect(await setup.rests("RolloutStopped", { failed: 1, behind: 2 })).toMatchObject({ stableRevision: v1 });
+    expect(await setup.labelOn("a")).toBeUndefined();
+    expect(versionsOn(fleet, "a", "b", "c")).toEqual(["v1 v2", "v1", "v1"]);
+  });
+
   it("takes up a skipped node when its obstacle has gone, and a newly selected one", async ({ expect }) => {
     const fleet = await fleetOf({ a: {}, b: tainted("example.com/gpu"), c: { labels: { fleet: "other" } } });
     const setup = await fleet.setUp("v1");
@@ -454,6 +471,94 @@ describe.concurrent("a rollout", () => {
 
     await expect.poll(setup.runs).toMatchObject([{ spec: { nodeNames: [fleet.full("c")] } }]);
     expect(fleet.started()).toEqual(["a", "b", "c"]);
+  });
+});
+
+describe.concurrent("with maintenance", () => {
+  const isCordoned = async (fleet, node) => (await fleet.node(node)).spec.unschedulable === true;
+  const maintained = (maintenance) => ({ startupTaint: TAINT, template: { ...CANARY, maintenance } });
+
+  it("a new node keeps its taint until it is back from its reboot", async ({ expect }) => {
+    const { fleet, setup, v1 } = await settled(0, maintained({ drain: {}, awaitReboot: {} }));
+    await fleet.add({ a: tainted() });
+    await (await setup.activeRun()).until(({ nodes }) => nodes.a?.reason === "Rebooting");
+    const downtime = latch();
+    const rebooted = fleet.reboot("a", downtime.opened);
+    await fleet.add({ b: { ready: false } });
+    await setup.until(({ nodeCounts }) => nodeCounts.total === 2 && nodeCounts.running === 1);
+    expect([await fleet.taintsOn("a"), await setup.labelOn("a")]).toEqual([[TAINT], undefined]);
+    downtime.open();
+    await rebooted;
+
+    await expect.poll(() => setup.labelOn("a")).toBe(v1);
+    await expect.poll(() => isCordoned(fleet, "a")).toBe(false);
+    expect([await fleet.taintsOn("a"), fleet.ranOn("a")]).toEqual([[], ["v1"]]);
+  });
+
+  it("a new node that does not reboot fails, and a retry frees it of cordon and taint", async ({ expect }) => {
+    const { fleet, setup } = await settled(0, maintained({ cordon: true, awaitReboot: { timeoutSeconds: 1 } }));
+    await fleet.add({ a: tainted() });
+    expect((await setup.rests("NodesFailed", { failed: 1 })).message).toContain("RebootTimeout");
+    expect([await fleet.taintsOn("a"), await isCordoned(fleet, "a")]).toEqual([[TAINT], true]);
+
+    fleet.onTask((node) => void setImmediate(() => fleet.reboot(node)));
+    await setup.editTemplate({ maintenance: { awaitReboot: { timeoutSeconds: 600 } } });
+    await setup.rests("NodesFailed");
+    await setup.retry();
+    await setup.rests("UpToDate", { upToDate: 1 });
+    expect([await fleet.taintsOn("a"), await isCordoned(fleet, "a")]).toEqual([[], false]);
+    expect(fleet.ranOn("a")).toEqual(["v1", "v1"]);
+  });
+
+  it("a check that finds nothing to do sets a node up, and one that fails does not", async ({ expect }) => {
+    const fleet = await fleetOf({ a: {}, b: tainted(), c: tainted(), d: tainted() });
+    fleet.onTask((node, command) => (command === "check" ? { exitCode: { a: 1, b: 1, c: 2, d: 0 }[node] } : undefined));
+    const setup = await fleet.setUp("v1", maintained({ check: { command: ["check"] } }));
+
+    expect((await setup.rests("NodesFailed", { upToDate: 3, failed: 1 })).message).toContain("CheckFailed");
+    expect(versionsOn(fleet, "a", "b", "c", "d")).toEqual(["check", "check", "check", "check v1"]);
+    expect(await Promise.all(["b", "c", "d"].map(fleet.taintsOn))).toEqual([[], [TAINT], []]);
+  });
+
+  it("a node that cannot be drained keeps its label, and runs after a retry", async ({ expect }) => {
+    const { fleet, setup, v1 } = await settled(2, maintained({ drain: {} }));
+    await fleet.workload("a");
+    await setup.editTemplate({ jobTemplate: taskOfVersion("v2"), maintenance: { drain: { timeoutSeconds: 1 } } });
+    expect((await setup.rests("RolloutStopped", { failed: 1, behind: 1 })).message).toContain("DrainFailed");
+    expect([await setup.labelOn("a"), await isCordoned(fleet, "a"), fleet.ranOn("a")]).toEqual([v1, false, ["v1"]]);
+
+    await setup.editTemplate({ maintenance: { drain: { timeoutSeconds: 600, force: true } } });
+    await setup.retry();
+    await setup.rests("UpToDate", { upToDate: 2 });
+    expect(versionsOn(fleet, "a", "b")).toEqual(["v1 v2", "v1 v2"]);
+  });
+
+  it("the next revision takes first the node that a bad one left cordoned, and uncordons it", async ({ expect }) => {
+    const { fleet, setup } = await settled(2, maintained({ drain: {} }));
+    fleet.onTask((node, version) => ({ exitCode: Number(node === "b" && version === "v2") }));
+    await setup.setVersion("v2");
+    await setup.rests("RolloutStopped", { upToDate: 1, failed: 1 });
+    expect([await setup.labelOn("b"), await isCordoned(fleet, "b")]).toEqual([undefined, true]);
+
+    await setup.setVersion("v3");
+    await setup.rests("UpToDate", { upToDate: 2 });
+    expect(fleet.order()).toEqual(["a", "b", "a", "b", "b", "a"]);
+    expect([await isCordoned(fleet, "a"), await isCordoned(fleet, "b")]).toEqual([false, false]);
+  });
+
+  it("a rollout that is superseded during a reboot waits for that node", async ({ expect }) => {
+    const fleet = await fleetOf(2);
+    const setup = await fleet.setUp("v1", maintained({ cordon: true, awaitReboot: {} }));
+    const old = await setup.activeRun();
+    await old.until(({ nodes }) => nodes.a?.reason === "Rebooting");
+    fleet.onTask((node) => void setImmediate(() => fleet.reboot(node)));
+    await setup.setVersion("v2");
+    await old.until(({ progress }) => progress?.stop?.reason === "Superseded");
+    expect(await setup.runs()).toHaveLength(1);
+    await fleet.reboot("a");
+
+    await setup.rests("UpToDate", { upToDate: 2 });
+    expect(versionsOn(fleet, "a", "b")).toEqual(["v1 v2", "v2"]);
   });
 });
 
@@ -654,6 +759,55 @@ describe.concurrent("a NodeSetup", () => {
 
     const { stdout } = await kubectl(cluster.sandbox, ["get", "nsu", "--no-headers", "-n", fleet.namespace]);
     expect(stdout.split(/\s+/).slice(0, 5)).toEqual(["setup", revision, "1/23", "22", "NodesFailed"]);
+  });
+
+  it("says that admission refuses an edit of its rollout, and still tends and suspends its runs", async ({
+    expect,
+  }) => {
+    const fleet = await fleetOf(1);
+    const setup = await fleet.setUp("v1", { startupTaint: TAINT, historyLimit: 0, template: CLOSED });
+    const rollout = await setup.activeRun();
+    await rollout.waitsFor("OutsideWindow");
+    const rule = { resources: ["clusterjobs"], operations: ["UPDATE"], namespace: fleet.namespace };
+    const webhook = await startWebhook(cluster.sandbox.client, rule, ({ metadata, spec }) =>
+      metadata.name === rollout.ref.name && !spec.windows ? { deny: "a window is required" } : undefined,
+    );
+    await setup.editTemplate({ windows: null });
+    await fleet.add({ b: tainted() });
+    await expect.poll(() => fleet.taintsOn("b")).toEqual([]);
+    await expect.poll(setup.runs).toHaveLength(1);
+    expect((await setup.until(({ reason }) => reason === "FailedUpdate")).message).toContain("a window is required");
+    await setup.edit({ suspend: true });
+    await expect.poll(async () => (await rollout.find()).spec.suspend).toBe(true);
+
+    await webhook.remove();
+    await setup.edit({ suspend: false });
+    await setup.rests("UpToDate", { upToDate: 2 });
+  });
+
+  it.for([1e21, 2 ** 31, 1_000_000_000])(
+    "sets up other nodes although one node's record has the sequence number %d",
+    async (sequence, { expect }) => {
+      const { fleet, setup } = await settled(1, { name: "n".repeat(52) });
+      const { annotation } = recordKeysOf(setup.ref);
+      const record = { ...JSON.parse((await fleet.node("a")).metadata.annotations[annotation]), sequence };
+      await fleet.patchNode("a", { metadata: { annotations: { [annotation]: JSON.stringify(record) } } });
+      await fleet.add({ b: tainted() });
+
+      await setup.rests("UpToDate", { upToDate: 2 });
+      expect([await fleet.taintsOn("b"), fleet.ranOn("b")]).toEqual([[], ["v1"]]);
+    },
+  );
+
+  it("is not Ready when its affinity is invalid, and so selects no node", async ({ expect }) => {
+    const nodeSelectorTerms = [{ matchExpressions: [{ key: "fleet", operator: "In" }] }];
+    const affinity = { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } };
+    const setup = await (await fleetOf(1)).setUp("v1", {
+      template: { jobTemplate: taskOfVersion("v1", { affinity }) },
+    });
+
+    const status = await setup.until(() => true);
+    expect([status.reason, trueConditions(status)]).toEqual(["InvalidSpec", ["Stalled"]]);
   });
 
   it("works with the longest name", async ({ expect }) => {

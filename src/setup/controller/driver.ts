@@ -9,6 +9,7 @@ import {
   hasCode,
   isOvertaken,
   keyOf,
+  messageOf,
   Node,
   type ObjectRef,
   Pod,
@@ -19,6 +20,7 @@ import type { NodeView } from "../../nodes/view.js";
 import { createRun, deleteOldRun, removeOwnersFinalizer } from "../../owner/controller.js";
 import { explainRefusal } from "../../run/controller/node-writer.js";
 import { nodeSource } from "../../run/controller/sources.js";
+import type { RunEvent } from "../../run/status/events.js";
 import { earliest, SECOND } from "../../time/instants.js";
 import { decideSetup, type SetupDecision } from "../decide.js";
 import type { RunEdit } from "../lanes.js";
@@ -92,9 +94,9 @@ export class SetupDriver {
     const createAt = await this.#create(decision, context);
     const writeAt = await this.#writeNodes(decision.nodeWrites, context);
     const statusAt = await this.#writeStatus(setup, decision, context);
-    await this.#tendRuns(decision, context);
+    const tendAt = await this.#tendRuns(decision, context);
     if (!decision.finalizer) await context.setFinalizer(SETUP_FINALIZER, false);
-    return earliest(decision.wakeAt, createAt, writeAt, statusAt);
+    return earliest(decision.wakeAt, createAt, writeAt, statusAt, tendAt);
   }
 
   /** For a NodeSetup that is not in the cache. Resolves with the time of the next pass. */
@@ -104,8 +106,7 @@ export class SetupDriver {
     // It may exist all the same, and must then see its runs end.
     if (this.ref.name && (await context.client.find(NodeSetup, this.ref))) return Date.now() + RETRY_AFTER;
     const writeAt = await this.#writeNodes(decision.nodeWrites, context);
-    await this.#tendRuns(decision, context);
-    return writeAt;
+    return earliest(writeAt, await this.#tendRuns(decision, context));
   }
 
   #runs({ cache }: Context): SetupRun[] {
@@ -213,18 +214,39 @@ export class SetupDriver {
     return Infinity;
   }
 
-  async #tendRuns({ edits, recorded, remove }: SetupDecision, { client }: Context): Promise<void> {
-    const once = async (run: SetupRun, send: () => Promise<void>): Promise<void> => {
-      if (this.#dueAt.has(run)) return;
-      await send();
-      this.#dueAt.set(run, Infinity);
+  /** One refused request holds up no other. Resolves with the time to try again. */
+  async #tendRuns({ edits, recorded, remove }: SetupDecision, context: Context | SetupContext): Promise<number> {
+    const { client } = context;
+    let wakeAt = Infinity;
+    /** Resolves with the refusal, if there was one. */
+    const once = async (run: SetupRun, verb: string, send: () => Promise<void>): Promise<string | undefined> => {
+      let message: string | undefined;
+      try {
+        if (Date.now() >= (this.#dueAt.get(run) ?? 0)) this.#dueAt.set(run, await send().then(() => Infinity));
+      } catch (error) {
+        this.#dueAt.set(run, Date.now() + RETRY_AFTER);
+        if (!isOvertaken(error)) message = `Cannot ${verb} ${run.name}: ${messageOf(error)}`;
+      }
+      if (message && "record" in context)
+        context.record({ type: "Warning", reason: "FailedUpdate", message } satisfies RunEvent);
+      else if (message) context.log.warn(message);
+      wakeAt = Math.min(wakeAt, this.#dueAt.get(run) ?? Infinity);
+      return message;
     };
-    for (const edit of edits) await once(edit.run, () => editRun(client, edit));
-    for (const run of recorded) await once(run, () => removeOwnersFinalizer(client, run, SETUP_OWNERSHIP));
+
+    // Only an edit shows in status, since until it arrives the run may start nodes that the user has held back.
+    const hadRefusal = this.#refusals.has("FailedUpdate");
+    for (const edit of edits) {
+      const refusal = await once(edit.run, "edit", () => editRun(client, edit));
+      if (refusal) this.#refusals.set("FailedUpdate", refusal);
+    }
+    if (wakeAt === Infinity) this.#refusals.delete("FailedUpdate");
+    for (const run of recorded) await once(run, "release", () => removeOwnersFinalizer(client, run, SETUP_OWNERSHIP));
     for (const run of remove) {
-      await once(run, () =>
+      await once(run, "delete", () =>
         run.active ? client.delete(ClusterJob, run, { uid: run.uid }) : deleteOldRun(client, run),
       );
     }
+    return hadRefusal === this.#refusals.has("FailedUpdate") ? wakeAt : Date.now();
   }
 }
