@@ -138,6 +138,7 @@ describe.concurrent("a NodeSetup on the command line", () => {
     expect(await cli(fleet, "approve nsu/setup")).toMatchObject({ code: 0 });
     await rollout.waitsFor("Suspended");
     await expect.poll(() => watch.output.stderr, patience).toContain("clusterjob resume nsu/setup");
+    expect((await cli(fleet, `status ${rollout.ref.name}`)).stdout).toContain("clusterjob resume nsu/setup");
     expect(fleet.started()).toEqual(["a"]);
     expect(await cli(fleet, "resume setup")).toMatchObject({ code: 0 });
     expect(await watch.ended).toMatchObject({ code: 0, stdout: expect.stringContaining("Ready (UpToDate), 3/3") });
@@ -180,6 +181,18 @@ describe.concurrent("a NodeSetup on the command line", () => {
     expect(one).toMatchObject({ code: 0, asked: [], stderr: `${note} or deleted. historyLimit is 0.\n` });
     expect(unknown).toMatchObject({ code: 2, stderr: expect.stringContaining("no node absent") });
     expect(limited).toMatchObject({ asked: ["a v2", "b v2"], stderr: expect.stringContaining("may not list nodes") });
+
+    fleet.onTask(undefined);
+    await setup.edit({ historyLimit: 10, suspend: true });
+    await setup.setVersion("v3");
+    const rerun = await logs(fleet, "nsu/setup --follow", {
+      async meanwhile(pods) {
+        await expect.poll(pods, patience).toHaveLength(2);
+        await setup.edit({ suspend: false });
+      },
+    });
+    expect(rerun.asked).toContain("c v3");
+    expect(rerun.stderr).not.toContain("pruned");
   });
 
   it("plans what applying a file then does", async ({ expect }) => {

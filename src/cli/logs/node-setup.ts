@@ -39,7 +39,8 @@ async function readTasks(client: Client, { metadata }: NodeSetup, filter: NodeFi
   const keys = recordKeysOf(metadata);
 
   const tasks: Tasks = new Map();
-  const pruned: string[] = [];
+  /** By node, the name of its latest run, if that is gone. */
+  const pruned = new Map<string, string>();
   for (const name of [...new Set(filter.nodes ?? (nodes ?? latest).keys())].sort()) {
     const node = nodes?.get(name);
     const task = latest.get(name);
@@ -49,7 +50,7 @@ async function readTasks(client: Client, { metadata }: NodeSetup, filter: NodeFi
     const record = last?.run !== undefined && last.sequence >= sequence ? last : undefined;
     const hasFailed = record ? record.failure !== undefined : task?.result.state === "Failed";
     if (filter.failed && !hasFailed) continue;
-    if (record && record.run !== task?.run.metadata.name) pruned.push(`${name} (${record.run})`);
+    if (record && record.run !== task?.run.metadata.name) pruned.set(name, `${record.run}`);
     else if (task) tasks.set(name, task);
   }
   return { tasks, pruned, nodes };
@@ -57,24 +58,27 @@ async function readTasks(client: Client, { metadata }: NodeSetup, filter: NodeFi
 
 /** Prints, follows or saves the log of each node's latest run. Resolves to false if one could not be fetched. */
 export async function showSetupLogs(client: Client, setup: NodeSetup, options: ShowOptions): Promise<boolean> {
+  const { tasks, pruned, nodes } = await readTasks(client, setup, options);
   const readingOf = (current: NodeSetup, tasks: Tasks): Reading => {
+    // A node that runs while it is followed has a log again.
+    for (const node of tasks.keys()) pruned.delete(node);
     async function next(): Promise<Reading> {
       const reread = await rereadSetup(client, current);
       return readingOf(reread, (await readTasks(client, reread, options)).tasks);
     }
     return { tasks, next: stateOfSetup(current) === "Reconciling" ? next : undefined };
   };
-  const { tasks, pruned, nodes } = await readTasks(client, setup, options);
   const unknown = options.nodes?.filter((name) => nodes && !nodes.has(name)) ?? [];
   if (unknown.length > 0) {
     throw new UserError(`There is no node ${sanitizeLine(listNames(unknown))}. \`kubectl get nodes\` lists them.`);
   }
   const first = readingOf(setup, tasks);
-  const hasOnlyPruned = tasks.size === 0 && pruned.length > 0 && !(options.follow && first.next);
+  const hasOnlyPruned = tasks.size === 0 && pruned.size > 0 && !(options.follow && first.next);
   const fetched = hasOnlyPruned || (await showReadings(client, first, options));
-  if (pruned.length > 0) {
+  if (pruned.size > 0) {
+    const names = [...pruned].map(([node, run]) => `${node} (${run})`);
     const cause = `that run has been pruned or deleted. historyLimit is ${setup.spec.historyLimit}.`;
-    console.error(sanitizeLine(`No log from ${listNames(pruned)}: ${cause}`));
+    console.error(sanitizeLine(`No log from ${listNames(names)}: ${cause}`));
   }
   if (!nodes) console.error("You may not list nodes, so a node whose latest run was pruned may be missing here.");
   return fetched;

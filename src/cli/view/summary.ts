@@ -4,6 +4,7 @@ import type { ResultEntry } from "../../api/cluster-job-status.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { listNames } from "../../run/status/messages.js";
+import { viewSetupRun } from "../../setup/run-view.js";
 import { owningSetup } from "../lookup/node-setups.js";
 import { nextCommand } from "../lookup/runs.js";
 import { paragraphs, table } from "./layout.js";
@@ -52,18 +53,20 @@ function entryLines(entry: ResultEntry): string[] {
 
 export function nextSteps(run: ClusterJob, program: Command): string[] {
   const command = (verb: string, ...flags: string[]) => sanitizeLine(nextCommand(program, run, verb, ...flags));
+  const ofOwner = (verb: string) => sanitizeLine(nextCommand(program, owningSetup(run) ?? run, verb));
+  // Resuming only the run would leave its NodeSetup paused, and new nodes waiting.
+  const resume = viewSetupRun(run).details?.purpose.suspended ? ofOwner("resume") : command("resume");
   const { phase, reason } = phaseOf(run);
   const { succeeded, failed, waiting } = countsOf(run);
   const steps: string[][] = [];
   if (failed > 0) steps.push(["See what failed:", command("logs", "--failed")]);
   if (!attemptHasEnded(run)) {
     if (reason === "Restored") steps.push(["Run every node again:", command("resume")]);
-    else if (run.spec.suspend) steps.push(["Resume it:", command("resume")]);
+    else if (run.spec.suspend) steps.push(["Resume it:", resume]);
     else if (reason === "AwaitingApproval") steps.push(["Approve the next group:", command("approve")]);
     else steps.push(["Follow it:", command("status", "--watch")]);
-  } else if (phase === "Failed" && failed + waiting > 0) {
-    steps.push(["Run the rest again:", sanitizeLine(nextCommand(program, owningSetup(run) ?? run, "retry"))]);
-  } else if (succeeded > 0) steps.push(["See the output:", command("logs")]);
+  } else if (phase === "Failed" && failed + waiting > 0) steps.push(["Run the rest again:", ofOwner("retry")]);
+  else if (succeeded > 0) steps.push(["See the output:", command("logs")]);
   else steps.push(["See every node:", command("status", "-o", "yaml")]);
   return table(steps);
 }
