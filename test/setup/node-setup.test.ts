@@ -9,7 +9,13 @@ import { EXECUTORS, latch, oneAtATime, useCluster } from "../support/cluster.js"
 import { setupFleet, TAINT, tainted, taskOfVersion } from "../support/setup.js";
 
 const cluster = useCluster();
-const fleetOf = (nodes) => setupFleet(cluster, nodes);
+
+// Without the wait, a first rollout could miss a node that the controller has yet to see.
+async function fleetOf(nodes) {
+  const fleet = await setupFleet(cluster, nodes);
+  await fleet.controllerSeesNodes();
+  return fleet;
+}
 
 const CANARY = { strategy: { ...oneAtATime, canaryNodes: 1 }, failureStrategy: "exit" };
 const hour = (offset) => `${String((new Date().getUTCHours() + offset) % 24).padStart(2, "0")}:00`;
@@ -89,7 +95,7 @@ describe.concurrent("a new node", () => {
 
     await setup.until(({ reason, nodeCounts }) => reason === "OutsideWindow" && nodeCounts.upToDate === 1);
     expect(versionsOn(fleet, "a", "b")).toEqual(["", "v1"]);
-    expect((await fleet.node("b")).spec.unschedulable).toBeUndefined();
+    await expect.poll(async () => (await fleet.node("b")).spec.unschedulable).toBeUndefined();
   });
 
   it("is not new if it runs a pod that does not tolerate the taint", async ({ expect }) => {
@@ -578,17 +584,21 @@ describe.concurrent("a boot", () => {
     expect(fleet.started()).toEqual(["a", "a", "a", "b"]);
   });
 
-  it("runs the stable revision on a node that waits in a rollout", async ({ expect }) => {
-    const { fleet, setup } = await settled(2, { rerunOnBoot: true, template: CANARY });
+  it("runs the stable revision on a node that waits in a rollout, which still waits for its approval", async ({
+    expect,
+  }) => {
+    const { fleet, setup } = await settled(3, { rerunOnBoot: true, template: CANARY });
     await setup.editTemplate({ jobTemplate: taskOfVersion("v2"), strategy: { approval: "AfterCanary" } });
     const run = await setup.activeRun();
     await run.waitsFor("AwaitingApproval");
     await fleet.reboot("b");
     await expect.poll(() => fleet.ranOn("b")).toEqual(["v1", "v1"]);
+    expect((await run.until(({ states }) => states.b === "Skipped")).reason).toBe("AwaitingApproval");
+    expect(fleet.ranOn("c")).toEqual(["v1"]);
 
     await run.edit({ approvedGroupCount: 2 });
-    await setup.rests("UpToDate", { upToDate: 2 });
-    expect(versionsOn(fleet, "a", "b")).toEqual(["v1 v2", "v1 v1 v2"]);
+    await setup.rests("UpToDate", { upToDate: 3 });
+    expect(versionsOn(fleet, "a", "b", "c")).toEqual(["v1 v2", "v1 v1 v2", "v1 v2"]);
   });
 
   it("runs the stable revision on a canary that waits for approval", async ({ expect }) => {

@@ -1,4 +1,5 @@
 import type { NodeGroup } from "../../api/cluster-job-status.js";
+import { pinsOf } from "../../api/pinned-nodes.js";
 import { earliest } from "../../time/instants.js";
 import { followMaintenance } from "../maintenance/follow.js";
 import { ResultDraft } from "../status/result-draft.js";
@@ -14,6 +15,7 @@ import { makePlan } from "./plan.js";
 import {
   beginCurrentGroup,
   currentGroup,
+  currentGroupHasBegun,
   maintenanceFactsOf,
   nodesOf,
   type Rollout,
@@ -97,6 +99,8 @@ function moveOn(queued: number, rollout: Rollout): boolean {
   const group = currentGroup(rollout);
   if (!group) return false;
   if (nodesOf(group, "Waiting", rollout).length > 0) return mayStartNodes(rollout) && giveTurns(group, queued, rollout);
+  // A NodeSetup can take all of a group's nodes out before their turn. That must not get the run past an approval.
+  if (pinsOf(rollout.snapshot.run) && !currentGroupHasBegun(rollout) && !mayStartNodes(rollout)) return false;
   return nodesOf(group, "Running", rollout).length === 0 && endGroup(group, rollout);
 }
 
