@@ -67,3 +67,19 @@ test("a node that booted still reruns its revision after a newer one failed to s
   const { create } = decide(second, recorded(second, booted, run));
   expect(create?.spec.jobTemplate).toEqual(firstRun.spec.jobTemplate);
 });
+
+test("a run that someone retried is recorded even if it ended before the NodeSetup saw the retry", () => {
+  const setup = setupOf("v1", { spec: { historyLimit: 0 } });
+  const failed = endedRun(setup, NODE, { state: "Failed", reason: "TaskFailed" });
+  const node = recorded(setup, NODE, failed);
+  const retried = {
+    metadata: { ...failed.metadata, finalizers: [] },
+    spec: { ...failed.spec, attempt: 2 },
+    status: { phase: "Completed", attempt: 2, results: [{ state: "Succeeded", nodes: ["a"] }] },
+  };
+
+  const { nodeWrites, edits, remove, status } = decide(setup, node, retried);
+  expect(nodeWrites).toMatchObject([{ record: { succeeded: status.revision } }]);
+  expect(edits).toMatchObject([{ metadata: { finalizers: failed.metadata.finalizers } }]);
+  expect(remove).toEqual([]);
+});

@@ -37,13 +37,14 @@ function isOpen(run: SetupRun, { setup }: SetupSnapshot): run is OpenRun {
 }
 
 function isRecorded(run: SetupRun, { unrecorded }: Survey, snapshot: SetupSnapshot): boolean {
-  return !isOpen(run, snapshot) || (run.end !== undefined && !run.active && !unrecorded.has(run));
+  if (!isOpen(run, snapshot)) return true;
+  return run.end !== undefined && !run.active && !run.details.isNewAttempt && !unrecorded.has(run);
 }
 
 function beyondHistory({ spec, metadata }: NodeSetup, status: NodeSetupStatus, runs: readonly SetupRun[]): SetupRun[] {
   return runs
     .filter((run) => run.ownerUid === metadata.uid && !run.active && !run.deleting && run.finalizerIndex < 0)
-    .filter(({ name }) => name !== status.stopped?.run)
+    .filter(({ name, details }) => name !== status.stopped?.run && !details)
     .sort((a, b) => b.sequence - a.sequence)
     .slice(spec.historyLimit);
 }

@@ -98,8 +98,8 @@ function pinsAfterBoots(run: OpenRun, standings: NodeStanding[]): string | undef
 
 /** What an active run must be told, if anything. */
 export function editOf(run: OpenRun, standings: NodeStanding[], { setup, current }: Target): RunEdit | undefined {
-  if (run.end || run.deleting) return undefined;
-  const { purpose, isSuperseded, spec, finalizers } = run.details;
+  const { purpose, isSuperseded, isNewAttempt, spec, finalizers } = run.details;
+  if ((run.end && !isNewAttempt) || run.deleting) return undefined;
   const { generation } = setup.metadata;
   const isRollout = purpose.lane === "rollout";
   const isOutdated = isRollout && purpose.revision !== current.id;
@@ -107,12 +107,17 @@ export function editOf(run: OpenRun, standings: NodeStanding[], { setup, current
   const lacksEdit = purpose.generation !== generation;
   // A suspension is sent ahead of the other settings, so that it arrives even if admission refuses those.
   const isSuspending = suspended && !purpose.suspended;
-  const edited = { ...purpose, suspended, generation: isSuspending ? purpose.generation : generation };
+  const edited = {
+    ...purpose,
+    suspended,
+    attempt: spec.attempt,
+    generation: isSuspending ? purpose.generation : generation,
+  };
   const hasSettings = lacksEdit && isRollout && !isOutdated && !isSuspending;
   const annotations = {
     [SUPERSEDED_ANNOTATION]: isOutdated && !isSuperseded ? current.id : undefined,
     [PINNED_NODES_ANNOTATION]: pinsAfterBoots(run, standings),
-    [SETUP_RUN_ANNOTATION]: lacksEdit ? JSON.stringify(edited) : undefined,
+    [SETUP_RUN_ANNOTATION]: lacksEdit || isNewAttempt ? JSON.stringify(edited) : undefined,
   };
   // Someone has retried a run that we had finished recording.
   const lacksFinalizer = run.finalizerIndex < 0;

@@ -22,6 +22,8 @@ const purpose = z.object({
   generation: z.number().optional(),
   /** Whether the NodeSetup was suspended then. Only a change is passed on, so a run that someone paused stays paused. */
   suspended: z.boolean().optional(),
+  /** The last attempt that the NodeSetup knows of, if someone has retried the run itself. */
+  attempt: z.number().optional(),
 });
 
 /** Why a NodeSetup made a run. It is stored in an annotation of the run. */
@@ -33,6 +35,8 @@ export interface RunDetails {
   purpose: Purpose;
   /** The run's template is still that of its revision. Otherwise a success on a node proves nothing. */
   isGenuine: boolean;
+  /** Someone has retried the run, and the NodeSetup has yet to take it up again. It may have ended already. */
+  isNewAttempt: boolean;
   spec: ClusterJob["spec"];
   finalizers: string[];
   pins: ReadonlyMap<string, Pin>;
@@ -58,10 +62,13 @@ export function viewSetupRun(run: ClusterJob): SetupRun {
   const { metadata, spec, status = {} } = run;
   const why = parseJson(purpose, metadata.annotations?.[SETUP_RUN_ANNOTATION]);
   const pins = pinsOf(run);
-  if (!why || !pins || (view.finalizerIndex < 0 && !view.active)) return view;
+  if (!why || !pins) return view;
+  const isNewAttempt = spec.attempt !== (why.attempt ?? 1) && !view.deleting;
+  if (view.finalizerIndex < 0 && !view.active && !isNewAttempt) return view;
   const { reason, message, nodeCounts, progress } = status;
   const details = {
     purpose: why,
+    isNewAttempt,
     isGenuine: hasTemplateOf(why, run),
     spec,
     finalizers: metadata.finalizers ?? [],

@@ -2,7 +2,6 @@ import { randomUUID } from "node:crypto";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { NodeSetup } from "../../api/node-setup.js";
 import { type Client, isForbidden, Pod } from "../../kit/index.js";
-import { toleratesTaint } from "../../nodes/taints.js";
 import type { NodeView } from "../../nodes/view.js";
 import { nextRun } from "../../setup/lanes.js";
 import { nextRevisionState } from "../../setup/revision-state.js";
@@ -10,6 +9,7 @@ import { runManifest } from "../../setup/run-manifest.js";
 import type { SetupSnapshot, Usage } from "../../setup/snapshot.js";
 import { type NodeStanding, surveyNodes } from "../../setup/survey.js";
 import { type Target, targetOf } from "../../setup/target.js";
+import { showsUse } from "../../setup/usage.js";
 import { warn } from "../input/warnings.js";
 import { listNodes } from "../lookup/nodes.js";
 import { ignoreUnavailable } from "../lookup/runs.js";
@@ -55,12 +55,9 @@ async function inspect(client: Client, nodes: NodeView[], key: string, at: numbe
     for await (const { items } of client.pages(Pod, {
       fieldSelector: "status.phase!=Succeeded,status.phase!=Failed",
     })) {
-      for (const { metadata, spec } of items) {
-        const node = byName.get(spec?.nodeName ?? "");
-        // A kubelet runs its static pods whatever the taints.
-        if (!node || metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined) continue;
-        const taint = node.taints.find((each) => each.key === key) ?? { key, effect: "NoSchedule" };
-        if (!toleratesTaint(spec?.tolerations, taint)) usage.set(node.uid, { inUse: true, at });
+      for (const pod of items) {
+        const node = byName.get(pod.spec?.nodeName ?? "");
+        if (node && showsUse(pod, node, key)) usage.set(node.uid, { inUse: true, at });
       }
     }
   } catch (error) {

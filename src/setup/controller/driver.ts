@@ -15,7 +15,6 @@ import {
   Pod,
   type ReconcileContext,
 } from "../../kit/index.js";
-import { toleratesTaint } from "../../nodes/taints.js";
 import type { NodeView } from "../../nodes/view.js";
 import { createRun, deleteOldRun, removeOwnersFinalizer } from "../../owner/controller.js";
 import { explainRefusal } from "../../run/controller/node-writer.js";
@@ -28,6 +27,7 @@ import { type NodeWrite, patchOf } from "../node-writes.js";
 import { recordKeysOf } from "../record.js";
 import { type Lane, SETUP_OWNERSHIP, type SetupRun } from "../run-view.js";
 import type { SetupSnapshot, Usage } from "../snapshot.js";
+import { showsUse } from "../usage.js";
 import { eventsBetween } from "./events.js";
 import { operatorPodSource, ownRuns } from "./sources.js";
 
@@ -147,15 +147,8 @@ export class SetupDriver {
   }
 
   async #inspect(node: NodeView, { spec }: NodeSetup, client: Client): Promise<void> {
-    const key = spec.startupTaint ?? "";
-    const taint = node.taints.find((each) => each.key === key) ?? { key, effect: "NoSchedule" };
     const pods = await client.list(Pod, { fieldSelector: `spec.nodeName=${node.name}`, allowStale: true });
-    const inUse = pods.some(({ metadata, spec, status }) => {
-      // A kubelet runs its static pods whatever the taints.
-      const isStatic = metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined;
-      const hasEnded = status?.phase === "Succeeded" || status?.phase === "Failed";
-      return !isStatic && !hasEnded && !toleratesTaint(spec?.tolerations, taint);
-    });
+    const inUse = pods.some((pod) => showsUse(pod, node, spec.startupTaint ?? ""));
     this.#usage.set(node.uid, { inUse, at: Date.now() });
   }
 
