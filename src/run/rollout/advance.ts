@@ -16,6 +16,7 @@ import {
   beginCurrentGroup,
   currentGroup,
   currentGroupHasBegun,
+  hasNodeIn,
   maintenanceFactsOf,
   nodesOf,
   type Rollout,
@@ -100,7 +101,8 @@ function moveOn(queued: number, rollout: Rollout): boolean {
   if (!group) return false;
   if (nodesOf(group, "Waiting", rollout).length > 0) return mayStartNodes(rollout) && giveTurns(group, queued, rollout);
   // A NodeSetup can take all of a group's nodes out before their turn. That must not get the run past an approval.
-  if (pinsOf(rollout.snapshot.run) && !currentGroupHasBegun(rollout) && !mayStartNodes(rollout)) return false;
+  const wasEmptied = pinsOf(rollout.snapshot.run) && !currentGroupHasBegun(rollout);
+  if (wasEmptied && hasNodeIn(rollout, "Waiting") && !mayStartNodes(rollout)) return false;
   return nodesOf(group, "Running", rollout).length === 0 && endGroup(group, rollout);
 }
 
