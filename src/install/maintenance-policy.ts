@@ -9,6 +9,7 @@ import {
 } from "../api/names.js";
 import {
   annotationChanges,
+  anyVersion,
   isController,
   isOfKind,
   mayEvict,
@@ -19,7 +20,7 @@ import {
 
 function hadOrHas(field: string): string {
   const paths = [`spec.${field}`, `spec.clusterJobTemplate.spec.${field}`];
-  return `variables.versions.exists(v, ${paths.map((path) => `(${isSet(path, "v")})`).join(" || ")})`;
+  return anyVersion(paths.map((path) => isSet(path, "v")));
 }
 
 const cronOwnersOf = (object: string) =>

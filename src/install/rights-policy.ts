@@ -25,6 +25,10 @@ export interface RightsPolicy {
 
 const PROBE_ANSWER = "this name is reserved for testing that the policy is in force";
 
+/** True if one of the tests holds for `v`, the object before or after the write. */
+export const anyVersion = (tests: string[]) =>
+  `variables.versions.exists(v, ${tests.map((test) => `(${test})`).join(" || ")})`;
+
 export const isOfKind = ({ kind }: Kind) => `request.kind.kind == '${kind}'`;
 
 export function annotationChanges(key: string): string {

@@ -4,6 +4,7 @@ import { RETRY_ANNOTATION, SETUP_FINALIZER, SETUP_LABEL } from "../api/names.js"
 import { NodeSetup } from "../api/node-setup.js";
 import {
   annotationChanges,
+  anyVersion,
   isController,
   isOfKind,
   mayEvict,
@@ -11,9 +12,6 @@ import {
   REQUEST_VARIABLES,
   type RightsPolicy,
 } from "./rights-policy.js";
-
-const anyVersion = (tests: string[]) =>
-  `variables.versions.exists(v, ${tests.map((test) => `(${test})`).join(" || ")})`;
 
 const variables = {
   ...REQUEST_VARIABLES,

@@ -1,7 +1,7 @@
 import type { PodSpec } from "../api/fields/template-parts.js";
 import { OPERATOR_NAME, RUN_LABEL } from "../api/names.js";
 import type { Pod, Stored } from "../kit/index.js";
-import { allowsNode, type Placement } from "./selection.js";
+import { allowsNode, type Placement, requiredTerms } from "./selection.js";
 import { toleratesTaint, untoleratedTaints } from "./taints.js";
 import { isReady, type NodeView } from "./view.js";
 
@@ -58,7 +58,7 @@ export function viewNodePod({ metadata, spec, status }: Stored<Pod>): NodePod {
     volume.ephemeral ? `${name}-${volume.name}` : (volume.persistentVolumeClaim?.claimName ?? []),
   );
   const isOperator = labels?.[NAME_LABEL] === OPERATOR_NAME && spec?.serviceAccountName === OPERATOR_NAME;
-  const terms = spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
+  const terms = requiredTerms(spec);
   return {
     namespace,
     name,

@@ -1,5 +1,5 @@
 import type { RunTemplate } from "../api/fields/run-template.js";
-import { podSpecOf } from "../api/fields/template-parts.js";
+import { type PodSpec, podSpecOf } from "../api/fields/template-parts.js";
 import { faultInRequirement, labelOf, matchesSelector, meets } from "./labels.js";
 import type { NodeView } from "./view.js";
 
@@ -7,8 +7,9 @@ export const OS_LABEL = "kubernetes.io/os";
 
 type Settings = RunTemplate["spec"];
 
-function requiredTerms(spec: Settings) {
-  return podSpecOf(spec).affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
+/** The terms of a pod's required node affinity. */
+export function requiredTerms(pod: Pick<PodSpec, "affinity"> | undefined) {
+  return pod?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
 }
 
 /** Where a pod may run: its `nodeSelector`, and the terms of its required node affinity. */
@@ -46,14 +47,14 @@ export function selectorOf(spec: Settings): (node: NodeView) => boolean {
   return (node) =>
     (names?.has(node.name) ?? true) &&
     matchesSelector(node.labels, spec.nodeLabelSelector) &&
-    allowsNode({ nodeSelector: podSpecOf(spec).nodeSelector, terms: requiredTerms(spec) }, node) &&
+    allowsNode({ nodeSelector: podSpecOf(spec).nodeSelector, terms: requiredTerms(podSpecOf(spec)) }, node) &&
     meetsOs(node, spec) &&
     !isLeftOutOfGroups(node, spec);
 }
 
 /** Pinning replaces the template's required affinity, so the API server never gets to check it. */
 export function faultInAffinity(spec: Settings): string | undefined {
-  for (const { matchExpressions = [], matchFields = [] } of requiredTerms(spec) ?? []) {
+  for (const { matchExpressions = [], matchFields = [] } of requiredTerms(podSpecOf(spec)) ?? []) {
     const unknownField = matchFields.find(({ key }) => key !== "metadata.name");
     const fault = unknownField
       ? `${unknownField.key}: matchFields knows only metadata.name`

@@ -10,7 +10,7 @@ import type { Lane, OpenRun, SetupRun } from "./run-view.js";
 import type { SetupSnapshot } from "./snapshot.js";
 import { buildStatus } from "./status.js";
 import { type Survey, surveyNodes } from "./survey.js";
-import { type Target, targetOf } from "./target.js";
+import { startupTaintsOf, type Target, targetOf } from "./target.js";
 
 export interface SetupDecision {
   /** If this is not empty, look at the pods on these nodes and decide again before acting. */
@@ -94,7 +94,7 @@ export function decideSetup(snapshot: SetupSnapshot): SetupDecision {
     ({ metadata }) => metadata.uid !== setup?.metadata.uid && !metadata.deletionTimestamp,
   );
   const live = setup?.metadata.deletionTimestamp ? undefined : setup;
-  const startupTaints = [...new Set([live, ...others].flatMap((each) => each?.spec.startupTaint ?? []))].sort();
+  const startupTaints = startupTaintsOf([live, ...others]);
   const target = live && targetOf(live, startupTaints);
   const targets = [...(target ? [target] : []), ...others.map((other) => targetOf(other, startupTaints))];
 

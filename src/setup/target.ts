@@ -45,6 +45,10 @@ export function retryTokenOf(setup: NodeSetup | undefined): string | undefined {
   return retry ? hashOf(retry) : undefined;
 }
 
+export function startupTaintsOf(setups: readonly (NodeSetup | undefined)[]): string[] {
+  return [...new Set(setups.flatMap((setup) => setup?.spec.startupTaint ?? []))].sort();
+}
+
 export function targetOf(setup: NodeSetup, startupTaints: readonly string[]): Target {
   const { metadata, spec, status: { stableRevision, stableTemplate } = {} } = setup;
   const settings = spec.clusterJobTemplate.spec;

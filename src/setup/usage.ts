@@ -1,12 +1,12 @@
 import type { Pod, Stored } from "../kit/index.js";
+import { viewNodePod } from "../nodes/drain-rules.js";
 import { toleratesTaint } from "../nodes/taints.js";
 import type { NodeView } from "../nodes/view.js";
 
 /** Whether this pod shows that its node is in use: it runs there, and does not tolerate the startup taint. */
-export function showsUse({ metadata, spec, status }: Stored<Pod>, node: NodeView, key: string): boolean {
+export function showsUse(pod: Stored<Pod>, node: NodeView, key: string): boolean {
   const taint = node.taints.find((each) => each.key === key) ?? { key, effect: "NoSchedule" };
+  const { mirror, finished } = viewNodePod(pod);
   // A kubelet runs its static pods whatever the taints.
-  const isStatic = metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined;
-  const hasEnded = status?.phase === "Succeeded" || status?.phase === "Failed";
-  return !isStatic && !hasEnded && !toleratesTaint(spec?.tolerations, taint);
+  return !mirror && !finished && !toleratesTaint(pod.spec?.tolerations, taint);
 }

@@ -8,7 +8,7 @@ import { nextRevisionState } from "../../setup/revision-state.js";
 import { runManifest } from "../../setup/run-manifest.js";
 import type { SetupSnapshot, Usage } from "../../setup/snapshot.js";
 import { type NodeStanding, surveyNodes } from "../../setup/survey.js";
-import { type Target, targetOf } from "../../setup/target.js";
+import { startupTaintsOf, type Target, targetOf } from "../../setup/target.js";
 import { showsUse } from "../../setup/usage.js";
 import { warn } from "../input/warnings.js";
 import { listNodes } from "../lookup/nodes.js";
@@ -74,7 +74,7 @@ export async function previewSetup(client: Client, file: SetupFile): Promise<Set
   const setup = applied(file, live, file.metadata.namespace ?? client.namespace);
   const all = (await client.list(NodeSetup).catch(ignoreUnavailable)) ?? [];
   const others = all.filter(({ metadata }) => metadata.uid !== setup.metadata.uid && !metadata.deletionTimestamp);
-  const startupTaints = [...new Set([setup, ...others].flatMap(({ spec }) => spec.startupTaint ?? []))].sort();
+  const startupTaints = startupTaintsOf([setup, ...others]);
   const snapshot: SetupSnapshot = {
     ref: setup.metadata,
     withTaints: [],

@@ -4,7 +4,7 @@ import type { Obstacle } from "../../api/cluster-job-status.js";
 import { EVICTED_BY_ANNOTATION } from "../../api/names.js";
 import { kubernetesReason } from "../../api/reasons.js";
 import type { Pod, Stored } from "../../kit/index.js";
-import type { Placement } from "../../nodes/selection.js";
+import { type Placement, requiredTerms } from "../../nodes/selection.js";
 import { parseTime, SECOND } from "../../time/instants.js";
 import { cutMessage } from "../status/messages.js";
 
@@ -123,7 +123,7 @@ function readContainers({ metadata, spec, status = {} }: Pod, storedAt: number, 
 }
 
 function readUnpinned({ spec }: Pod, node: string): Placement | undefined {
-  const terms = spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
+  const terms = requiredTerms(spec);
   const isPinned = terms?.every(({ matchFields }) =>
     matchFields?.some(({ operator, values }) => operator === "In" && values?.[0] === node),
   );
