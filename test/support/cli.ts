@@ -23,7 +23,9 @@ export function kubectl(sandbox, args, { input = "" } = {}) {
 
 export function start(program, args, input, env) {
   // Without the service host, a test that runs in a pod cannot fall back on that pod's cluster.
-  const child = spawn(program, args, { env: { ...process.env, KUBERNETES_SERVICE_HOST: undefined, ...env } });
+  // Extra authorities are of no use to a sandbox's clients, and Node.js would parse them all at every start.
+  const inherited = { ...process.env, KUBERNETES_SERVICE_HOST: undefined, NODE_EXTRA_CA_CERTS: undefined };
+  const child = spawn(program, args, { env: { ...inherited, ...env } });
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"]) {
     child[name].setEncoding("utf8").on("data", (text) => {
