@@ -17,6 +17,8 @@ export default defineConfig({
           exclude: ["test/model/**", ...(process.env.DATABASES ? [] : ["test/examples/database-engines.test.ts"])],
           alias,
           globalSetup: "test/support/global-setup.ts",
+          // Kubernetes' programs need a quarter less CPU time with one thread and fewer garbage collections.
+          env: { GOMAXPROCS: "1", GOGC: "400", GOMEMLIMIT: "1GiB" },
           testTimeout: 180_000,
           hookTimeout: 180_000,
           maxConcurrency: 8,

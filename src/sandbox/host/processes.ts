@@ -64,9 +64,11 @@ export class Processes {
     if (this.stopped) throw new Error("The sandbox has been stopped.");
     this.failures.delete(name);
     const log = openSync(this.logOf(name), "a");
+    // Go programs read the last three, to limit their use of cores and memory.
+    const { PATH, GOMAXPROCS, GOGC, GOMEMLIMIT } = process.env;
     const child = spawn("/bin/sh", ["-c", TIED_TO_PARENT, name, ...command], {
       cwd: this.directory,
-      env: { PATH: process.env.PATH, ...env },
+      env: { PATH, GOMAXPROCS, GOGC, GOMEMLIMIT, ...env },
       detached: true,
       stdio: ipc ? ["pipe", log, log, "ipc"] : ["pipe", log, log],
     });
