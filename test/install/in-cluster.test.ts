@@ -114,8 +114,14 @@ describeInCluster("the operator, installed from the chart", () => {
     for (const [node, other] of [NODES, NODES.toReversed()]) {
       await expect.poll(() => existsSync(fileOn(node, "drain"))).toBe(true);
       expect(await cordoned()).toEqual([node]);
-      const left = await client.list(Pod, { fieldSelector: `spec.nodeName=${node}` });
-      expect(left.map(({ metadata }) => metadata.name)).toEqual([expect.stringMatching(/^drain-/)]);
+      const left = async (...fields) =>
+        (await client.list(Pod, { fieldSelector: [`spec.nodeName=${node}`, ...fields].join() })).map(
+          ({ metadata }) => metadata.name,
+        );
+      const onlyTheTask = [expect.stringMatching(/^drain-/)];
+      // The drain waits for an evicted pod to end. The kubelet deletes it a moment later.
+      expect(await left("status.phase!=Succeeded", "status.phase!=Failed")).toEqual(onlyTheTask);
+      await expect.poll(left).toEqual(onlyTheTask);
       await expect.poll(webNodes).toEqual([other]);
       writeFileSync(fileOn(node, "drained"), "");
     }
