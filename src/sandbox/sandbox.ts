@@ -4,13 +4,12 @@ import type { Client } from "../kit/client/client.js";
 import type { CustomResourceDefinition } from "../kit/core/builtins.js";
 import { UserError } from "../kit/core/errors.js";
 import type { ObjectRef } from "../kit/core/kind.js";
-import { type ApiServer, type ControlPlaneSetup, startApiServer, startEtcd } from "./control-plane/api-server.js";
+import { type ApiServer, startApiServer, startApiServerOnLoopback, startEtcd } from "./control-plane/api-server.js";
 import { completeControlPlane } from "./control-plane/control-plane.js";
 import { createAuthority } from "./host/certificates.js";
 import { writeKubeconfig } from "./host/kubeconfig-file.js";
-import { loopbackNetwork } from "./host/network.js";
 import { MAX_REAL_NODES, startPrivateNetwork } from "./host/private-network.js";
-import { Processes, StartError } from "./host/processes.js";
+import { Processes } from "./host/processes.js";
 import { describeNode, type Registration } from "./host/registration.js";
 import { findKubernetesPrograms, type Progress } from "./programs/kubernetes.js";
 import { findNodePrograms } from "./programs/node-programs.js";
@@ -31,6 +30,8 @@ export interface SandboxOptions {
   /** Keeps the default request limits of the controller manager and the scheduler. */
   stockLimits?: boolean;
   apiServerFlags?: string[];
+  /** The data folder of an etcd that has stopped. The cluster starts with a copy of its objects. */
+  etcdData?: string;
   progress?: Progress;
   /** Cancels the start. It has no effect on a sandbox that has started. */
   signal?: AbortSignal;
@@ -83,7 +84,7 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
   try {
     progress?.("Starting the control plane");
     const setup = { processes, programs, authority, simulate, signal };
-    await startEtcd(setup);
+    await startEtcd(setup, options.etcdData);
     let real: RealNodes | undefined;
     if (nodePrograms) {
       const env = nodeEnvironment(nodePrograms);
@@ -138,18 +139,6 @@ function decideSimulation({ nodes, simulate }: SandboxOptions): boolean {
     throw new UserError(`A sandbox holds at most ${MAX_REAL_NODES} real nodes. Simulate them to have more.`);
   }
   return obstacle !== undefined;
-}
-
-/** Another program can take the port between our choosing it and the API server binding it. */
-async function startApiServerOnLoopback(setup: ControlPlaneSetup, flags: string[]): Promise<ApiServer> {
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await startApiServer(setup, await loopbackNetwork(), flags);
-    } catch (error) {
-      const portTaken = error instanceof StartError && error.message.includes("address already in use");
-      if (!portTaken || attempt === 3) throw error;
-    }
-  }
 }
 
 async function requestToken(client: Client, { namespace = "default", name }: ObjectRef): Promise<string> {

@@ -3,12 +3,11 @@ import { afterAll, beforeAll, expect } from "vitest";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { RUN_LABEL } from "../../src/api/names.js";
 import { Job, Namespace, Node, Pod, ServiceAccount } from "../../src/kit/core/builtins.js";
-import { install } from "../../src/kit/install/install.js";
 import { serviceAccountOf } from "../../src/kit/install/objects.js";
-import { crdOf } from "../../src/kit/schema/crd.js";
 import { operator } from "../../src/operator.js";
 import { startSandbox } from "../../src/sandbox/sandbox.js";
 import { startClusterjob } from "./cli.js";
+import { installedEtcdData } from "./installed-etcd.js";
 import { checkStatus, resultsByNode } from "./status-invariants.js";
 
 export const EXECUTORS = ["Job", "Pod"];
@@ -41,8 +40,7 @@ export function useCluster({ controller = true, ...options } = {}) {
         createFleet(cluster.sandbox, nodes, namespaceLabels, { executor }),
   };
   beforeAll(async () => {
-    cluster.sandbox = await startSandbox({ nodes: 0, simulate: true, crds: operator.resources.map(crdOf), ...options });
-    await install(cluster.sandbox.client, operator, { withoutDeployment: true });
+    cluster.sandbox = await startSandbox({ nodes: 0, simulate: true, etcdData: await installedEtcdData(), ...options });
     cluster.controllerKubeconfig = await cluster.sandbox.kubeconfigFor(serviceAccountOf(operator));
     if (controller) await cluster.startController();
   });

@@ -22,5 +22,6 @@ export default async function setup({ provide }) {
   }
   writeFileSync(join(folder, "package.json"), JSON.stringify({ type: "module" }));
   provide("program", join(folder, "clusterjob.js"));
+  provide("scratchFolder", folder);
   return remove;
 }

@@ -1,14 +1,15 @@
 import { generateKeyPairSync } from "node:crypto";
 import { existsSync } from "node:fs";
-import { writeFile } from "node:fs/promises";
+import { cp, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Client } from "../../kit/client/client.js";
 import { connect } from "../../kit/client/kubeconfig.js";
 import type { Authority } from "../host/certificates.js";
 import { writeKubeconfig } from "../host/kubeconfig-file.js";
-import { API_SERVICE_ADDRESS, LOOPBACK, type Network, SERVICE_RANGE } from "../host/network.js";
-import type { Processes } from "../host/processes.js";
+import { API_SERVICE_ADDRESS, LOOPBACK, loopbackNetwork, type Network, SERVICE_RANGE } from "../host/network.js";
+import { type Component, type Processes, StartError } from "../host/processes.js";
 
+export const ETCD_FOLDER = "etcd";
 // etcd wants "host:port" even for a Unix socket, and makes a file of that name in the sandbox's private folder.
 const ETCD_SOCKET = "etcd:0";
 const ETCD_PEER_URL = "unix://etcd-peer:0";
@@ -27,14 +28,16 @@ export interface ApiServer {
   kubeconfig: string;
   client: Client;
   restart(): Promise<void>;
+  stop(): Promise<void>;
 }
 
-export async function startEtcd({ processes, programs, signal }: ControlPlaneSetup): Promise<void> {
-  processes.start(
+export async function startEtcd({ processes, programs, signal }: ControlPlaneSetup, data?: string): Promise<Component> {
+  if (data) await cp(data, join(processes.directory, ETCD_FOLDER), { recursive: true });
+  const etcd = processes.start(
     "etcd",
     [
       programs.etcd,
-      "--data-dir=etcd",
+      `--data-dir=${ETCD_FOLDER}`,
       `--listen-client-urls=unix://${ETCD_SOCKET}`,
       `--advertise-client-urls=unix://${ETCD_SOCKET}`,
       `--listen-peer-urls=${ETCD_PEER_URL}`,
@@ -47,6 +50,7 @@ export async function startEtcd({ processes, programs, signal }: ControlPlaneSet
     { env: { ETCD_UNSAFE_NO_FSYNC: "true" } },
   );
   await processes.waitFor("etcd", async () => existsSync(join(processes.directory, ETCD_SOCKET)), signal);
+  return etcd;
 }
 
 /** Starts the API server and waits until it is ready. `extraFlags` come last, so they win. */
@@ -102,11 +106,24 @@ export async function startApiServer(
     network,
     kubeconfig,
     client: connect({ kubeconfig }),
+    stop: () => running.stop(),
     async restart() {
       await running.stop();
       running = await launch();
     },
   };
+}
+
+/** Another program can take the port between our choosing it and the API server binding it. */
+export async function startApiServerOnLoopback(setup: ControlPlaneSetup, flags: string[]): Promise<ApiServer> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await startApiServer(setup, await loopbackNetwork(), flags);
+    } catch (error) {
+      const portTaken = error instanceof StartError && error.message.includes("address already in use");
+      if (!portTaken || attempt === 3) throw error;
+    }
+  }
 }
 
 async function writeCredentials(directory: string, authority: Authority, network: Network): Promise<void> {
