@@ -1,12 +1,24 @@
 import { resolve } from "node:path";
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 const alias = { "clusterjob/kit": resolve("src/kit/index.ts"), "clusterjob/testing": resolve("src/testing/index.ts") };
+
+// Vitest starts with the largest files. These are small but take long, so the run would end by waiting for them alone.
+const SMALL_BUT_SLOW = /\/test\/(faults|model|scaffold)\/|(demo|in-cluster|nodes|restart|run-once)\.test\.ts$/;
+
+class SlowFilesFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]) {
+    const rank = ({ moduleId }: TestSpecification) => (SMALL_BUT_SLOW.test(moduleId) ? 0 : 1);
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+  }
+}
 
 export default defineConfig({
   test: {
     // A cluster keeps less than one core busy, since its tests mostly wait.
-    maxWorkers: 3,
+    maxWorkers: 4,
+    sequence: { sequencer: SlowFilesFirst },
     projects: [
       { test: { name: "unit", alias, include: ["src/**/*.test.ts", "test/model/**/*.test.ts"], testTimeout: 60_000 } },
       {
