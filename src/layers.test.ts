@@ -26,7 +26,14 @@ const ARROWS = {
     sandbox: ["kit"],
     scaffold: ["kit"],
   },
-  "src/run": { controller: ["rollout"], rollout: ["maintenance"], maintenance: ["task"], task: ["status"] },
+  "src/run": {
+    controller: ["rollout"],
+    rollout: ["maintenance", "health", "hooks"],
+    maintenance: ["task"],
+    health: ["task"],
+    hooks: ["task"],
+    task: ["status"],
+  },
   "src/kit": {
     index: ["commands"],
     commands: ["process"],

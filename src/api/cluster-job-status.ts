@@ -1,5 +1,7 @@
 import * as z from "zod";
 import { condition } from "../kit/index.js";
+import { healthProgress } from "./fields/health.js";
+import { hookCall, MOST_HOOK_CALLS } from "./fields/hooks.js";
 import { count, time } from "./fields/scalars.js";
 import type { FailureReason, NodeReason, ObstacleReason, RunReason, StopReason } from "./reasons.js";
 
@@ -72,7 +74,7 @@ const deletedPod = z.object({
   node: z.string().max(253).describe("The node's name."),
   nodeUid: z.string().max(64).describe("The node's UID."),
   uid: z.string().max(64).describe("The pod's UID."),
-  role: z.enum(["check", "task"]).describe("What the pod was for."),
+  role: z.enum(["check", "task", "verify"]).describe("What the pod was for."),
   try: count.describe("Which try it was, from 0."),
   createdAt: milliseconds.describe("When it was created, in Unix milliseconds."),
   started: z.boolean().describe("True if one of the task's containers started."),
@@ -90,6 +92,13 @@ const deletedPod = z.object({
 
 export const MOST_DELETED_PODS = 50;
 
+const rebootNote = z.object({
+  node: z.string().max(253).describe("The node's name."),
+  uid: z.string().max(64).describe("The UID of the Node that bore the claim last."),
+  bootId: z.string().max(253).optional().describe("Its boot ID before the task."),
+  until: milliseconds.optional().describe("Once the Node has been deleted, when we give up on it."),
+});
+
 const progress = z.object({
   begunGroups: count.describe("How many groups, from the front of the plan, this attempt has begun."),
   endedGroups: count.describe("How many of those have ended."),
@@ -101,6 +110,11 @@ const progress = z.object({
     .max(MOST_DELETED_PODS)
     .optional()
     .describe("Pods of Running nodes that someone has deleted. They are noted here so that they can go."),
+  reboots: z
+    .array(rebootNote)
+    .optional()
+    .describe("With nodeMayReregister, the nodes that are at their task or reboot."),
+  health: healthProgress.optional().describe("Where the health checks stand."),
   holdsLock: z.boolean().optional().describe("True while the run holds its lock."),
   everStarted: z.boolean().optional().describe("True once a node has started, in any attempt."),
 });
@@ -121,7 +135,12 @@ export const clusterJobStatus = z
     nodeCounts: nodeCounts.describe("Selected nodes by state."),
     nodesDone: z.string().describe("Ended nodes out of all, such as 3/5, for kubectl get."),
     results: z.array(resultEntry).describe("Every selected node, in one entry for each distinct result."),
-    conditions: z.array(condition).describe("Complete and Failed, as on a Job. Reconciling and Stalled, for kstatus."),
+    conditions: z
+      .array(condition)
+      .describe(
+        "Complete and Failed, as on a Job. Reconciling and Stalled, for kstatus. HookFailed if a hook has failed.",
+      ),
+    hooks: z.array(hookCall).max(MOST_HOOK_CALLS).describe("The latest calls of hooks."),
     attempt: count.describe("The attempt that this status describes."),
     observedGeneration: z.int().describe("The generation of the spec that this status describes."),
     startTime: time.describe("When the attempt's first node started."),
@@ -137,6 +156,7 @@ export type ResultEntry = z.output<typeof resultEntry>;
 export type NodeCounts = z.output<typeof nodeCounts>;
 export type PodEnd = z.output<typeof podEnd>;
 export type DeletedPod = z.output<typeof deletedPod>;
+export type RebootNote = z.output<typeof rebootNote>;
 export type Progress = z.output<typeof progress>;
 
 export interface Cause<Reason extends string> {

@@ -57,6 +57,9 @@ export const LEFT_CORDONED_ANNOTATION = `${GROUP}/left-cordoned`;
 /** On a node whose run was cut short while it waited for the node's reboot. */
 export const REBOOT_PENDING_ANNOTATION = `${GROUP}/reboot-pending`;
 
+/** On a node: which of the keys for autoscalers and load balancers a run has set, and so may remove. */
+export const GUARDS_ANNOTATION = `${GROUP}/guards`;
+
 /** Our writes to nodes are recorded under this name in `managedFields`. That is how we tell our cordons from others'. */
 export const NODE_FIELD_MANAGER = "clusterjob-maintenance";
 

@@ -66,10 +66,15 @@ const spec = withRules(
     "self.rerunOnBoot",
     "it would drain a node after every boot: remove maintenance, or set rerunOnBoot to false",
   ),
+  refuse(
+    "clusterJobTemplate.spec.maintenance.awaitReboot.nodeMayReregister",
+    "self.clusterJobTemplate.spec.maintenance.awaitReboot.nodeMayReregister",
+    "a Node that registers again has no record, so it would run and reboot for ever: remove it, or use a ClusterJob",
+  ),
 );
 
 /** What a revision runs. The other settings always come from the current spec. */
-export type RevisionTemplate = Pick<RunTemplate["spec"], "jobTemplate" | "executor" | "maintenance"> & {
+export type RevisionTemplate = Pick<RunTemplate["spec"], "jobTemplate" | "executor" | "maintenance" | "verify"> & {
   rerun?: string;
 };
 

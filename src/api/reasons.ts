@@ -31,6 +31,17 @@ export const WAIT_REASONS = {
     openEnded: true,
     description: "The next group needs a higher `approvedGroupCount`.",
   },
+  WaitingForHealth: {
+    onPurpose: true,
+    openEnded: false,
+    description: "One of `healthChecks` has not passed yet. The message says what is unhealthy.",
+  },
+  TooManyUnavailable: {
+    onPurpose: false,
+    openEnded: true,
+    description:
+      "Taking out another node would exceed `maintenance.maxUnavailable`. The message names the nodes that are out.",
+  },
   WaitingForNode: {
     onPurpose: false,
     openEnded: false,
@@ -49,6 +60,7 @@ export const STOP_REASONS = {
   InvalidSpec: "A window has an unknown time zone, or the template's node affinity is invalid.",
   CanaryFailed: "A canary node failed, or all of them were skipped.",
   FailureLimitReached: "With `failureStrategy: exit`, more than `maxFailures` nodes failed.",
+  HealthCheckFailed: "A health check did not pass within its `timeoutSeconds`. No failure strategy lets the run go on.",
   PlanTooLarge: "The plan and its results would not fit in the ClusterJob.",
   NoMatchingNodes: "No node was selected, or every selected node was skipped.",
 };
@@ -71,16 +83,18 @@ export const FAILURE_REASONS = {
     "The node stayed not Ready for `startTimeoutSeconds` at its turn, or for `unreachableTimeoutSeconds` while its task ran.",
   NodeDeleted: "The node was deleted or recreated while its task ran.",
   Deleted: "Someone deleted the Job, or the run's claim on the node, before the task ended.",
-  UnhealthyAfterRun: "The node was not Ready, or was gone, when its group's soak ended.",
+  UnhealthyAfterRun: "The node was not Ready, had `NetworkUnavailable`, or was gone, when its group's soak ended.",
   Cancelled: "`cancel` was set while the node was Running.",
   NamespaceDeleted: "The run's namespace was deleted while the node was Running.",
   CheckFailed: "The maintenance check ended with neither exit code 0 nor 1.",
   DrainFailed: "The node could not be drained. The message names the pods or volumes.",
   Uncordoned: "Someone uncordoned the node after its drain, and before its task started.",
   RebootTimeout: "The node was not Ready with a new boot ID within `awaitReboot.timeoutSeconds`.",
+  VerifyFailed: "The task succeeded, but `verify` did not exit 0 within its `timeoutSeconds`.",
 };
 
 export const SKIP_REASONS = {
+  SkippedByUser: "The node is in `skipNodes`. If it had failed, the message says how.",
   NodeNotFound: "No node has this name from `nodeNames`.",
   UntoleratedTaint: "The node has a taint that the template does not tolerate.",
   NoLongerSelected: "The node no longer matched the selection at its turn, or its NodeSetup took it out of the run.",
@@ -95,8 +109,11 @@ export const SUCCESS_REASONS = {
 /** The steps of maintenance. A node's claim stores the current one under this name. */
 export const STEP_REASONS = {
   Checking: "The maintenance check is running.",
+  LeavingLoadBalancers:
+    "The node is marked for removal from external load balancers, and `delaySeconds` has not passed.",
   Draining: "The node is cordoned, and its pods are being evicted.",
   RunningTask: "The task of a maintenance run is running.",
+  Verifying: "The task has succeeded, and `verify` has not yet. Runs without maintenance have this step too.",
 };
 
 /** What a Waiting or Running node waits for. */
@@ -105,6 +122,8 @@ export const OBSTACLE_REASONS = {
   EarlierPodRunning: "A pod of an earlier attempt is still running on the node.",
   Claimed: "Another run is maintaining the node.",
   RebootPending: "A run that was cut short has left a reboot pending on the node.",
+  WaitingForPods: "A pod that matches `maintenance.waitForPods` runs on the node.",
+  TooManyUnavailable: "Taking the node out would exceed `maintenance.maxUnavailable`.",
   CannotPatchNode: "The API server refused the write that claims the node.",
   FailedCreate: "The API server refused the Job or pod. The create is tried again.",
   Queued: "The cluster's Job controller or scheduler has not handled the Job or pod yet.",
@@ -144,6 +163,7 @@ export const EVENT_REASONS = {
   NodeFailed: "Nodes failed. The message names them.",
   Completed: "The run completed.",
   Failed: "The run failed.",
+  HookFailed: "A hook could not start, or failed three times.",
   UnknownGroupLabel: "No selected node has the label `groupLabel`, so all of them form one group.",
   CleanupFailed: "A Job or pod could not be ended, deleted or freed of our finalizer. It is tried again.",
   ReconcileFailed: "The controller hit an error, such as a refused status write. It tries again.",

@@ -2,9 +2,10 @@ import type { ClusterCronJob, ClusterCronJobStatus } from "../api/cluster-cron-j
 import { ClusterJob } from "../api/cluster-job.js";
 import { HANDLED_TRIGGER_ANNOTATION, TRIGGER_ANNOTATION } from "../api/names.js";
 import { apiVersionOf } from "../kit/index.js";
+import { expiring } from "../owner/owned-run.js";
 import type { RunEvent } from "../run/status/events.js";
 import { parseSchedule, type Schedule } from "../time/cron/schedule.js";
-import { formatTime, parseTime, timeoutEnd } from "../time/instants.js";
+import { earliest, formatTime, parseTime, timeoutEnd } from "../time/instants.js";
 import { type Occasion, oldestFirst, type RunView } from "./run-view.js";
 
 export interface CronDecision {
@@ -104,8 +105,9 @@ function handleTick(
 ): Occasion | undefined {
   const { metadata, spec } = cronJob;
   const since = parseTime(decision.status.lastScheduleTime ?? metadata.creationTimestamp);
-  decision.wakeAt = schedule.next(Math.max(now, since));
-  decision.status.nextScheduleTime = decision.wakeAt === undefined ? undefined : formatTime(decision.wakeAt);
+  const nextTick = schedule.next(Math.max(now, since));
+  if (nextTick !== undefined) decision.wakeAt = earliest(decision.wakeAt, nextTick);
+  decision.status.nextScheduleTime = nextTick === undefined ? undefined : formatTime(nextTick);
 
   const tick = now > since ? schedule.latest(since, now) : undefined;
   if (tick === undefined) return undefined;
@@ -125,11 +127,13 @@ export function decideCron(cronJob: ClusterCronJob, owned: readonly RunView[], n
   const { metadata, spec } = cronJob;
   const runs = owned.toSorted(oldestFirst);
   const isOver = ({ end, deleting }: RunView): boolean => end !== undefined || deleting;
+  const expiry = expiring(beyondHistory(cronJob, runs), now);
   const decision: CronDecision = {
     status: statusFromRuns(cronJob, runs),
     events: [],
     replace: [],
-    expire: beyondHistory(cronJob, runs),
+    expire: expiry.due,
+    wakeAt: expiry.wakeAt < Infinity ? expiry.wakeAt : undefined,
     recorded: runs.filter((run) => run.finalizerIndex >= 0 && isOver(run)),
   };
   if (metadata.deletionTimestamp) return decision;

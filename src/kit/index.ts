@@ -8,6 +8,7 @@ export { runCommandLine } from "./commands/command-line.js";
 export { delayAfter } from "./core/backoff.js";
 export {
   ConfigMap,
+  DaemonSet,
   Deployment,
   Event,
   Job,

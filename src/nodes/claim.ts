@@ -31,6 +31,8 @@ const claim = z.object({
   ranOnBoot: z.string().optional(),
   /** Set while the task's reboot is awaited: when we give up on it. */
   rebootBy: z.number().optional(),
+  /** The task ran on an earlier Node of this name, which was deleted during the reboot. */
+  reregistered: z.boolean().optional(),
 });
 
 /**

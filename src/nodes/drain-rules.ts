@@ -1,6 +1,9 @@
+import type { LabelSelector } from "../api/fields/node-selection.js";
 import type { PodSpec } from "../api/fields/template-parts.js";
 import { OPERATOR_NAME, RUN_LABEL } from "../api/names.js";
 import type { Pod, Stored } from "../kit/index.js";
+import { parseTime, timeoutEnd } from "../time/instants.js";
+import { matchesSelector } from "./labels.js";
 import { allowsNode, type Placement, requiredTerms } from "./selection.js";
 import { toleratesTaint, untoleratedTaints } from "./taints.js";
 import { isReady, type NodeView } from "./view.js";
@@ -11,7 +14,10 @@ export interface NodePod {
   name: string;
   uid: string;
   node?: string;
+  labels?: Record<string, string>;
   deleting: boolean;
+  /** Once it is being deleted, the end of its grace period. */
+  deleteBy?: number;
   finished: boolean;
   ready: boolean;
   /** Stands for a static pod, which only the kubelet can remove. */
@@ -37,6 +43,11 @@ export interface NodePod {
 export interface DrainOptions {
   force: boolean;
   deleteEmptyDirData: boolean;
+  podSelector?: LabelSelector;
+  skipWaitForDeleteTimeoutSeconds?: number;
+  /** Such a pod may land in the moment before the cordon. It is left to finish. */
+  waitForPods?: LabelSelector;
+  now?: number;
   /** The namespace of the run that drains. */
   namespace?: string;
   /** The controller's pods on all nodes. Needed only if one of the pods to classify is among them. */
@@ -64,7 +75,9 @@ export function viewNodePod({ metadata, spec, status }: Stored<Pod>): NodePod {
     name,
     uid,
     node: spec?.nodeName,
+    labels,
     deleting: metadata.deletionTimestamp !== undefined,
+    deleteBy: parseTime(metadata.deletionTimestamp),
     finished: status?.phase === "Succeeded" || status?.phase === "Failed",
     ready: status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false,
     mirror: metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined,
@@ -120,12 +133,16 @@ function treatmentOfOperator(pod: NodePod, options: DrainOptions): Treatment {
 }
 
 function treatmentOf(pod: NodePod, options: DrainOptions): Treatment {
-  if (pod.mirror) return "stay";
-  if (pod.finished) return "evict";
+  const { podSelector, waitForPods, skipWaitForDeleteTimeoutSeconds = Infinity, now = 0 } = options;
+  const { labels = {}, deleteBy = Infinity } = pod;
+  if (pod.mirror || now >= timeoutEnd(deleteBy, skipWaitForDeleteTimeoutSeconds)) return "stay";
+  const isSelected = matchesSelector(labels, podSelector);
+  if (pod.finished) return isSelected ? "evict" : "stay";
+  if (waitForPods && matchesSelector(labels, waitForPods)) return "await";
   // Tasks of other namespaces are evicted like any pod, or a tenant could block every drain.
   if (pod.isTask && pod.namespace === options.namespace) return "await";
   // Unlike kubectl, we do not look the DaemonSet up, so a pod whose DaemonSet is gone stays too.
-  if (pod.controllerKind === "DaemonSet" || pod.keepsReturning) return "stay";
+  if (!isSelected || pod.controllerKind === "DaemonSet" || pod.keepsReturning) return "stay";
   return pod.isOperator ? treatmentOfOperator(pod, options) : "evict";
 }
 

@@ -48,3 +48,12 @@ export function faultInRequirement({ key, operator, values = [] }: Requirement):
   if (operator.includes("Exist")) return values.length === 0 ? undefined : `${key}: ${operator} takes no values`;
   return values.length === 1 && !Number.isNaN(integer(values[0])) ? undefined : `${key}: ${operator} needs one integer`;
 }
+
+/** As a list request takes it. Undefined for a selector that matches everything. */
+export function formatSelector({ matchLabels = {}, matchExpressions = [] }: LabelSelector = {}): string | undefined {
+  const tests = matchExpressions.map(({ key, operator, values = [] }) => {
+    if (operator.endsWith("In")) return `${key} ${operator.toLowerCase()} (${values.join(",")})`;
+    return operator === "Exists" ? key : `!${key}`;
+  });
+  return [...Object.entries(matchLabels).map(([key, value]) => `${key}=${value}`), ...tests].join(",") || undefined;
+}

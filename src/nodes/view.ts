@@ -15,6 +15,7 @@ import {
   parseLeftCordon,
   parsePendingReboot,
 } from "./claim.js";
+import { type Guards, readGuards } from "./guards.js";
 
 export interface Taint {
   key: string;
@@ -36,6 +37,7 @@ export interface NodeView {
   readySince?: number;
   /** When the node last became Ready, by its own clock. Compare it only with other times from that clock. */
   readyAt?: number;
+  networkUnavailable?: boolean;
   version: string;
   unschedulable: boolean;
   /** Someone else wrote the present cordon. It is worked out only for a node that bears one of our marks. */
@@ -44,6 +46,7 @@ export interface NodeView {
   claim?: Claim;
   leftCordoned?: LeftCordon;
   pendingReboot?: PendingReboot;
+  guards?: Guards;
   /** The annotations in which NodeSetups keep their records. */
   setupRecords?: Readonly<Record<string, string>>;
   /** The volumes that the kubelet has mounted. They are kept only for a claimed node. */
@@ -102,6 +105,9 @@ export function viewNode(node: Stored<Node>, sighting: Sighting = { seenAt: 0 })
     claim,
     leftCordoned,
     pendingReboot: parsePendingReboot(metadata.annotations?.[REBOOT_PENDING_ANNOTATION]),
+    guards: readGuards(metadata),
+    networkUnavailable:
+      status?.conditions?.some(({ type, status }) => type === "NetworkUnavailable" && status === "True") || undefined,
     volumesInUse: claim && status?.volumesInUse,
     setupRecords: records.length > 0 ? Object.fromEntries(records) : undefined,
     labels: metadata.labels ?? {},
@@ -117,6 +123,11 @@ export function differsInMoreThanVersion(a: NodeView | undefined, b: NodeView | 
 
 export function isReady(node: NodeView | undefined): node is NodeView & { notReadySince: undefined } {
   return node !== undefined && node.notReadySince === undefined;
+}
+
+/** Ready, and able to reach the cluster's network. A node must be both after a reboot or a soak. */
+export function isHealthy(node: NodeView | undefined): boolean {
+  return isReady(node) && !node.networkUnavailable;
 }
 
 export function isClaimed(node: NodeView | undefined): node is ClaimedNode {
@@ -143,6 +154,6 @@ export function wasLeftCordonedBy(node: NodeView, uid: string | undefined): bool
 
 /** The node's pending reboot, unless the node is back from it or its time is up. */
 export function awaitedReboot(node: NodeView, now: number, reboot = node.pendingReboot): PendingReboot | undefined {
-  const isBack = isReady(node) && node.bootId !== reboot?.bootId;
+  const isBack = isHealthy(node) && node.bootId !== reboot?.bootId;
   return reboot && now < reboot.until && !isBack ? reboot : undefined;
 }

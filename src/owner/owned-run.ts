@@ -6,7 +6,8 @@ import { RUN_FINALIZER, SEQUENCE_ANNOTATION } from "../api/names.js";
 import { withoutRunMarks } from "../api/run-marks.js";
 import { controllerOf, type Kind, type ObjectMeta, ownerReferenceTo } from "../kit/index.js";
 import { attemptHasEnded } from "../run/status/conditions.js";
-import { parseTime } from "../time/instants.js";
+import { hooksAwaitedUntil } from "../run/status/hooks.js";
+import { earliest, parseTime } from "../time/instants.js";
 
 /** How one kind of owner marks its runs. */
 export interface Ownership {
@@ -31,6 +32,8 @@ export interface OwnedRun {
   /** It may yet start a node, or a task of it may still be running. */
   active: boolean;
   end?: { succeeded: boolean; at: number };
+  /** A history limit leaves it until then, because a hook is pending. */
+  keepUntil: number;
   deleting: boolean;
   /** Where the owner's finalizer is in its list, or -1. */
   finalizerIndex: number;
@@ -53,6 +56,7 @@ export function viewOwnedRun(run: ClusterJob, { kind, label, finalizer }: Owners
     sequence: Number(annotations?.[SEQUENCE_ANNOTATION]) || 0,
     active: finalizers.includes(RUN_FINALIZER) || !(ended || deleting),
     end: ended ? end : undefined,
+    keepUntil: hooksAwaitedUntil(run),
     deleting,
     finalizerIndex: finalizers.indexOf(finalizer),
   };
@@ -77,5 +81,14 @@ export function ownedRunMetadata(
     annotations: { ...withoutRunMarks(annotations), ...run.annotations, [SEQUENCE_ANNOTATION]: String(run.sequence) },
     ownerReferences: [ownerReferenceTo(kind, owner)],
     finalizers: [finalizer],
+  };
+}
+
+/** Of the runs past a history limit: those to delete now, and when the next of the others is due. */
+export function expiring<Run extends OwnedRun>(runs: readonly Run[], now: number): { due: Run[]; wakeAt: number } {
+  const kept = runs.filter(({ keepUntil }) => now < keepUntil);
+  return {
+    due: runs.filter((run) => !kept.includes(run)),
+    wakeAt: earliest(...kept.map(({ keepUntil }) => keepUntil)),
   };
 }

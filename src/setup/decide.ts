@@ -2,6 +2,7 @@ import type { ClusterJob } from "../api/cluster-job.js";
 import type { NodeSetup, NodeSetupStatus } from "../api/node-setup.js";
 import type { InputOf } from "../kit/index.js";
 import type { NodeView } from "../nodes/view.js";
+import { expiring } from "../owner/owned-run.js";
 import { editOf, nextRun, type RunEdit } from "./lanes.js";
 import type { NodeWrite } from "./node-writes.js";
 import { nextRevisionState } from "./revision-state.js";
@@ -75,6 +76,7 @@ function decideLiveSetup(
   );
   const lastSequence = survey.highestSequence;
   const status = { ...buildStatus(standings, ongoing, revisions, target, snapshot), lastSequence };
+  const expiry = expiring(beyondHistory(setup, status, snapshot.runs), snapshot.now);
   return {
     inspect,
     status,
@@ -82,8 +84,8 @@ function decideLiveSetup(
       order && isStableStored ? runManifest(setup, order, { sequence: lastSequence + 1, startupTaints }) : undefined,
     lane: order?.lane,
     edits: ongoing.flatMap((run) => (run.ownerUid === setup.metadata.uid && editOf(run, standings, target)) || []),
-    remove: beyondHistory(setup, status, snapshot.runs),
-    wakeAt: standings.reduce((first, { need }) => Math.min(first, need?.newUntil ?? Infinity), Infinity),
+    remove: expiry.due,
+    wakeAt: standings.reduce((first, { need }) => Math.min(first, need?.newUntil ?? Infinity), expiry.wakeAt),
   };
 }
 

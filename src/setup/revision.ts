@@ -24,8 +24,8 @@ export function revisionOf({ jobTemplate, rerun = "" }: Pick<RevisionTemplate, "
 }
 
 export function currentTemplate({ clusterJobTemplate, rerun }: NodeSetupSpec): RevisionTemplate {
-  const { jobTemplate, executor, maintenance } = clusterJobTemplate.spec;
-  return { jobTemplate, executor, maintenance, rerun };
+  const { jobTemplate, executor, maintenance, verify } = clusterJobTemplate.spec;
+  return { jobTemplate, executor, maintenance, verify, rerun };
 }
 
 const revisions = new WeakMap<NodeSetupSpec, string>();

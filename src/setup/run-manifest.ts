@@ -33,9 +33,9 @@ export function isSuspended({ spec }: NodeSetup): boolean {
 
 /** All nodes start at once, and none waits for a gate or for another's result. */
 function ungatedSettings(settings: Settings, { maintenance }: RevisionTemplate) {
-  const { startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy } = settings;
+  const { startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy, hooks } = settings;
   return {
-    ...{ startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy },
+    ...{ startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy, hooks },
     // A node that is not Ready any more is taken up again later.
     unreadyNodePolicy: "Skip",
     // Maintenance insists on these three, so give them values that hold nothing back.
@@ -52,7 +52,7 @@ export function runManifest(
 ): InputOf<typeof ClusterJob> {
   const { name, uid, generation } = setup.metadata;
   const settings = setup.spec.clusterJobTemplate.spec;
-  const { rerun, executor, maintenance } = template;
+  const { rerun, executor, maintenance, verify } = template;
   const revision = revisionOf(template);
   const purpose: Purpose = { lane, revision, rerun, addedTolerations: startupTaints.length, generation };
   const annotations = {
@@ -66,7 +66,8 @@ export function runManifest(
       ...(lane === "rollout" ? settings : ungatedSettings(settings, template)),
       jobTemplate: toleratingTemplate(template, startupTaints),
       executor,
-      maintenance,
+      maintenance: lane === "rollout" ? maintenance : maintenance && { ...maintenance, maxUnavailable: undefined },
+      verify,
       nodeNames: [...pins.keys()],
     },
   };

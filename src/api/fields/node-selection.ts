@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { withRules } from "../../kit/index.js";
+import { type Rule, withRules } from "../../kit/index.js";
 
 export const labelKey = z.string().min(1).max(317);
 export const labelValue = z.string().max(63);
@@ -24,16 +24,29 @@ const requirement = withRules(
   },
 );
 
+export const labelSelector = z.object({
+  matchLabels: z.record(z.string(), labelValue).optional().describe("Labels that it must all have."),
+  matchExpressions: z.array(requirement).max(16).optional().describe("Tests that its labels must all pass."),
+});
+
+function refuseEmpty(withoutIt: string): Rule {
+  return {
+    rule: "(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",
+    message: `add matchLabels or matchExpressions, or remove the field${withoutIt}`,
+  };
+}
+
+export const podSelector = withRules(labelSelector, refuseEmpty(""));
+
 export const nodeLabelSelector = withRules(
   z.object({
     matchLabels: z.record(z.string(), labelValue).optional().describe("Labels that a node must all have."),
     matchExpressions: z.array(requirement).max(256).optional().describe("Tests that a node's labels must all pass."),
   }),
-  {
-    rule: "(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",
-    message: "add matchLabels or matchExpressions, or remove the field to select every node",
-  },
+  refuseEmpty(" to select every node"),
 );
+
+export const skipNodes = z.array(z.string().min(1).max(253)).max(10_000);
 
 export const nodeNames = withRules(z.array(z.string().min(1).max(253)).max(10_000), {
   rule: "size(self) > 0",
@@ -41,3 +54,4 @@ export const nodeNames = withRules(z.array(z.string().min(1).max(253)).max(10_00
 });
 
 export type NodeLabelSelector = z.output<typeof nodeLabelSelector>;
+export type LabelSelector = z.output<typeof labelSelector>;

@@ -2,9 +2,11 @@ import * as z from "zod";
 import type { Rule } from "../../kit/index.js";
 import { amount } from "./amount.js";
 import { refuse } from "./cel.js";
+import { healthChecks, verify } from "./health.js";
+import { hooks } from "./hooks.js";
 import { jobTemplate, podExecutorRules } from "./job-template.js";
 import { maintenance, maintenanceRules } from "./maintenance.js";
-import { nodeLabelSelector, nodeNames } from "./node-selection.js";
+import { nodeLabelSelector, nodeNames, skipNodes } from "./node-selection.js";
 import { count, timeout } from "./scalars.js";
 import { strategy } from "./strategy.js";
 import { windows } from "./window.js";
@@ -35,6 +37,11 @@ export const runSettings = z.object({
   nodeNames: nodeNames
     .optional()
     .describe("Selects only these nodes. A name that no node has is Skipped with NodeNotFound."),
+  skipNodes: skipNodes
+    .optional()
+    .describe(
+      "These nodes are Skipped with SkippedByUser if they have not started, and at the next retry if they have failed. A running node finishes.",
+    ),
   unreadyNodePolicy: nodePolicy.describe(
     "For a node that is not Ready at its turn. Fail waits for startTimeoutSeconds, then fails it. Skip skips it at once.",
   ),
@@ -50,6 +57,17 @@ export const runSettings = z.object({
   maintenance: maintenance
     .optional()
     .describe("Steps around each node's task: check, cordon, drain and reboot. Only for users who may patch nodes."),
+  verify: verify
+    .optional()
+    .describe(
+      "Runs on each node after its task and any reboot. The node keeps its place and its cordon until it passes.",
+    ),
+  healthChecks: healthChecks
+    .optional()
+    .describe("Must pass before the first node, before a node's place is used again, and after the last node."),
+  hooks: hooks
+    .optional()
+    .describe("Pods that are started when the run ends or awaits approval. They never change its phase."),
   startTimeoutSeconds: timeout
     .default(600)
     .describe("How long each node may take until its first container runs, including the image pull."),

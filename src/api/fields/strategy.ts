@@ -5,6 +5,11 @@ import { labelKey, labelValue } from "./node-selection.js";
 import { count } from "./scalars.js";
 
 const batch = z.object({
+  firstSizes: z
+    .array(amount(1))
+    .max(32)
+    .optional()
+    .describe("The sizes of the first groups, after any canary. size serves the rest."),
   size: amount(1)
     .default(1)
     .describe(

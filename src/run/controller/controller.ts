@@ -16,6 +16,7 @@ import type { Child } from "../task/child-view.js";
 import { ChildCleaner } from "./child-cleaner.js";
 import { RunDriver } from "./driver.js";
 import { registerMetrics } from "./metrics.js";
+import { WORKLOAD_KINDS } from "./poller.js";
 import {
   deletedNamespaceSource,
   jobSource,
@@ -90,6 +91,13 @@ export function clusterJobController(): Controller {
     return { ...rival, status: { progress } };
   }
 
+  function nodesTakenOutByOthers({ metadata, spec }: ClusterJob): Set<string> {
+    if (spec.maintenance?.maxUnavailable === undefined) return new Set();
+    return new Set(
+      [...drivers.values()].flatMap(({ runUid, takingOut }) => (runUid === metadata.uid ? [] : [...takingOut])),
+    );
+  }
+
   return defineController({
     for: ClusterJob,
     watches: [
@@ -107,6 +115,7 @@ export function clusterJobController(): Controller {
       { kind: ClusterJob, verbs: ["delete"] },
       { kind: Job, verbs: ["get", "create", "patch", "delete"] },
       { kind: Pod, verbs: ["get", "create", "patch", "delete"] },
+      ...WORKLOAD_KINDS.map((kind) => ({ kind, verbs: ["list"] })),
     ],
 
     async reconcile(run, context) {
@@ -117,7 +126,11 @@ export function clusterJobController(): Controller {
         driver = new RunDriver(run, context);
         drivers.set(key, driver);
       }
-      const nextPassAt = await driver.reconcile(run, () => rivalsOf(run, context).map(withLockBeingTaken), context);
+      const nextPassAt = await driver.reconcile(
+        run,
+        () => ({ rivals: rivalsOf(run, context).map(withLockBeingTaken), leaving: nodesTakenOutByOthers(run) }),
+        context,
+      );
       const wakeAt = Math.min(nextPassAt, await removeStrayMarks(run.metadata, context));
       // Looking for strays visits every child, so it waits until the run is not busy.
       if (driver.pace.isBusy) return { wakeAt: Math.min(wakeAt, driver.pace.busyUntil) };

@@ -2,6 +2,7 @@ import { ClusterJob } from "../../api/cluster-job.js";
 import { RUN_FINALIZER, STARTED_ANNOTATION } from "../../api/names.js";
 import { type Caches, type Context, keyOf, type ReconcileContext } from "../../kit/index.js";
 import { type Decision, decide } from "../rollout/decide.js";
+import { nodeTakenOutBy } from "../rollout/holds.js";
 import type { Snapshot } from "../rollout/snapshot.js";
 import type { Child } from "../task/child-view.js";
 import type { Action } from "../task/task.js";
@@ -11,6 +12,7 @@ import { ChildList } from "./child-list.js";
 import { NodeDrainer } from "./node-drainer.js";
 import { NodeWriter } from "./node-writer.js";
 import { Pace } from "./pace.js";
+import { Poller } from "./poller.js";
 import { deletedNamespaceSource, nodeSource, warningSource } from "./sources.js";
 import { StatusWriter } from "./status-writer.js";
 
@@ -18,16 +20,22 @@ const CACHE_LAG_MS = 100;
 
 type RunContext = ReconcileContext<ClusterJob>;
 
+/** What a run must know of the others. It is read right before each decision. */
+type Others = () => Pick<Snapshot, "rivals" | "leaving">;
+
 /** Carries one run forward: snapshot, decide, act. It is safe to lose all that it remembers, as a restart does. */
 export class RunDriver {
   readonly runUid: string;
   readonly pace = new Pace();
   /** True from the decision to take the lock until the next pass, by when the cache shows whether that was stored. */
   isTakingLock = false;
+  /** The nodes that this run has decided to take out of service, until the cache shows what became of that. */
+  readonly takingOut = new Set<string>();
 
   readonly #creator: ChildCreator;
   readonly #nodes: NodeWriter;
   readonly #drainer: NodeDrainer;
+  readonly #poller: Poller;
   readonly #children = new ChildList();
   readonly #cleaner = new ChildCleaner();
   readonly #statusWriter = new StatusWriter();
@@ -40,6 +48,7 @@ export class RunDriver {
     this.#creator = new ChildCreator(client, metadata.uid, () => this.pace.noteTaskStartOrEnd(Date.now()));
     this.#nodes = new NodeWriter(client, cache(nodeSource));
     this.#drainer = new NodeDrainer(client, keyOf(metadata));
+    this.#poller = new Poller(client);
   }
 
   /** `next` is undefined for a child that is gone, or whose annotations now name another run. */
@@ -60,30 +69,38 @@ export class RunDriver {
   }
 
   /** Resolves with the time of the next pass. */
-  async reconcile(run: ClusterJob, rivals: () => ClusterJob[], context: RunContext): Promise<number> {
+  async reconcile(run: ClusterJob, others: Others, context: RunContext): Promise<number> {
     if (Date.now() < this.pace.restUntil) return this.pace.restUntil;
     this.isTakingLock = false;
     await this.#creator.confirmCreates();
     if (!(await this.#nodes.confirmWrites())) return Date.now() + CACHE_LAG_MS;
+    for (const node of this.takingOut) if (!this.#nodes.isUnsettled(node)) this.takingOut.delete(node);
     if (this.#attempt !== run.spec.attempt) {
       for (const memory of [this.#creator.refusals, this.#nodes.refusals, this.#drainer.drains]) memory.clear();
     }
     this.#attempt = run.spec.attempt;
 
     const { isBusy, busyUntil } = this.pace;
-    // Do not await between reading the rivals and setting isTakingLock, or two runs could both take the lock.
-    const decideNow = (): Decision => decide(this.#snapshot(run, rivals(), isBusy, context));
+    // Do not await between reading the others and setting isTakingLock or takingOut, or two runs could take the same room.
+    const decideNow = (): Decision => decide(this.#snapshot(run, others(), isBusy, context));
     let decision = this.pace.restAfter(decideNow);
     if (decision.needsFreshNodes) {
       await context.refresh(nodeSource);
       decision = decideNow();
     }
+    for (const node of decision.actions.flatMap((action) => nodeTakenOutBy(action) ?? [])) this.takingOut.add(node);
     this.#drainer.stopOthersThan(decision.actions);
+    this.#poller.stopOthersThan(decision.actions);
     const nextActionAt = await this.#act(run, decision, context);
     return Math.min(decision.wakeAt, nextActionAt, this.#creator.wakeAt(), isBusy ? busyUntil : Infinity);
   }
 
-  #snapshot(run: ClusterJob, rivals: ClusterJob[], onlyUrgent: boolean, caches: Caches): Snapshot {
+  #snapshot(
+    run: ClusterJob,
+    others: ReturnType<Others>,
+    onlyUrgent: boolean,
+    caches: Caches,
+  ): Omit<Snapshot, "sidePods"> {
     const children = onlyUrgent ? this.#children.urgent(run, caches) : this.#children.withWorkLeft(run, caches);
     return {
       run,
@@ -91,7 +108,8 @@ export class RunDriver {
       patchRefusals: this.#nodes.refusals,
       drains: this.#drainer.drains,
       children: this.#creator.withUnseen(children),
-      rivals,
+      findings: this.#poller.findings,
+      ...others,
       isNamespaceDeleted:
         caches.cache(deletedNamespaceSource).get({ name: run.metadata.namespace ?? "" }) !== undefined,
       lastPodEndAt: this.#lastPodEndAt,
@@ -141,6 +159,9 @@ export class RunDriver {
           break;
         case "drain":
           nextRoundAt = Math.min(nextRoundAt, this.#drainer.pursue(action));
+          break;
+        case "poll":
+          nextRoundAt = Math.min(nextRoundAt, this.#poller.pursue(action));
           break;
         case "delete":
         case "removeFinalizer":

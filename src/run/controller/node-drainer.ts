@@ -60,12 +60,12 @@ export class NodeDrainer {
   }
 
   /** Never rejects. */
-  async #run({ node, id, evict, volumeClaims }: Round, signal: AbortSignal): Promise<Drain> {
+  async #run({ node, id, evict, gracePeriodSeconds, volumeClaims }: Round, signal: AbortSignal): Promise<Drain> {
     const before = this.drains.get(node);
     const drain: Drain = before?.id === id ? before : { id, answers: new Map(), volumes: new Map(), listedAt: 0 };
     const accepted: NodePod[] = [];
     const evictOne = (pod: NodePod): Promise<unknown> =>
-      this.#evict(pod, signal).then(
+      this.#evict(pod, gracePeriodSeconds, signal).then(
         () => accepted.push(pod),
         (error) => signal.aborted || drain.answers.set(pod.uid, explainRefusal(error)),
       );
@@ -90,7 +90,11 @@ export class NodeDrainer {
     return { pods: markReturningPods(pods, first), firstPods: first, operatorPods: operatorPods.map(viewNodePod) };
   }
 
-  async #evict({ namespace, name, uid, isTask, finished }: NodePod, signal: AbortSignal): Promise<void> {
+  async #evict(
+    { namespace, name, uid, isTask, finished }: NodePod,
+    gracePeriodSeconds: number | undefined,
+    signal: AbortSignal,
+  ): Promise<void> {
     signal.throwIfAborted();
     const ref = { namespace, name };
     if (isTask && !finished) {
@@ -102,7 +106,7 @@ export class NodeDrainer {
       apiVersion: "policy/v1",
       kind: "Eviction",
       metadata: ref,
-      deleteOptions: { preconditions: { uid } },
+      deleteOptions: { preconditions: { uid }, gracePeriodSeconds },
     };
     try {
       await this.client.post(Pod, ref, "eviction", body, { retry: false, signal });

@@ -16,6 +16,7 @@ import {
   type Store,
 } from "../../kit/index.js";
 import type { NodeChange } from "../../nodes/claim.js";
+import { guardPatch } from "../../nodes/guards.js";
 import { type NodeView, viewNode } from "../../nodes/view.js";
 import { SECOND } from "../../time/instants.js";
 import type { Nodes } from "../rollout/snapshot.js";
@@ -30,13 +31,15 @@ export function explainRefusal(error: unknown): string {
 
 /** Fails with a Conflict if the node has changed since this view of it. */
 export async function patchNode(client: Client, node: NodeView, change: NodeChange): Promise<NodeView> {
+  const guards = guardPatch(node, change);
   const annotations = {
+    ...guards?.annotations,
     [CLAIM_ANNOTATION]: change.claim && JSON.stringify(change.claim),
     [LEFT_CORDONED_ANNOTATION]: change.leftCordoned,
     [REBOOT_PENDING_ANNOTATION]: change.pendingReboot && JSON.stringify(change.pendingReboot),
   };
   const patch = {
-    metadata: { resourceVersion: node.version, annotations },
+    metadata: { resourceVersion: node.version, annotations, labels: guards?.labels },
     spec: { unschedulable: change.unschedulable },
   };
   const reply = await client.patch(Node, node, patch, { fieldManager: NODE_FIELD_MANAGER });
@@ -62,6 +65,11 @@ export class NodeWriter implements Nodes {
 
   *values(): Iterable<NodeView> {
     for (const node of this.cached.values()) yield this.#written.has(node.name) ? (this.get(node.name) ?? node) : node;
+  }
+
+  /** Whether the cache may still lack a write of ours to this node. */
+  isUnsettled(name: string): boolean {
+    return this.#written.has(name);
   }
 
   /** False while the cache does not show a change that we know of. Do not decide anything then. */

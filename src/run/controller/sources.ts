@@ -13,7 +13,7 @@ export function runOf({ namespace, run }: Child): ObjectRef {
 
 /** The run whose claim or mark is on the node. */
 export function runMarkedOn(node: NodeView | undefined): ObjectRef | undefined {
-  const mark = node?.claim ?? node?.pendingReboot ?? node?.leftCordoned;
+  const mark = node?.claim ?? node?.pendingReboot ?? node?.leftCordoned ?? node?.guards?.own;
   return mark?.run ? { namespace: mark.namespace, name: mark.run } : undefined;
 }
 

@@ -1,8 +1,8 @@
 import type { Maintenance } from "../../api/fields/maintenance.js";
 import { abortResult, ranPastOwnDeadline, startOrFollowTask } from "../task/follow.js";
-import type { NodeUpdate } from "../task/task.js";
+import { factsOfRole, type NodeUpdate } from "../task/task.js";
 import { commandTask } from "../task/variants.js";
-import { factsOfRole, type StepFacts } from "./facts.js";
+import type { StepFacts } from "./facts.js";
 
 const EXIT_NOT_NEEDED = 1;
 

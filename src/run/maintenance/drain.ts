@@ -1,5 +1,6 @@
 import type { Maintenance } from "../../api/fields/maintenance.js";
 import { classifyForDrain, type NodePod } from "../../nodes/drain-rules.js";
+import { matchesSelector } from "../../nodes/labels.js";
 import { SECOND } from "../../time/instants.js";
 import { listNames } from "../status/messages.js";
 import { failed, RUNNING } from "../status/results.js";
@@ -24,12 +25,21 @@ function volumesToLeave(inUse: readonly string[], staying: NodePod[], { volumes 
 /** Succeeds once every pod that has to leave the node has stopped, and its volumes are unmounted. */
 export function followDrain(options: NonNullable<Maintenance["drain"]>, facts: StepFacts): NodeUpdate {
   const { node, allNodes, task, runChildren, now } = facts;
+  const { waitForPods } = facts.maintenance;
   if (hasLostCordon(node)) return { result: failed("DrainFailed", "Someone uncordoned the node during its drain.") };
   // A list from before this claim may be of another machine with the same name.
   const id = `${node.uid} ${node.claim.since}`;
   const drain = facts.drain?.id === id ? facts.drain : undefined;
   const round = (notBefore: number, evict: NodePod[] = [], volumeClaims: string[] = []): Action[] => [
-    { type: "drain", node: node.name, id, notBefore, evict, volumeClaims },
+    {
+      type: "drain",
+      node: node.name,
+      id,
+      notBefore,
+      evict,
+      gracePeriodSeconds: options.gracePeriodSeconds,
+      volumeClaims,
+    },
   ];
   if (!drain) return { result: RUNNING, actions: round(now) };
 
@@ -38,6 +48,8 @@ export function followDrain(options: NonNullable<Maintenance["drain"]>, facts: S
   const others = pods.filter((pod) => !isOurs(pod));
   const classes = classifyForDrain(others, {
     ...options,
+    waitForPods,
+    now,
     namespace: task.owner.namespace,
     operatorPods,
     nodes: allNodes,
@@ -58,9 +70,11 @@ export function followDrain(options: NonNullable<Maintenance["drain"]>, facts: S
   if (isEmpty && (toEvict.length === 0 || now >= timeoutAt)) return { result: { state: "Succeeded" } };
 
   const describe = (pod: NodePod): string => {
-    const awaited = pod.isOperator
-      ? "the controller, until a replica is Ready elsewhere"
-      : "the task of another ClusterJob";
+    const ofOthers =
+      waitForPods && matchesSelector(pod.labels ?? {}, waitForPods)
+        ? "it matches waitForPods"
+        : "the task of another ClusterJob";
+    const awaited = pod.isOperator ? "the controller, until a replica is Ready elsewhere" : ofOthers;
     const why = classes.await.includes(pod) ? awaited : answers.get(pod.uid);
     return `${pod.namespace}/${pod.name}${why && !pod.deleting ? ` (${why})` : ""}`;
   };

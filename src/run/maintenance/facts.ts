@@ -1,8 +1,9 @@
+import type { RebootNote } from "../../api/cluster-job-status.js";
 import type { Maintenance } from "../../api/fields/maintenance.js";
-import type { NodeChange } from "../../nodes/claim.js";
+import type { StepName } from "../../api/reasons.js";
+import type { Claim, NodeChange } from "../../nodes/claim.js";
 import type { NodePod } from "../../nodes/drain-rules.js";
-import { type ClaimedNode, hasOwnCordon, type NodeView } from "../../nodes/view.js";
-import type { Role } from "../task/child-identity.js";
+import { type ClaimedNode, hasOwnCordon, isClaimed, type NodeView, wasLeftCordonedBy } from "../../nodes/view.js";
 import type { Child } from "../task/child-view.js";
 import type { NodeUpdate, Refusal, TaskFacts, TaskSpec } from "../task/task.js";
 
@@ -38,6 +39,8 @@ export interface MaintenanceFacts extends TaskFacts {
   /** Set if the last write to the node was refused. */
   patchRefusal?: Refusal;
   drain?: DrainProgress;
+  /** From status. */
+  rebootNote?: RebootNote;
   /** The run's Jobs and pods on all nodes and of all attempts. A drain does not evict them. */
   runChildren: readonly Child[];
 }
@@ -56,8 +59,19 @@ export function hasLostCordon(node: ClaimedNode): boolean {
   return !node.unschedulable || node.claim.lostCordon === true || (node.claim.ownsCordon && !hasOwnCordon(node));
 }
 
-export function factsOfRole(role: Role, facts: TaskFacts): TaskFacts {
-  return { ...facts, children: facts.children.filter((child) => child.role === role) };
+/** The write that stores a claim for this step. With `mayCordon` it also cordons the node, if the run asks for that. */
+export function claimFor(
+  step: StepName,
+  node: NodeView,
+  { task, maintenance, now }: MaintenanceFacts,
+  mayCordon: boolean,
+): NodeChange & { claim: Claim } {
+  const { namespace = "", name: run, uid: runUid, parentUid, lockName } = task.owner;
+  const cordons = mayCordon && wantsCordon(maintenance) && !node.unschedulable;
+  const failedBefore = wasLeftCordonedBy(node, runUid) || wasLeftCordonedBy(node, parentUid);
+  const ownsCordon = cordons || failedBefore || (isClaimed(node) && hasOwnCordon(node));
+  const holder = { namespace, run, runUid, parentUid, lockName, attempt: task.attempt };
+  return { claim: { ...holder, step, since: now, ownsCordon, failedBefore }, unschedulable: cordons || undefined };
 }
 
 /** Asks for a write to the node, unless the API server has just refused one. */

@@ -5,47 +5,45 @@
 import type { Result } from "../../api/cluster-job-status.js";
 import type { StepName } from "../../api/reasons.js";
 import type { NodeChange } from "../../nodes/claim.js";
-import { hasOwnCordon, isClaimed, isClaimedBy, type NodeView, wasLeftCordonedBy } from "../../nodes/view.js";
+import { isClaimedBy, type NodeView } from "../../nodes/view.js";
 import { earliest } from "../../time/instants.js";
 import { failed, isFinal } from "../status/results.js";
 import { endLingeringPods } from "../task/executor.js";
-import { abortResult, deletedNodeResult, followTask } from "../task/follow.js";
+import { abortResult, deletedNodeResult } from "../task/follow.js";
 import type { NodeUpdate, StartRequest } from "../task/task.js";
-import { factsOfRole, type MaintenanceFacts, requestPatch, type StepFacts, wantsCordon } from "./facts.js";
+import { followVerifiedTask } from "../task/verify.js";
+import { claimFor, type MaintenanceFacts, requestPatch, type StepFacts } from "./facts.js";
 import { removalOfStaleMarks } from "./release.js";
+import { followDeletedNode, rebootNoteOf } from "./reregister.js";
 import { maintenanceTask } from "./run-task.js";
 import { nextStep, STEPS } from "./steps.js";
 
 /** The write that begins a step. It stores the claim, and cordons the node if the step needs that. */
-function changeFor(step: StepName, node: NodeView, { task, maintenance, now }: MaintenanceFacts): NodeChange {
-  const { namespace = "", name: run, uid: runUid, parentUid, lockName } = task.owner;
+function changeFor(step: StepName, node: NodeView, facts: MaintenanceFacts): NodeChange {
+  // From the task on, the claim keeps its notes, and a cordon that someone has lifted is not put back.
+  if (node.claim && STEPS[node.claim.step].taskHasBegun) {
+    return { claim: { ...node.claim, step, since: facts.now, taskRan: true, rebootBy: undefined } };
+  }
   const { cordoned, taskHasBegun } = STEPS[step];
-  const cordons = cordoned && wantsCordon(maintenance) && !node.unschedulable;
-  const failedBefore = wasLeftCordonedBy(node, runUid) || wasLeftCordonedBy(node, parentUid);
-  const ownsCordon = cordons || failedBefore || (isClaimed(node) && hasOwnCordon(node));
+  const { claim, unschedulable } = claimFor(step, node, facts, cordoned);
   const beforeTask = taskHasBegun && { taskRan: false, bootId: node.bootId, readyAt: node.readyAt };
-  const holder = { namespace, run, runUid, parentUid, lockName, attempt: task.attempt };
-  return {
-    ...removalOfStaleMarks(node, now),
-    claim: { ...holder, step, since: now, ownsCordon, failedBefore, ...beforeTask },
-    unschedulable: cordons || undefined,
-  };
+  return { ...removalOfStaleMarks(node, facts.now), claim: { ...claim, ...beforeTask }, unschedulable };
 }
 
 /** Starts a node that no run has claimed. */
 export function requestClaim(node: NodeView, facts: MaintenanceFacts): StartRequest {
-  const { maintenance, patchRefusal } = facts;
-  const change = changeFor(nextStep(maintenance) ?? "RunningTask", node, facts);
+  const { patchRefusal } = facts;
+  const change = changeFor(nextStep(facts) ?? "RunningTask", node, facts);
   const obstacle = patchRefusal && ({ reason: "CannotPatchNode", message: patchRefusal.message } as const);
   return { ...requestPatch(node, change, facts), obstacle };
 }
 
 function followCurrentStep(facts: StepFacts): NodeUpdate {
-  const { node, maintenance, patchRefusal } = facts;
-  const follow = STEPS[node.claim.step].followerFor(maintenance);
+  const { node, patchRefusal } = facts;
+  const follow = STEPS[node.claim.step].followerFor(facts);
   const update: NodeUpdate = follow?.(facts) ?? { result: { state: "Succeeded" } };
   const isDone = update.result.state === "Succeeded" && !update.result.reason;
-  const next = isDone && nextStep(maintenance, node.claim.step);
+  const next = isDone && nextStep(facts, node.claim.step);
   if (!next) return update;
   const result: Result = { state: "Running", message: patchRefusal?.message };
   return { result, ...requestPatch(node, changeFor(next, node, facts), facts) };
@@ -58,9 +56,11 @@ function judgeUnclaimed(attemptStartedAt: number, facts: MaintenanceFacts): Resu
   if (node && (ranOn ? ranOn === node.uid : node.createdAt < attemptStartedAt)) {
     return failed("Deleted", "Someone removed the run's claim from the node.");
   }
-  const ofTask = factsOfRole("task", facts);
-  const canBeJudged = ofTask.children.length > 0 && !maintenance.awaitReboot;
-  const result = canBeJudged ? followTask(maintenanceTask(facts), ofTask).result : undefined;
+  const afterCheck = children.filter(({ role }) => role !== "check");
+  const canBeJudged = afterCheck.length > 0 && !maintenance.awaitReboot;
+  const result = canBeJudged
+    ? followVerifiedTask(maintenanceTask(facts), { ...facts, children: afterCheck }).result
+    : undefined;
   return result && isFinal(result) ? result : deletedNodeResult("during its maintenance", "NodeDeleted", task);
 }
 
@@ -68,7 +68,7 @@ function judgeUnclaimed(attemptStartedAt: number, facts: MaintenanceFacts): Resu
 export function followMaintenance(attemptStartedAt: number, facts: MaintenanceFacts): NodeUpdate {
   const { node, task, now } = facts;
   if (!isClaimedBy(node, task.owner.uid) || node.claim.attempt !== task.attempt) {
-    return { result: judgeUnclaimed(attemptStartedAt, facts) };
+    return followDeletedNode(facts) ?? { result: judgeUnclaimed(attemptStartedAt, facts) };
   }
   const update = followCurrentStep({ ...facts, node });
   // Store the result before uncordoning, or a restarted controller would drain the node again. So omit shownByChildren.
@@ -80,7 +80,7 @@ export function followMaintenance(attemptStartedAt: number, facts: MaintenanceFa
   const result: Result = {
     state: "Running",
     reason: node.claim.step,
-    message: reason ? `${reason}: ${message}` : message,
+    message: reason && reason !== node.claim.step ? `${reason}: ${message}` : message,
   };
   const beforeTask = !node.claim.taskRan && !facts.children.some(({ role }) => role === "task");
   // The pods of earlier steps are done with, and so is the task's pod once the reboot is awaited.
@@ -88,5 +88,12 @@ export function followMaintenance(attemptStartedAt: number, facts: MaintenanceFa
   const pods = facts.children.filter((child) => child.kind === "Pod");
   const done = pods.filter(({ role }) => isRebooting || (role === "check" && node.claim.step !== "Checking"));
   const actions = [...(update.actions ?? []), ...endLingeringPods(done)];
-  return { ...update, wakeAt, result: isRebooting ? update.result : result, beforeTask, actions };
+  return {
+    ...update,
+    wakeAt,
+    result: isRebooting ? update.result : result,
+    beforeTask,
+    actions,
+    rebootNote: rebootNoteOf({ ...facts, node }),
+  };
 }

@@ -1,11 +1,11 @@
-import { isReady } from "../../nodes/view.js";
+import { isHealthy, isReady } from "../../nodes/view.js";
 import { earliest, timeoutEnd } from "../../time/instants.js";
 import { failed, RUNNING } from "../status/results.js";
 import type { PodView } from "../task/child-view.js";
 import { POD_LAG, succeededWith } from "../task/executor.js";
 import { ranPastOwnDeadline } from "../task/follow.js";
-import type { NodeUpdate } from "../task/task.js";
-import { factsOfRole, requestPatch, type StepFacts } from "./facts.js";
+import { factsOfRole, type NodeUpdate } from "../task/task.js";
+import { requestPatch, type StepFacts } from "./facts.js";
 
 /** What tells the states of a reboot apart. */
 interface Signs extends StepFacts {
@@ -15,7 +15,7 @@ interface Signs extends StepFacts {
   hasChild: boolean;
   /** The boot ID differs from the one in the claim. */
   hasRebooted: boolean;
-  /** It has rebooted, and is Ready. */
+  /** It has rebooted, and is Ready with a network. */
   isBack: boolean;
   timeoutSeconds: number;
 }
@@ -77,11 +77,12 @@ function ignoreReboot(signs: Signs): NodeUpdate {
   };
 }
 
-function waitForReboot({ node, pod, timeoutSeconds, now }: Signs): NodeUpdate {
+function waitForReboot({ node, pod, hasRebooted, timeoutSeconds, now }: Signs): NodeUpdate {
   const since = Math.max(node.claim.since, earliest(pod?.end?.at, node.notReadySince, now));
   const timeoutAt = node.claim.rebootBy ?? timeoutEnd(since, timeoutSeconds);
   if (now < timeoutAt) return { result: { state: "Running", reason: "Rebooting" }, wakeAt: timeoutAt };
-  const what = isReady(node) ? "did not reboot" : "did not come back";
+  const whileReady = hasRebooted ? "did not get over NetworkUnavailable" : "did not reboot";
+  const what = isReady(node) ? whileReady : "did not come back";
   const result = failed("RebootTimeout", `The node ${what} within awaitReboot.timeoutSeconds (${timeoutSeconds}).`);
   return { result: { ...result, exitCode: pod?.end?.exitCode } };
 }
@@ -133,7 +134,7 @@ export function followReboot(plain: NodeUpdate, timeoutSeconds: number, facts: S
   const { children } = factsOfRole("task", facts);
   const pod = children.findLast((child) => child.kind === "Pod");
   const hasRebooted = node.bootId !== node.claim.bootId;
-  const isBack = hasRebooted && isReady(node);
+  const isBack = hasRebooted && isHealthy(node);
   const signs: Signs = { ...facts, plain, pod, hasChild: children.length > 0, hasRebooted, isBack, timeoutSeconds };
   return (Object.values(STATES).find(({ applies }) => applies(signs))?.outcome ?? waitForReboot)(signs);
 }

@@ -1,6 +1,7 @@
 import type { Result } from "../../api/cluster-job-status.js";
 import type { Maintenance } from "../../api/fields/maintenance.js";
 import { type Claim, formatLeftCordon, type NodeChange } from "../../nodes/claim.js";
+import { guardPatch } from "../../nodes/guards.js";
 import {
   awaitedReboot,
   type ClaimedNode,
@@ -61,7 +62,8 @@ export function releaseWithoutRun(node: ClaimedNode, now: number): NodeChange {
 }
 
 function mayHaveUnnotedReboot({ node, maintenance, result }: ReleaseFacts): boolean {
-  return maintenance?.awaitReboot !== undefined && !node.claim.rebootBy && wasCutShort(result);
+  const { step, rebootBy } = node.claim;
+  return maintenance?.awaitReboot !== undefined && step !== "Verifying" && !rebootBy && wasCutShort(result);
 }
 
 /** A cancel can come before `rebootBy` is written, so write it now. */
@@ -105,9 +107,11 @@ export function planRelease(facts: ReleaseFacts): { change?: NodeChange; keep: r
   return { keep, change: releaseOf({ ...node, claim: final }, result, now) };
 }
 
-/** Removes the marks that a run left on a node, once they are no longer true. */
+/** Removes the marks that a run left on a node, once they are no longer true. Every write puts the guards right. */
 export function removalOfStaleMarks(node: NodeView, now: number): NodeChange | undefined {
   const leftCordoned = node.leftCordoned && !hasUntouchedCordon(node) ? null : undefined;
   const pendingReboot = node.pendingReboot && !awaitedReboot(node, now) ? null : undefined;
-  return leftCordoned === null || pendingReboot === null ? { leftCordoned, pendingReboot } : undefined;
+  return leftCordoned === null || pendingReboot === null || guardPatch(node, {})
+    ? { leftCordoned, pendingReboot }
+    : undefined;
 }

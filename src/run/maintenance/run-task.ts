@@ -5,17 +5,11 @@ import { earliest } from "../../time/instants.js";
 import { failed, isFinal } from "../status/results.js";
 import { isElsewhere, type PodView } from "../task/child-view.js";
 import { startOrFollowTask } from "../task/follow.js";
-import type { NodeUpdate, TaskSpec } from "../task/task.js";
+import { factsOfRole, type NodeUpdate, type TaskSpec } from "../task/task.js";
 import { withOneTry } from "../task/variants.js";
-import {
-  factsOfRole,
-  hasLostCordon,
-  type MaintenanceFacts,
-  requestPatch,
-  type StepFacts,
-  wantsCordon,
-} from "./facts.js";
+import { hasLostCordon, type MaintenanceFacts, requestPatch, type StepFacts, wantsCordon } from "./facts.js";
 import { followReboot } from "./reboot.js";
+import { followReregisteredNode } from "./reregister.js";
 
 /** Under maintenance `backoffLimit` defaults to 0. A task that reboots never gets a second try, which would reboot again. */
 export function maintenanceTask({ task, maintenance }: MaintenanceFacts): TaskSpec {
@@ -35,6 +29,7 @@ export function differsInNotes(a: Claim, b: Claim): boolean {
 
 export function followMaintenanceTask(facts: StepFacts): NodeUpdate {
   const { node, maintenance } = facts;
+  if (node.claim.reregistered) return followReregisteredNode(facts);
   const ofTask = factsOfRole("task", facts);
   const pods = ofTask.children.filter((child) => child.kind === "Pod");
   const plain = startOrFollowTask(maintenanceTask(facts), node.claim.since, ofTask);

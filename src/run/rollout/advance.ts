@@ -4,11 +4,14 @@ import { earliest } from "../../time/instants.js";
 import { followMaintenance } from "../maintenance/follow.js";
 import { ResultDraft } from "../status/result-draft.js";
 import { isFinal, WAITING } from "../status/results.js";
-import { EXECUTORS, followTask } from "../task/follow.js";
+import { EXECUTORS } from "../task/follow.js";
 import type { NodeUpdate } from "../task/task.js";
+import { followVerifiedTask } from "../task/verify.js";
 import { findStoppingTasks } from "./cleanup.js";
 import { deletedPodsToStore } from "./deleted-pods.js";
-import { checkGates } from "./gates.js";
+import { areGatesOpenButForHealth, checkGates } from "./gates.js";
+import { noteEndedNodes, updateHealth } from "./health.js";
+import { holdCheckedNodes } from "./holds.js";
 import { updateLock } from "./lock.js";
 import { noteFailuresBeforeTask, skipUnpinnedNodes } from "./pinned.js";
 import { makePlan } from "./plan.js";
@@ -23,6 +26,7 @@ import {
   recordUpdate,
   taskFactsOf,
 } from "./rollout.js";
+import { replaceSkippedCanaries, skipListedNodes } from "./skips.js";
 import { isWithdrawn } from "./snapshot.js";
 import { finishSoak, isSoaking, startSoakIfNeeded } from "./soak.js";
 import { firstStop, isAboutToStop } from "./stops.js";
@@ -32,7 +36,7 @@ function followNode(node: string, rollout: Rollout): NodeUpdate {
   const { spec, task, startedAt = 0 } = rollout;
   return spec.maintenance
     ? followMaintenance(startedAt, maintenanceFactsOf(node, spec.maintenance, rollout))
-    : followTask(task, taskFactsOf(node, rollout));
+    : followVerifiedTask(task, taskFactsOf(node, rollout));
 }
 
 /** Brings every node that has started up to date, and with them the count of begun and ended groups. */
@@ -100,8 +104,10 @@ function moveOn(queued: number, rollout: Rollout): boolean {
   const group = currentGroup(rollout);
   if (!group) return false;
   if (nodesOf(group, "Waiting", rollout).length > 0) return mayStartNodes(rollout) && giveTurns(group, queued, rollout);
-  // A NodeSetup can take all of a group's nodes out before their turn. That must not get the run past an approval.
-  const wasEmptied = pinsOf(rollout.snapshot.run) && !currentGroupHasBegun(rollout);
+  // A NodeSetup or skipNodes can take all of a group's nodes out before their turn. That must not get the run past an approval.
+  const isSkippedByUser = (node: string): boolean => rollout.results.get(node)?.reason === "SkippedByUser";
+  const wasEmptied =
+    !currentGroupHasBegun(rollout) && (pinsOf(rollout.snapshot.run) || group.nodes.some(isSkippedByUser));
   if (wasEmptied && hasNodeIn(rollout, "Waiting") && !mayStartNodes(rollout)) return false;
   return nodesOf(group, "Running", rollout).length === 0 && endGroup(group, rollout);
 }
@@ -139,11 +145,19 @@ function recordDeletedPods({ snapshot, children, claimed, results, progress }: R
   progress.deletedPods = deletedPodsToStore(snapshot.run, new Map(needed));
 }
 
+function recordRebootNotes({ spec, updates, progress }: Rollout): void {
+  if (!spec.maintenance?.awaitReboot?.nodeMayReregister) return;
+  const notes = [...updates.values()].flatMap(({ rebootNote }) => rebootNote ?? []);
+  progress.reboots = notes.length > 0 ? notes : undefined;
+}
+
 /** Moves the run as far as it can go now. Returns when to do so again if nothing changes. */
 export function advance(rollout: Rollout): number {
   const { snapshot, attempt, progress, updates, claimed, task } = rollout;
   updateStartedNodes(rollout);
   skipUnpinnedNodes(rollout);
+  skipListedNodes(rollout);
+  recordRebootNotes(rollout);
   const queued = limitQueue(rollout);
   const failing: string[] = [];
   for (const [node, update] of updates) if (update.failing) failing.push(node);
@@ -159,10 +173,16 @@ export function advance(rollout: Rollout): number {
     .map(({ name }) => name);
 
   do {
+    noteEndedNodes(rollout);
+    replaceSkippedCanaries(rollout);
     progress.stop ??= firstStop(rollout);
     updateLock(rollout);
+    if (progress.health) updateHealth(areGatesOpenButForHealth(rollout), rollout);
   } while (moveOn(queued, rollout));
-  if (rollout.spec.maintenance) withdrawUnbegunNodes(rollout);
+  if (rollout.spec.maintenance) {
+    withdrawUnbegunNodes(rollout);
+    holdCheckedNodes(rollout);
+  }
   noteFailuresBeforeTask(rollout);
   recordBlockedTurns(rollout);
   recordDeletedPods(rollout);
@@ -171,5 +191,5 @@ export function advance(rollout: Rollout): number {
   for (const update of updates.values()) wakeAt = Math.min(wakeAt, update.wakeAt ?? Infinity);
   if (progress.stop) return wakeAt;
   const abortAt = task.abort && task.abort.at > snapshot.now ? task.abort.at : undefined;
-  return earliest(wakeAt, abortAt, checkGates(rollout).wakeAt);
+  return earliest(wakeAt, abortAt, rollout.checking?.wakeAt, checkGates(rollout).wakeAt);
 }

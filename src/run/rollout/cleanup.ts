@@ -1,6 +1,7 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { isReady } from "../../nodes/view.js";
 import { earliest, timeoutEnd } from "../../time/instants.js";
+import { removeOldProbes } from "../health/probe.js";
 import { requestPatch } from "../maintenance/facts.js";
 import { planRelease } from "../maintenance/release.js";
 import { isDiscarded, isFinalPhase } from "../status/conditions.js";
@@ -41,8 +42,9 @@ export function urgencyIn(run: ClusterJob): (child: Child) => "now" | "later" | 
   if (run.spec.maintenance || run.spec.strategy.soakSeconds > 0 || run.metadata.deletionTimestamp) return () => "now";
   const isStored = isStoredIn(run);
   const ended = isFinalPhase(run.status);
-  return ({ finished, hasResultFinalizer, deleteBy, ttlSeconds, node, attempt }) => {
-    if (!finished || ttlSeconds !== undefined || !isStored(node, attempt)) return "now";
+  return ({ finished, hasResultFinalizer, deleteBy, ttlSeconds, node, attempt, role }) => {
+    if (!finished || role === "probe" || role === "hook" || ttlSeconds !== undefined || !isStored(node, attempt))
+      return "now";
     if (!hasResultFinalizer) return "never";
     return ended || deleteBy ? "now" : "later";
   };
@@ -69,7 +71,8 @@ export function findStoppingTasks(children: readonly Child[], snapshot: Snapshot
 
 /** When the template's TTL removes a finished child. With the Job executor the cluster does that itself. */
 function expiryOf(child: Child, { spec }: ClusterJob): number {
-  if (spec.executor !== "Pod" || child.kind !== "Pod" || !child.end || child.ttlSeconds === undefined) return Infinity;
+  const isBare = spec.executor === "Pod" || child.role === "verify";
+  if (!isBare || child.kind !== "Pod" || !child.end || child.ttlSeconds === undefined) return Infinity;
   return timeoutEnd(child.end.at, child.ttlSeconds);
 }
 
@@ -139,8 +142,11 @@ export function cleanUp(snapshot: Snapshot): Cleanup {
   const removals = [...stored, ...remembered]
     .filter((child) => child.hasResultFinalizer && !releases.keep.has(child))
     .map((child): Action => ({ type: "removeFinalizer", child }));
+  const { run, sidePods } = snapshot;
+  const { health = {}, stop } = (!isDiscarded(run) && run.status?.progress) || {};
+  const probes = removeOldProbes(sidePods, health, stop !== undefined);
   return {
-    actions: [...endings.actions, ...removals, ...releases.actions],
+    actions: [...endings.actions, ...removals, ...releases.actions, ...probes],
     wakeAt: earliest(endings.wakeAt, releases.wakeAt),
   };
 }

@@ -1,10 +1,16 @@
+import { isDeepStrictEqual } from "node:util";
 import type { ClusterJobStatus, Result } from "../../api/cluster-job-status.js";
+import type { HealthProgress } from "../../api/fields/health.js";
 import { pinsOf } from "../../api/pinned-nodes.js";
 import { parseTime, SECOND, timeoutEnd } from "../../time/instants.js";
+import { newCalls, withCalls } from "../hooks/calls.js";
+import { followHooks } from "../hooks/follow.js";
 import { attemptHasEnded, conditionsFor, isDiscarded, isFinalPhase } from "../status/conditions.js";
 import type { RunEvent } from "../status/events.js";
+import { hooksAwaitedUntil } from "../status/hooks.js";
 import { isFinal } from "../status/results.js";
 import { ignoreAddedContainers } from "../task/admission.js";
+import { isSidePod } from "../task/side-pod.js";
 import { type Action, taskOf } from "../task/task.js";
 import { advance } from "./advance.js";
 import { cleanUp, findStoppingTasks } from "./cleanup.js";
@@ -52,6 +58,15 @@ interface PartialDecision extends Omit<Decision, "status" | "storeFirst"> {
   next?: { milestones: Milestones; build(): ClusterJobStatus };
 }
 
+const notesOf = ({ progress }: Pick<ClusterJobStatus, "progress">) =>
+  progress?.reboots?.map(({ uid, bootId, until }) => [uid, bootId, until]);
+
+/** Which round this is, whether it has passed, and which probe pods are due. */
+function stageOf(health: HealthProgress | undefined): string {
+  const probes = health?.checks?.map(({ id, probes }) => [id, probes]);
+  return health ? JSON.stringify([health.rounds, health.inRound, health.passed, probes]) : "";
+}
+
 /** If we acted on one of these changes and crashed before storing it, the next controller could decide otherwise. */
 function mustStoreFirst(next: Milestones, stored: ClusterJobStatus = {}): boolean {
   const knownTurns = new Set(stored.progress?.turns?.map(({ node }) => node));
@@ -64,6 +79,8 @@ function mustStoreFirst(next: Milestones, stored: ClusterJobStatus = {}): boolea
     next.progress?.stop?.reason !== stored.progress?.stop?.reason ||
     next.progress?.soakStartTime !== stored.progress?.soakStartTime ||
     next.progress?.holdsLock !== stored.progress?.holdsLock ||
+    stageOf(next.progress?.health) !== stageOf(stored.progress?.health) ||
+    !isDeepStrictEqual(notesOf(next), notesOf(stored)) ||
     (next.progress?.turns ?? []).some(({ node }) => !knownTurns.has(node)) ||
     (next.progress?.deletedPods ?? []).some(({ uid }) => !knownPods.has(uid))
   );
@@ -97,7 +114,9 @@ function decideActiveRun(snapshot: Snapshot): PartialDecision {
     hasStarted: groups.length > 0,
     warning: newPlan?.warning,
     endedNodes: () => endedNodesOf(rollout),
-    actions: updates.filter(({ actions }) => actions?.length).flatMap(({ actions }) => actions ?? []),
+    actions: [...updates, rollout.checking ?? {}]
+      .filter(({ actions }) => actions?.length)
+      .flatMap(({ actions }) => actions ?? []),
     wakeAt,
     next: { milestones, build: () => buildStatus(rollout) },
   };
@@ -135,7 +154,8 @@ function decideEndedRun(snapshot: Snapshot): PartialDecision {
   }
 
   const progress = status.progress && hasLeftNodes ? { ...status.progress, holdsLock: undefined } : status.progress;
-  const expiry = timeoutEnd(parseTime(status.completionTime) ?? Infinity, spec.ttlSecondsAfterFinished ?? Infinity);
+  const ttlEnd = timeoutEnd(parseTime(status.completionTime) ?? Infinity, spec.ttlSecondsAfterFinished ?? Infinity);
+  const expiry = Math.max(ttlEnd, hooksAwaitedUntil(run));
   return {
     ...partial,
     hasStarted: status.nodeGroups !== undefined,
@@ -146,21 +166,26 @@ function decideEndedRun(snapshot: Snapshot): PartialDecision {
 }
 
 /** What to do next about a run. It does no I/O and reads no clock. */
-export function decide(raw: Snapshot): Decision {
-  const { run } = raw;
-  const snapshot = { ...raw, children: ignoreAddedContainers(raw.children, taskOf(run)) };
+export function decide(raw: Omit<Snapshot, "sidePods">): Decision {
+  const { run, now } = raw;
+  const all = ignoreAddedContainers(raw.children, taskOf(run));
+  const sidePods = all.filter(isSidePod);
+  const snapshot = { ...raw, sidePods, children: sidePods.length > 0 ? all.filter((child) => !isSidePod(child)) : all };
   const cleanup = cleanUp(snapshot);
+  const hooks = followHooks(snapshot);
   const isOver = isDiscarded(run) || attemptHasEnded(run);
   const { next, ...partial } = isOver ? decideEndedRun(snapshot) : decideActiveRun(snapshot);
   let status: ClusterJobStatus | undefined;
   return {
     ...partial,
     storeFirst: next !== undefined && mustStoreFirst(next.milestones, run.status),
-    actions: [...cleanup.actions, ...partial.actions],
-    wakeAt: Math.min(cleanup.wakeAt, partial.wakeAt),
+    actions: [...cleanup.actions, ...partial.actions, ...hooks.actions],
+    wakeAt: Math.min(cleanup.wakeAt, partial.wakeAt, hooks.wakeAt),
     // Most decisions are never stored, and building a status visits every node.
     get status() {
-      status ??= next?.build();
+      if (status || !next) return status;
+      const built = next.build();
+      status = withCalls(built, [...hooks.calls, ...(isOver ? [] : newCalls(built, run, now))], run, now);
       return status;
     },
   };

@@ -33,7 +33,10 @@ export function deletedPodsToStore(run: ClusterJob, childrenByNode: Map<string, 
     for (const child of children) {
       if (child.kind !== "Pod" || !child.end || !child.finished || child.deleteBy === undefined) continue;
       if (pods.length >= MOST_DELETED_PODS || pods.some(({ uid }) => uid === child.uid)) continue;
-      const { node, nodeUid, uid, role, createdAt, startedAt, ran } = child;
+      const { role } = child;
+      // We delete old tries of verify ourselves, once they have lost our finalizer.
+      if (role === "probe" || role === "hook" || (role === "verify" && !child.hasResultFinalizer)) continue;
+      const { node, nodeUid, uid, createdAt, startedAt, ran } = child;
       // Status does not say where the pod was, and a start on another node must not keep this one cordoned.
       const started = child.started && !isElsewhere(child);
       const end = { ...child.end, message: cutMessage(child.end.message, MESSAGE_LENGTH) };

@@ -5,7 +5,8 @@ import type { WaitReason } from "../../api/reasons.js";
 import { earliest, formatTime } from "../../time/instants.js";
 import { windowAt } from "../../time/windows.js";
 import { listNames } from "../status/messages.js";
-import { currentGroup, currentGroupHasBegun, type Rollout } from "./rollout.js";
+import { waitingForHealth } from "./health.js";
+import { awaitingHealth, currentGroup, currentGroupHasBegun, hasNodeIn, nodesOf, type Rollout } from "./rollout.js";
 import type { Snapshot } from "./snapshot.js";
 import { soakEnd } from "./soak.js";
 
@@ -84,12 +85,29 @@ const earlierTasks: Gate = (rollout) => {
   return { cause: waitingForTasksToStop(others), wakeAt: Infinity };
 };
 
+/** Within a group the gate stays open, and nodes that await a pass keep their places instead. */
+const healthAfterNodes: Gate = (rollout) => {
+  if (awaitingHealth(rollout).length === 0 || hasNodeIn(rollout, "Running")) return open();
+  const isMidGroup = currentGroupHasBegun(rollout) && nodesOf(currentGroup(rollout), "Waiting", rollout).length > 0;
+  return isMidGroup ? open() : { cause: waitingForHealth(rollout), wakeAt: Infinity };
+};
+
+const healthBeforeNodes: Gate = (rollout) => {
+  const { health } = rollout.progress;
+  return !health || health.passed ? open() : { cause: waitingForHealth(rollout), wakeAt: Infinity };
+};
+
 // Status names the first gate that is closed, in this order.
 const PAUSE_GATES: PauseGate[] = [restoration, suspension, windows];
-const GATES: Gate[] = [lock, soak, approval, earlierTasks];
+const GATES: Gate[] = [lock, healthAfterNodes, soak, approval, earlierTasks, healthBeforeNodes];
 
 export function isPaused(snapshot: Pick<Snapshot, "run" | "now">): boolean {
   return PAUSE_GATES.some((gate) => gate(snapshot).cause);
+}
+
+export function areGatesOpenButForHealth(rollout: Rollout): boolean {
+  const others = GATES.filter((gate) => gate !== healthAfterNodes && gate !== healthBeforeNodes);
+  return !isPaused(rollout.snapshot) && others.every((gate) => !gate(rollout).cause);
 }
 
 /** The cause of the first closed gate, and the next time at which any gate moves by itself. */

@@ -3,7 +3,7 @@ import { RUN_FINALIZER } from "../../api/names.js";
 import { awaitedReboot } from "../../nodes/view.js";
 import { attemptHasEnded } from "../status/conditions.js";
 import { isPaused } from "./gates.js";
-import { hasEnded, hasNodeIn, type Rollout } from "./rollout.js";
+import { awaitingHealth, hasEnded, hasNodeIn, type Rollout } from "./rollout.js";
 import type { Snapshot } from "./snapshot.js";
 
 function holdsLock({ metadata, status }: ClusterJob): boolean {
@@ -47,8 +47,10 @@ export function updateLock(rollout: Rollout): void {
   if (!spec.lockName) return;
   const wants = !progress.stop && !hasEnded(rollout) && wantsLock(snapshot.run, snapshot.now);
   rollout.lockWait = progress.holdsLock ? undefined : lockWaitOf(snapshot);
+  // Another run's nodes would count against our health checks.
+  const isChecking = !progress.stop && awaitingHealth(rollout).length > 0;
   const holds = progress.holdsLock
-    ? wants || rollout.stopping.length > 0 || rollout.claimed.size > 0 || hasNodeIn(rollout, "Running")
+    ? wants || rollout.stopping.length > 0 || rollout.claimed.size > 0 || hasNodeIn(rollout, "Running") || isChecking
     : wants && !rollout.lockWait;
   progress.holdsLock = holds || undefined;
 }

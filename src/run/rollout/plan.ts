@@ -10,7 +10,7 @@ import { selectorOf } from "../../nodes/selection.js";
 import { untoleratedTaints } from "../../nodes/taints.js";
 import { isReady, type NodeView, wasLeftCordonedBy } from "../../nodes/view.js";
 import type { RunEvent } from "../status/events.js";
-import { type Results, skipped, WAITING, waitingAfter } from "../status/results.js";
+import { type Results, skipped, skippedByUser, WAITING, waitingAfter } from "../status/results.js";
 import { largestSize, MAX_OBJECT_BYTES } from "../status/size.js";
 import { parentUidOf } from "../task/task.js";
 
@@ -41,12 +41,18 @@ function sortBy(nodes: NodeView[], keyOf: (node: NodeView) => string): NodeView[
   return keyed.sort((a, b) => compare(a.key, b.key)).map(({ node }) => node);
 }
 
-function inBatches(nodes: NodeView[], size: number): Draft[] {
-  return Array.from({ length: nodes.length && Math.ceil(nodes.length / size) }, (_, index) => ({
-    suffix: String(index),
-    own: true,
-    nodes: nodes.slice(index * size, (index + 1) * size),
-  }));
+function inBatches(
+  nodes: NodeView[],
+  planned: number,
+  { size, firstSizes = [] }: NonNullable<Strategy["batch"]>,
+): Draft[] {
+  const drafts: Draft[] = [];
+  for (let start = 0; start < nodes.length; ) {
+    const end = start + resolveAmount(firstSizes[drafts.length] ?? size, planned);
+    drafts.push({ suffix: String(drafts.length), own: true, nodes: nodes.slice(start, end) });
+    start = end;
+  }
+  return drafts;
 }
 
 function byLabel(nodes: NodeView[], { groupLabel, firstValues = [] }: NonNullable<Strategy["perNodeGroup"]>): Draft[] {
@@ -83,7 +89,7 @@ function divide(nodes: NodeView[], planned: number, run: ClusterJob): Draft[] {
     isShuffled ? sortBy(nodes, ({ name }) => hashOf(run.metadata.uid, name)) : nodes,
     goesFirst,
   );
-  if (type === "batch" && batch) return inBatches(ordered, resolveAmount(batch.size, planned));
+  if (type === "batch" && batch) return inBatches(ordered, planned, batch);
   if (type !== "perNodeGroup" || !perNodeGroup) return [{ suffix: "all", own: true, nodes: ordered }];
   return moveToFront(byLabel(ordered, perNodeGroup), (draft) => draft.nodes.some(goesFirst));
 }
@@ -137,6 +143,8 @@ export function makePlan(run: ClusterJob, nodes: Iterable<NodeView>): Plan {
   const all = [...nodes].filter((node) => isMeantFor(run, node));
   const selected = sortBy(all.filter(selectorOf(run.spec)), ({ name }) => name);
   const results = new Map(selected.map((node) => [node.name, firstResultOf(node, run)]));
+  for (const name of run.spec.skipNodes ?? [])
+    if (results.has(name)) results.set(name, skippedByUser(results.get(name)));
   const existing = new Set(all.map(({ name }) => name));
   for (const name of run.spec.nodeNames ?? []) if (!existing.has(name)) results.set(name, NOT_FOUND);
 

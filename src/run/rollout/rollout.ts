@@ -34,6 +34,10 @@ export interface Rollout {
   readonly siblingsActiveUntil: TaskFacts["siblingsActiveUntil"];
   /** What this decision has found out about each node that it looked at. */
   readonly updates: Map<string, NodeUpdate>;
+  /** The nodes whose end this decision has noted for the health checks. */
+  readonly notedEnds: Set<string>;
+  /** What the round of health checks needs done, while one is under way. */
+  checking?: Pick<NodeUpdate, "actions" | "wakeAt">;
   /** Empty until the plan is made. */
   groups: readonly NodeGroup[];
   results: ResultDraft;
@@ -99,6 +103,7 @@ export function restoreRollout(snapshot: Snapshot): Rollout {
     (first, { createdAt }) => Math.min(first, createdAt),
     Math.min(storedStart, ...claimTimes),
   );
+  const health = spec.healthChecks?.length ? (progress.health ?? { rounds: 0 }) : undefined;
   const earlier = snapshot.children.filter((child) => child.attempt < attempt && !child.finished);
   return {
     snapshot,
@@ -113,9 +118,10 @@ export function restoreRollout(snapshot: Snapshot): Rollout {
     startedAt: startedAt < Infinity ? startedAt : undefined,
     siblingsActiveUntil: present.some(takesUpRoom) ? Infinity : snapshot.lastPodEndAt,
     updates: new Map(),
+    notedEnds: new Set(),
     groups: status.nodeGroups ?? [],
     results,
-    progress: { ...progress, holdsLock, everStarted: everStarted || startedAt < Infinity || undefined },
+    progress: { ...progress, health, holdsLock, everStarted: everStarted || startedAt < Infinity || undefined },
     stopping: [],
     releasing: [],
     failing: [],
@@ -137,14 +143,15 @@ export function taskFactsOf(name: string, { snapshot, children, siblingsActiveUn
 }
 
 export function maintenanceFactsOf(name: string, maintenance: Maintenance, rollout: Rollout): MaintenanceFacts {
-  const { patchRefusals, drains, children } = rollout.snapshot;
+  const { patchRefusals, drains, children, sidePods } = rollout.snapshot;
   return {
     ...taskFactsOf(name, rollout),
     task: rollout.task,
     maintenance,
     patchRefusal: patchRefusals.get(name),
     drain: drains.get(name),
-    runChildren: children,
+    rebootNote: rollout.progress.reboots?.find(({ node }) => node === name),
+    runChildren: sidePods.length > 0 ? [...children, ...sidePods] : children,
   };
 }
 
@@ -175,8 +182,19 @@ export function hasNodeIn({ results }: Rollout, ...states: Result["state"][]): b
   return states.some((state) => results.count(state) > 0);
 }
 
+/** The nodes that have ended, and keep their place until the health checks have passed. */
+export function awaitingHealth({ progress: { health } }: Rollout): string[] {
+  return [...(health?.covered ?? []), ...(health?.unchecked ?? [])];
+}
+
+/** False if the run has health checks, and they must pass once more before it may complete. */
+export function isHealthProven(rollout: Rollout): boolean {
+  const { health } = rollout.progress;
+  return !health || (health.passed === true && awaitingHealth(rollout).length === 0);
+}
+
 export function hasEnded(rollout: Rollout): boolean {
   if (rollout.claimed.size > 0) return false;
   if (rollout.progress.stop) return !hasNodeIn(rollout, "Running");
-  return rollout.groups.length > 0 && currentGroup(rollout) === undefined;
+  return rollout.groups.length > 0 && currentGroup(rollout) === undefined && isHealthProven(rollout);
 }

@@ -2,7 +2,8 @@ import type { ClusterJob } from "../../api/cluster-job.js";
 import { type ClaimedNode, isClaimedBy, type NodeView } from "../../nodes/view.js";
 import type { DrainProgress } from "../maintenance/facts.js";
 import { storedResults } from "../status/results.js";
-import type { Child } from "../task/child-view.js";
+import type { Child, PodView } from "../task/child-view.js";
+import type { Finding } from "../task/polls.js";
 import type { Refusal, TaskFacts } from "../task/task.js";
 
 export interface Nodes {
@@ -21,12 +22,18 @@ export interface Snapshot extends Pick<TaskFacts, "warningAbout" | "lastPodEndAt
    * Those that `urgencyIn` does not rate "now" may be missing.
    */
   children: readonly Child[];
-  /** By node name, where the last create in this attempt was refused. */
+  /** The pods of its probes and hooks, which are not among `children`. */
+  sidePods: readonly PodView[];
+  /** By node name or subject, where the last create in this attempt was refused. */
   createRefusals: ReadonlyMap<string, Refusal>;
   /** By node name, where the last write to the node was refused. */
   patchRefusals: ReadonlyMap<string, Refusal>;
   /** By node name, once the node's pods have been listed in this attempt. */
   drains: ReadonlyMap<string, DrainProgress>;
+  /** The answers to the polls that the last decision asked for. */
+  findings: ReadonlyMap<string, Finding>;
+  /** Nodes that other runs are taking out of service, although `nodes` may not show that yet. */
+  leaving: ReadonlySet<string>;
   isNamespaceDeleted: boolean;
   /** The other runs in the namespace that name the same lock. Each is as fresh as `run`. */
   rivals: readonly ClusterJob[];

@@ -1,5 +1,5 @@
 import type { NodeGroup, Result } from "../../api/cluster-job-status.js";
-import { isReady } from "../../nodes/view.js";
+import { isHealthy, isReady } from "../../nodes/view.js";
 import { parseTime, SECOND } from "../../time/instants.js";
 import { failed } from "../status/results.js";
 import { deletedNodeResult } from "../task/follow.js";
@@ -27,12 +27,19 @@ export function startSoakIfNeeded(group: NodeGroup, rollout: Rollout): void {
   progress.soakStartTime ??= new Date(snapshot.now).toISOString();
 }
 
-function resultIfUnhealthy(name: string, soakStart: number, { snapshot, children, task }: Rollout): Result | undefined {
+function resultIfUnhealthy(
+  name: string,
+  soakStart: number,
+  { snapshot, children, task, spec }: Rollout,
+): Result | undefined {
   const node = snapshot.nodes.get(name);
   const ranOn = children.get(name)?.[0]?.nodeUid;
-  const isSameNode = node && (ranOn ? ranOn === node.uid : node.createdAt <= soakStart);
+  const mayBeNew = spec.maintenance?.awaitReboot?.nodeMayReregister;
+  const isSameNode = node && (ranOn && !mayBeNew ? ranOn === node.uid : node.createdAt <= soakStart);
   if (!isSameNode) return deletedNodeResult("after its task", "UnhealthyAfterRun", task);
-  return isReady(node) ? undefined : failed("UnhealthyAfterRun", "The node was not Ready at the end of soakSeconds.");
+  if (isHealthy(node)) return undefined;
+  const what = isReady(node) ? "had NetworkUnavailable" : "was not Ready";
+  return failed("UnhealthyAfterRun", `The node ${what} at the end of soakSeconds.`);
 }
 
 /** Ends the soak, if there is one, and fails the group's Succeeded nodes that are no longer healthy. */

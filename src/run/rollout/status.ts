@@ -6,6 +6,7 @@ import { cutMessage, listNames } from "../status/messages.js";
 import { countNodes, isFinal, nodesIn, writeResults } from "../status/results.js";
 import { roomForMessages } from "../status/size.js";
 import { checkGates, waitingForTasksToStop } from "./gates.js";
+import { waitingForHealth } from "./health.js";
 import { currentGroupHasBegun, hasEnded, hasNodeIn, type Rollout } from "./rollout.js";
 import type { Snapshot } from "./snapshot.js";
 
@@ -22,7 +23,7 @@ function describeObstacles({ spec, results }: Rollout): string | undefined {
   const obstructed = nodesIn(results.all(), "Running").flatMap((node) => {
     const { reason, message } = results.get(node) ?? {};
     // Under maintenance every Running node has a reason, its step. Only a message shows that it is held up.
-    return reason && (message || !spec.maintenance) ? `${node} (${reason})` : [];
+    return reason && (message || !(spec.maintenance || reason === "Verifying")) ? `${node} (${reason})` : [];
   });
   return obstructed.length > 0 ? `Held up: ${listNames(obstructed)}.` : undefined;
 }
@@ -56,13 +57,23 @@ function waitingForTurns({ turns, results, stopping }: Rollout): Cause<WaitReaso
   return { reason: "WaitingForNode", message: `Waiting for ${names}. ${firstCause}` };
 }
 
+function waitingAtLimit({ spec, updates }: Rollout): Cause<WaitReason> | undefined {
+  if (spec.maintenance?.maxUnavailable === undefined) return undefined;
+  const { message } = [...updates.values()].find(({ result }) => result.reason === "TooManyUnavailable")?.result ?? {};
+  return message ? { reason: "TooManyUnavailable", message } : undefined;
+}
+
 /** What an active run waits for, other than its running nodes. */
 function waitOf(rollout: Rollout): Cause<WaitReason> | undefined {
   const { releasing, progress, groups } = rollout;
   if (releasing.length > 0) return waitingForRelease(releasing, rollout.snapshot);
   if (progress.stop) return undefined;
+  const atLimit = waitingAtLimit(rollout);
+  if (progress.health?.inRound && (atLimit || rollout.turns?.length === 0)) return waitingForHealth(rollout);
+  if (atLimit) return atLimit;
   // A closed gate is not worth reporting once every node has started.
-  const gatesMatter = groups.length === 0 || progress.soakStartTime || hasNodeIn(rollout, "Waiting");
+  const gatesMatter =
+    groups.length === 0 || progress.soakStartTime || hasNodeIn(rollout, "Waiting") || progress.health?.inRound;
   return waitingForTurns(rollout) ?? (gatesMatter ? checkGates(rollout).cause : undefined);
 }
 

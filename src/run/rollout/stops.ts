@@ -5,7 +5,7 @@ import type { StopReason } from "../../api/reasons.js";
 import { faultInAffinity } from "../../nodes/selection.js";
 import { faultInWindows } from "../../time/windows.js";
 import { ResultDraft } from "../status/result-draft.js";
-import { hasNodeIn, nodesOf, type Rollout } from "./rollout.js";
+import { hasNodeIn, isHealthProven, nodesOf, type Rollout } from "./rollout.js";
 
 /** Once a stop gives a cause, no more nodes start until a retry. */
 type Stop = (rollout: Rollout) => Cause<StopReason> | undefined;
@@ -13,15 +13,16 @@ type Stop = (rollout: Rollout) => Cause<StopReason> | undefined;
 /** A run whose nodes have all succeeded completes, even if we learn that only after a deadline or a cancel. */
 function hasSucceeded(rollout: Rollout): boolean {
   const { groups, progress } = rollout;
-  return groups.length > 0 && !progress.soakStartTime && !hasNodeIn(rollout, "Waiting", "Running", "Failed");
+  const isDone = groups.length > 0 && !progress.soakStartTime && isHealthProven(rollout);
+  return isDone && !hasNodeIn(rollout, "Waiting", "Running", "Failed");
 }
 
-/** Without maxParallel, a group that has begun starts all its nodes, whatever fails meanwhile. */
+/** Unless something holds nodes back, a group that has begun starts all its nodes, whatever fails meanwhile. */
 function isCommittedToGroup(rollout: Rollout): boolean {
   const { spec, groups, progress } = rollout;
-  return (
-    spec.strategy.maxParallel === undefined && nodesOf(groups[progress.begunGroups - 1], "Waiting", rollout).length > 0
-  );
+  const limit = spec.strategy.maxParallel ?? spec.maintenance?.maxUnavailable ?? spec.maintenance?.waitForPods;
+  const isAtGate = progress.health !== undefined && !progress.health.passed;
+  return limit === undefined && !isAtGate && nodesOf(groups[progress.begunGroups - 1], "Waiting", rollout).length > 0;
 }
 
 const aborted: Stop = (rollout) => {
@@ -57,7 +58,7 @@ const canaryFailed: Stop = (rollout) => {
     return {
       reason: "CanaryFailed",
       message:
-        "Every canary node was skipped, so the task is untried. A retry cannot change that: create a new ClusterJob.",
+        "Every canary node was skipped, so the task is untried. To try another node, add them to skipNodes and retry.",
     };
   }
   if (nodesOf(canary, "Failed", rollout).length === 0 || isCommittedToGroup(rollout)) return undefined;

@@ -17,7 +17,16 @@ import { isFinal, skipped, WAITING } from "../status/results.js";
 import { MOST_TURNS } from "../status/size.js";
 import { EXECUTORS, NOT_READY, requestChild, startTimeoutEnd, startTimeoutResult } from "../task/follow.js";
 import type { NodeUpdate, StartRequest } from "../task/task.js";
-import { beginCurrentGroup, maintenanceFactsOf, nodesOf, type Rollout, recordUpdate, taskFactsOf } from "./rollout.js";
+import { holdsIn, nodeTakenOutBy } from "./holds.js";
+import {
+  awaitingHealth,
+  beginCurrentGroup,
+  maintenanceFactsOf,
+  nodesOf,
+  type Rollout,
+  recordUpdate,
+  taskFactsOf,
+} from "./rollout.js";
 
 const STILL_STOPPING: Obstacle = { reason: "EarlierPodRunning", message: "A pod of an earlier attempt has not ended." };
 
@@ -83,7 +92,8 @@ function keepEarlierFailure(node: string, update: NodeUpdate, { results }: Rollo
 export function giveTurns(group: NodeGroup, queued: number, rollout: Rollout): boolean {
   const { spec, blockedSince } = rollout;
   const places = resolveAmount(spec.strategy.maxParallel ?? Infinity, group.nodes.length);
-  const placed = new Set([...nodesOf(group, "Running", rollout), ...rollout.stopping]);
+  const placed = new Set([...nodesOf(group, "Running", rollout), ...rollout.stopping, ...awaitingHealth(rollout)]);
+  const holdOf = holdsIn(rollout);
   const turns = new Map<string, NodeUpdate>();
   let queueRoom = EXECUTORS[spec.executor].queueLimit - queued;
   let anyEnded = false;
@@ -95,6 +105,13 @@ export function giveTurns(group: NodeGroup, queued: number, rollout: Rollout): b
     if (!hasPlace || (queueRoom <= 0 && !blockedSince.has(node))) continue;
     beginCurrentGroup(rollout);
     const update = keepEarlierFailure(node, judgeTurn(node, rollout), rollout);
+    const hold = update.actions?.some(nodeTakenOutBy) ? holdOf(node) : undefined;
+    if (hold) {
+      // The node takes no place, so that others of its group go first.
+      turns.set(node, { result: { ...WAITING, ...hold.cause }, actions: hold.actions, wakeAt: hold.wakeAt });
+      if (turns.size >= MOST_TURNS) break;
+      continue;
+    }
     // A node that failed keeps its place for now, so that maxFailures is checked before the next node starts.
     if (update.result.state !== "Skipped") placed.add(node);
     if (isFinal(update.result)) {

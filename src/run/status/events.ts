@@ -2,6 +2,7 @@ import type { ClusterJobStatus } from "../../api/cluster-job-status.js";
 import type { EventReason } from "../../api/reasons.js";
 import type { EventReport } from "../../kit/index.js";
 import { isFinalPhase } from "./conditions.js";
+import { describeFailedCall, subjectOf } from "./hooks.js";
 import { listNames } from "./messages.js";
 
 export interface RunEvent extends EventReport {
@@ -48,6 +49,14 @@ function headlineEvents(before: ClusterJobStatus, after: ClusterJobStatus): RunE
     : [];
 }
 
+function hookEvents(before: ClusterJobStatus | undefined, after: ClusterJobStatus): RunEvent[] {
+  const failures = (status?: ClusterJobStatus) => status?.hooks?.filter(({ state }) => state === "Failed") ?? [];
+  const known = new Set(failures(before).map(subjectOf));
+  return failures(after)
+    .filter((call) => !known.has(subjectOf(call)))
+    .map((call) => ({ type: "Warning", reason: "HookFailed", message: describeFailedCall(call) }));
+}
+
 /** The Events for a change of status. Record them once that change is stored. */
 export function eventsBetween(stored: ClusterJobStatus | undefined, after: ClusterJobStatus): RunEvent[] {
   const before = stored && stored.attempt === after.attempt ? stored : {};
@@ -56,5 +65,6 @@ export function eventsBetween(stored: ClusterJobStatus | undefined, after: Clust
     ...failureEvents(before, after),
     ...groupEvents(before, after, "Ended"),
     ...headlineEvents(before, after),
+    ...hookEvents(stored, after),
   ];
 }

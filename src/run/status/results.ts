@@ -22,6 +22,15 @@ export function waitingAfter({ reason, exitCode }: Pick<Result, "reason" | "exit
   return { state: "Waiting", earlierFailure: { reason: (reason ?? "TaskFailed") as FailureReason, exitCode } };
 }
 
+/** `before` is the node's last result, which may be a failure or remember one. */
+export function skippedByUser(before: Result | undefined): Result {
+  const failure = before?.state === "Failed" ? before : before?.earlierFailure;
+  if (!failure) return skipped("SkippedByUser", "The node is in skipNodes.");
+  const exit = failure.exitCode === undefined ? "" : `, exit code ${failure.exitCode}`;
+  const said = (before?.state === "Failed" && before.message) || "";
+  return skipped("SkippedByUser", `The node is in skipNodes. It had failed (${failure.reason}${exit}). ${said}`);
+}
+
 export function isFinal(result: Result | undefined): boolean {
   return result !== undefined && result.state !== "Waiting" && result.state !== "Running";
 }

@@ -21,12 +21,16 @@ function containerNamesOf(task: TaskSpec): ReadonlySet<string> {
 
 /** The children, with each pod of this attempt judged by the template's own containers only. */
 export function ignoreAddedContainers(children: readonly Child[], task: TaskSpec): Child[] {
+  const firstOnly = containerNamesOf(commandTask(task, "check", []));
   const namesByRole: Record<Role, ReadonlySet<string>> = {
     task: containerNamesOf(task),
-    check: containerNamesOf(commandTask(task, "check", [])),
+    check: firstOnly,
+    verify: firstOnly,
+    probe: new Set(["probe"]),
+    hook: new Set(["hook"]),
   };
   return children.map((child) => {
-    if (child.kind !== "Pod" || !child.state || child.attempt !== task.attempt) return child;
+    if (child.kind !== "Pod" || !child.state || (child.attempt !== task.attempt && child.role !== "hook")) return child;
     const names = namesByRole[child.role];
     if (child.state.containers.every(({ name }) => names.has(name))) return child;
     const judged = judgedPods.get(child) ?? { ...child, ...readPodProgress(child.state, names) };

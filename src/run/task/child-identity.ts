@@ -8,9 +8,9 @@ const POD_SUFFIX_LENGTH = 11;
 
 /**
  * What a Job or pod is for, in the order in which a node runs them. The role is not stored. Instead each role has its own
- * range of stored try numbers, which begins here and ends where the next role's begins.
+ * range of stored try numbers, which begins here and ends where the next role's begins. The last two belong to no node.
  */
-export const FIRST_STORED_TRY = { check: -1, task: 0 };
+export const FIRST_STORED_TRY = { check: -1, task: 0, verify: 1e9, probe: 2e9, hook: 3e9 };
 export type Role = keyof typeof FIRST_STORED_TRY;
 
 const ROLES = Object.keys(FIRST_STORED_TRY) as Role[];
@@ -66,7 +66,7 @@ function withHash(prefix: string, hash: string, maxLength: number): string {
 /** The name follows from the identity alone, so the API server refuses to create the same child twice. */
 export function childName(identity: ChildIdentity): string {
   const { run, runUid, node, attempt } = identity;
-  const prefix = `${run.slice(0, 24)}-${node}`.replaceAll(".", "-");
+  const prefix = `${run.slice(0, 24)}-${node}`.toLowerCase().replaceAll(/[.:]/g, "-");
   return withHash(prefix, hashOf(runUid, node, attempt, storedTry(identity)), MAX_LENGTH - POD_SUFFIX_LENGTH);
 }
 

@@ -2,6 +2,7 @@ import { ClusterJob } from "../../api/cluster-job.js";
 import { jobSpecOf, type PodSpec, podSpecOf } from "../../api/fields/template-parts.js";
 import { CHILD_ANNOTATIONS, RESULT_FINALIZER, RUN_LABEL } from "../../api/names.js";
 import { type ObjectMeta, ownerReferenceTo } from "../../kit/index.js";
+import { DO_NOT_DISRUPT } from "../../nodes/guards.js";
 import { tolerationsOf } from "../../nodes/taints.js";
 import type { NodeView } from "../../nodes/view.js";
 import { type ChildIdentity, childName, identityAnnotations, runLabelValue } from "./child-identity.js";
@@ -25,14 +26,30 @@ function identityOf({ task: { owner, attempt, role }, node, try: tryIndex }: New
   return { run: owner.name, runUid: owner.uid, node: node.name, attempt, role, try: tryIndex };
 }
 
-/** The template's labels and annotations plus ours, and the finalizer that keeps the object until its result is stored. */
+function marksOf(identity: ChildIdentity) {
+  return { labels: { [RUN_LABEL]: runLabelValue(identity.run) }, annotations: identityAnnotations(identity) };
+}
+
+/** For an object that the run owns directly. The finalizer keeps it until its result is stored. */
+export function ownedMetadata(identity: ChildIdentity, owner: TaskSpec["owner"], withFinalizer: boolean) {
+  return {
+    name: childName(identity),
+    namespace: owner.namespace,
+    ownerReferences: [ownerReferenceTo(ClusterJob, { metadata: owner })],
+    ...marksOf(identity),
+    finalizers: withFinalizer ? [RESULT_FINALIZER] : undefined,
+  };
+}
+
+/** The template's labels and annotations plus ours, and our finalizer. */
 export function markedMetadata(child: NewChild, template: ObjectMeta = {}): ObjectMeta {
   const ttl = jobSpecOf(child.task).ttlSecondsAfterFinished;
+  const { labels, annotations } = marksOf(identityOf(child));
   return {
-    labels: { ...template.labels, [RUN_LABEL]: runLabelValue(child.task.owner.name) },
+    labels: { ...template.labels, ...labels },
     annotations: {
       ...template.annotations,
-      ...identityAnnotations(identityOf(child)),
+      ...annotations,
       [CHILD_ANNOTATIONS.nodeUid]: child.node.uid,
       ...(ttl !== undefined && { [CHILD_ANNOTATIONS.ttlSeconds]: String(Math.max(ttl, MIN_TTL_SECONDS)) }),
     },
@@ -40,15 +57,14 @@ export function markedMetadata(child: NewChild, template: ObjectMeta = {}): Obje
   };
 }
 
-/** For the object that the run owns directly: the Job, or the pod under the Pod executor. */
+/** For a node's Job, or its pod under the Pod executor. */
 export function childMetadata(child: NewChild, template?: ObjectMeta): ObjectMeta & { name: string } {
-  const { owner } = child.task;
-  return {
-    name: childName(identityOf(child)),
-    namespace: owner.namespace,
-    ownerReferences: [ownerReferenceTo(ClusterJob, { metadata: owner })],
-    ...markedMetadata(child, template),
-  };
+  return { ...ownedMetadata(identityOf(child), child.task.owner, true), ...markedMetadata(child, template) };
+}
+
+/** Asks Karpenter to leave the node while this pod runs, unless the template says otherwise. */
+export function undisrupted(template: ObjectMeta = {}): ObjectMeta {
+  return { ...template, annotations: { [DO_NOT_DISRUPT]: "true", ...template.annotations } };
 }
 
 function withNodeName(container: Container, value: string): Container {

@@ -2,7 +2,7 @@ import type { Obstacle, Result } from "../../api/cluster-job-status.js";
 import { backoffLimitOf, jobSpecOf } from "../../api/fields/template-parts.js";
 import { formatTime } from "../../time/instants.js";
 import { failed } from "../status/results.js";
-import { childMetadata, markedMetadata, pinnedPodSpec } from "./child-manifest.js";
+import { childMetadata, markedMetadata, pinnedPodSpec, undisrupted } from "./child-manifest.js";
 import type { JobView, PodView } from "./child-view.js";
 import {
   type Executor,
@@ -117,7 +117,7 @@ export const jobExecutor: Executor = {
         // The default would start a replacement beside a pod that is still terminating.
         podReplacementPolicy: "Failed",
         ...spec,
-        template: { metadata: markedMetadata(child, template.metadata), spec: pinnedPodSpec(child) },
+        template: { metadata: markedMetadata(child, undisrupted(template.metadata)), spec: pinnedPodSpec(child) },
       },
     };
   },

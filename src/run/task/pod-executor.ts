@@ -1,6 +1,6 @@
 import { backoffLimitOf, jobSpecOf } from "../../api/fields/template-parts.js";
 import { SECOND } from "../../time/instants.js";
-import { childMetadata, pinnedPodSpec } from "./child-manifest.js";
+import { childMetadata, pinnedPodSpec, undisrupted } from "./child-manifest.js";
 import { bindsDirectly, wasRejectedOnArrival } from "./direct-binding.js";
 import {
   type Executor,
@@ -20,10 +20,13 @@ export const podExecutor: Executor = {
   manifest(child) {
     const ofJob = child.task.jobTemplate.metadata;
     const ofPod = jobSpecOf(child.task).template.metadata;
-    const metadata = childMetadata(child, {
-      labels: { ...ofJob?.labels, ...ofPod?.labels },
-      annotations: { ...ofJob?.annotations, ...ofPod?.annotations },
-    });
+    const metadata = childMetadata(
+      child,
+      undisrupted({
+        labels: { ...ofJob?.labels, ...ofPod?.labels },
+        annotations: { ...ofJob?.annotations, ...ofPod?.annotations },
+      }),
+    );
     const spec = pinnedPodSpec(child, bindsDirectly(child));
     // With the deadline on the pod, the kubelet ends an overlong task even while the controller is down.
     const seconds = Math.min(

@@ -1,7 +1,7 @@
 import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { ClusterJobSpec } from "../../api/cluster-job-spec.js";
-import type { Cause, Obstacle, Result } from "../../api/cluster-job-status.js";
+import type { Cause, Obstacle, RebootNote, Result } from "../../api/cluster-job-status.js";
 import { NodeSetup } from "../../api/node-setup.js";
 import { controllerOf, type Job, type Pod } from "../../kit/index.js";
 import type { NodeChange } from "../../nodes/claim.js";
@@ -9,6 +9,7 @@ import type { NodePod } from "../../nodes/drain-rules.js";
 import type { NodeView } from "../../nodes/view.js";
 import type { Role } from "./child-identity.js";
 import type { Child, JobView, PodView } from "./child-view.js";
+import type { Query } from "./polls.js";
 
 /** From `at` on, running tasks are ended instead of being left to finish. */
 export interface Abort {
@@ -16,7 +17,8 @@ export interface Abort {
   cause: Cause<"Cancelled" | "DeadlineExceeded" | "NamespaceDeleted">;
 }
 
-type Settings = "jobTemplate" | "executor" | "startTimeoutSeconds" | "unreachableTimeoutSeconds" | "deletedNodePolicy";
+type Settings =
+  "jobTemplate" | "executor" | "startTimeoutSeconds" | "unreachableTimeoutSeconds" | "deletedNodePolicy" | "verify";
 
 /** What to run on a node, and how long to wait for it. A maintenance check is a task with another role and template. */
 export interface TaskSpec extends Pick<ClusterJobSpec, Settings> {
@@ -72,7 +74,17 @@ export type Action =
    * One round of a drain: evict these pods, look these claims up, and list the node's pods again. Each decision repeats
    * the action for as long as it wants the round. `id` tells one drain of a node from the next.
    */
-  | { type: "drain"; node: string; id: string; notBefore: number; evict: NodePod[]; volumeClaims: string[] };
+  | {
+      type: "drain";
+      node: string;
+      id: string;
+      notBefore: number;
+      evict: NodePod[];
+      gracePeriodSeconds?: number;
+      volumeClaims: string[];
+    }
+  /** Asks about other people's objects, again and again while decisions repeat the action. Answers go by `id`. */
+  | { type: "poll"; id: string; query: Query };
 
 /** Where one node stands now, and what to do about it. */
 export interface NodeUpdate {
@@ -89,6 +101,8 @@ export interface NodeUpdate {
   beforeTask?: boolean;
   /** Since when it has been the node's turn although it cannot start. */
   blockedSince?: number;
+  /** To keep in status while the node is Running. */
+  rebootNote?: RebootNote;
   actions?: Action[];
   /** When to look at the node again if nothing changes. */
   wakeAt?: number;
@@ -113,5 +127,9 @@ export function taskOf(run: ClusterJob, abort?: Abort): TaskSpec {
   const owner = { name, namespace, uid, parentUid: parentUidOf(run), lockName: spec.lockName };
   const { jobTemplate, executor, startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy, attempt } = spec;
   const settings = { jobTemplate, executor, startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy };
-  return { ...settings, owner, attempt, role: "task", abort };
+  return { ...settings, verify: spec.verify, owner, attempt, role: "task", abort };
+}
+
+export function factsOfRole(role: Role, facts: TaskFacts): TaskFacts {
+  return { ...facts, children: facts.children.filter((child) => child.role === role) };
 }

@@ -1,0 +1,14 @@
+import type { Maintenance } from "../../api/fields/maintenance.js";
+import { SECOND } from "../../time/instants.js";
+import { RUNNING } from "../status/results.js";
+import type { NodeUpdate } from "../task/task.js";
+import type { StepFacts } from "./facts.js";
+
+/** The write that began this step has set the label. Nothing tells us when the load balancers have acted on it. */
+export function awaitLoadBalancers(
+  { delaySeconds }: NonNullable<Maintenance["excludeFromLoadBalancers"]>,
+  { node, now }: StepFacts,
+): NodeUpdate {
+  const end = node.claim.since + delaySeconds * SECOND;
+  return now < end ? { result: RUNNING, wakeAt: end } : { result: { state: "Succeeded" } };
+}

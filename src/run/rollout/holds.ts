@@ -1,0 +1,84 @@
+// What keeps a maintenance run from taking a node out of service: `waitForPods` and `maxUnavailable`.
+
+import type { Obstacle } from "../../api/cluster-job-status.js";
+import { pinsOf } from "../../api/pinned-nodes.js";
+import { isUnavailable, unavailableLimit } from "../../nodes/availability.js";
+import { selectorOf } from "../../nodes/selection.js";
+import { SECOND } from "../../time/instants.js";
+import { listNames } from "../status/messages.js";
+import { ifRecent } from "../task/polls.js";
+import type { Action, NodeUpdate } from "../task/task.js";
+import { awaitingHealth, type Rollout, recordUpdate } from "./rollout.js";
+
+/** Why a node stays in service for now. It does not count against any timeout. */
+export interface Hold extends Pick<NodeUpdate, "actions" | "wakeAt"> {
+  /** Absent while we do not know yet. */
+  cause?: Obstacle;
+}
+
+const PODS_POLL = "waitForPods";
+
+/** The node that this action takes out of service, if it does. */
+export function nodeTakenOutBy(action: Action): string | undefined {
+  if (action.type !== "patchNode") return undefined;
+  const [from = "Checking", to = "Checking"] = [action.node.claim?.step, action.change.claim?.step];
+  return from === "Checking" && to !== "Checking" ? action.node.name : undefined;
+}
+
+function holdForPods(node: string, { spec, snapshot }: Rollout): Hold | undefined {
+  const labelSelector = spec.maintenance?.waitForPods;
+  if (!labelSelector) return undefined;
+  const actions: Action[] = [{ type: "poll", id: PODS_POLL, query: { about: "pods", labelSelector } }];
+  const latest = snapshot.findings.get(PODS_POLL);
+  const reason = "WaitingForPods";
+  if (latest?.error) return { actions, cause: { reason, message: `Cannot list the pods: ${latest.error}` } };
+  const pod = latest?.found.get(node);
+  if (pod) return { actions, cause: { reason, message: `The pod ${pod} matches waitForPods.` } };
+  return ifRecent(latest, snapshot.now) ? undefined : { actions };
+}
+
+function countUnavailable(rollout: Rollout): { out: Set<string>; selected: number } {
+  const { spec, snapshot, progress } = rollout;
+  // A NodeSetup's run names only the nodes that are behind, but the limit is for all of the NodeSetup's nodes.
+  const isSelected = pinsOf(snapshot.run) ? selectorOf({ ...spec, nodeNames: undefined }) : rollout.isSelected;
+  const selected = [...snapshot.nodes.values()].filter(isSelected);
+  const isOut = selected.filter((node) => isUnavailable(node, snapshot.now) || snapshot.leaving.has(node.name));
+  const away = (progress.reboots ?? []).map(({ node }) => node);
+  return { out: new Set([...isOut.map(({ name }) => name), ...away]), selected: selected.length };
+}
+
+/** Judges nodes that are about to be taken out, one after another. Each that it lets through counts against the next. */
+export function holdsIn(rollout: Rollout): (node: string) => Hold | undefined {
+  const { spec, snapshot } = rollout;
+  const { maxUnavailable } = spec.maintenance ?? {};
+  let count: ReturnType<typeof countUnavailable> | undefined;
+  return (node) => {
+    const forPods = holdForPods(node, rollout);
+    if (forPods || maxUnavailable === undefined) return forPods;
+    count ??= countUnavailable(rollout);
+    const limit = unavailableLimit(maxUnavailable, count.selected);
+    // As with maxParallel, a node keeps its share of the limit until the health checks have passed.
+    const taken = new Set([...count.out, ...awaitingHealth(rollout)]);
+    if (taken.has(node) || taken.size < limit) {
+      count.out.add(node);
+      return undefined;
+    }
+    const message = `maxUnavailable (${limit}) is used up by ${listNames([...taken].sort())}.`;
+    // No watch event follows if another run's write to a node fails.
+    const wakeAt = snapshot.leaving.size > 0 ? snapshot.now + SECOND : undefined;
+    return { cause: { reason: "TooManyUnavailable", message }, wakeAt };
+  };
+}
+
+/** A node whose maintenance check says "go on" is claimed, but still in service. It keeps its place while it is held. */
+export function holdCheckedNodes(rollout: Rollout): void {
+  const holdOf = holdsIn(rollout);
+  for (const [node, update] of rollout.updates) {
+    if (update.result.state !== "Running" || !update.actions?.some(nodeTakenOutBy)) continue;
+    const hold = holdOf(node);
+    if (!hold) continue;
+    const actions = [...update.actions.filter((action) => !nodeTakenOutBy(action)), ...(hold.actions ?? [])];
+    const wakeAt = Math.min(update.wakeAt ?? Infinity, hold.wakeAt ?? Infinity);
+    recordUpdate(node, { ...update, result: { ...update.result, ...hold.cause }, actions, wakeAt }, rollout);
+  }
+}
