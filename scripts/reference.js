@@ -8,7 +8,7 @@ Every field and [reason](#reasons), and the rules by which the API server refuse
 descriptions. A field marked required is so only where its parent is set.`;
 
 // The reference does not list the fields inside these types, because Kubernetes documents them.
-const EMBEDDED_TYPES = { jobTemplate: "JobTemplateSpec", conditions: "list of Condition" };
+const EMBEDDED_TYPES = { jobTemplate: "JobTemplateSpec", conditions: "list of Condition", env: "list of EnvVar" };
 
 /** The Markdown field reference of some CRDs. */
 export function referenceOf(crds) {

@@ -12,7 +12,7 @@ function exportsOf(path) {
 // Removing a name from these lists breaks other people's operators. A name that is added must be supported from then
 // on.
 const KIT = `
-  ApiError Caches Client ConfigMap Context Controller Deployment Event EventReport InputOf Job Kind KubeObject
+  ApiError Caches Client ConfigMap Context Controller DaemonSet Deployment Event EventReport InputOf Job Kind KubeObject
   MetricsContext Namespace Node ObjectMeta ObjectOf ObjectRef Operator OwnWrites PersistentVolume PersistentVolumeClaim Pod
   ReconcileContext Resource Rule Secret Service ServiceAccount StatefulSet Store Stored UserError Wire apiVersionOf
   condition conditionFor controllerOf defineController defineOperator defineResource defineSource delayAfter

@@ -267,7 +267,7 @@ spec:
           jsonPath: .metadata.creationTimestamp
       schema:
         openAPIV3Schema:
-          title: schema 171
+          title: schema 302
           type: object
           description: Runs a task once on every selected node, group by group, and ends.
           required:
@@ -4605,6 +4605,17 @@ spec:
                     batch:
                       type: object
                       properties:
+                        firstSizes:
+                          maxItems: 32
+                          type: array
+                          items:
+                            x-kubernetes-int-or-string: true
+                            maxLength: 64
+                            x-kubernetes-validations:
+                              - rule: "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')"
+                                message: use an unquoted whole number of 1 or more, or a percentage from 1% to 100%
+                          x-kubernetes-list-type: atomic
+                          description: The sizes of the first groups, after any canary. size serves the rest.
                         size:
                           x-kubernetes-int-or-string: true
                           maxLength: 64
@@ -4768,6 +4779,15 @@ spec:
                     - rule: size(self) > 0
                       message: name a node, or remove the field to select every node
                   description: Selects only these nodes. A name that no node has is Skipped with NodeNotFound.
+                skipNodes:
+                  maxItems: 10000
+                  type: array
+                  items:
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                  x-kubernetes-list-type: atomic
+                  description: These nodes are Skipped with SkippedByUser if they have not started, and at the next retry if they have failed. A running node finishes.
                 unreadyNodePolicy:
                   type: string
                   enum:
@@ -4809,6 +4829,76 @@ spec:
                       type: boolean
                       default: false
                       description: Cordons the node before the task and uncordons it after success, unless it was cordoned already.
+                    maxUnavailable:
+                      x-kubernetes-int-or-string: true
+                      maxLength: 64
+                      x-kubernetes-validations:
+                        - rule: "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')"
+                          message: use an unquoted whole number of 1 or more, or a percentage from 1% to 100%
+                      description: No node is taken out while that would leave more of the selected nodes not Ready or cordoned, by anyone. A percentage is rounded down, to at least 1.
+                    waitForPods:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                            maxLength: 63
+                          description: Labels that it must all have.
+                        matchExpressions:
+                          maxItems: 16
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - key
+                              - operator
+                            properties:
+                              key:
+                                type: string
+                                minLength: 1
+                                maxLength: 317
+                                description: The label to test.
+                              operator:
+                                type: string
+                                enum:
+                                  - In
+                                  - NotIn
+                                  - Exists
+                                  - DoesNotExist
+                                description: How to test it.
+                              values:
+                                maxItems: 5000
+                                type: array
+                                items:
+                                  type: string
+                                  maxLength: 63
+                                x-kubernetes-list-type: atomic
+                                description: The values for In and NotIn.
+                            x-kubernetes-validations:
+                              - rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                                fieldPath: .values
+                                message: "In and NotIn need values: add at least one"
+                              - rule: self.operator in ['In', 'NotIn'] || !(has(self.values) && size(self.values) > 0)
+                                fieldPath: .values
+                                message: "Exists and DoesNotExist take no values: remove them, or use In or NotIn"
+                          x-kubernetes-list-type: atomic
+                          description: Tests that its labels must all pass.
+                      x-kubernetes-validations:
+                        - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                          message: add matchLabels or matchExpressions, or remove the field
+                      description: A node is passed over, and not cordoned, while such a pod of any namespace runs there.
+                    excludeFromLoadBalancers:
+                      type: object
+                      properties:
+                        delaySeconds:
+                          type: integer
+                          minimum: 0
+                          maximum: 2147483647
+                          format: int32
+                          default: 30
+                          description: How long the load balancers get before the next step.
+                      description: Takes the node out of external load balancers before the drain. A cordon alone does not.
                     drain:
                       type: object
                       properties:
@@ -4827,6 +4917,70 @@ spec:
                           type: boolean
                           default: false
                           description: Also evicts pods that no controller would replace.
+                        podSelector:
+                          type: object
+                          properties:
+                            matchLabels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                                maxLength: 63
+                              description: Labels that it must all have.
+                            matchExpressions:
+                              maxItems: 16
+                              type: array
+                              items:
+                                type: object
+                                required:
+                                  - key
+                                  - operator
+                                properties:
+                                  key:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 317
+                                    description: The label to test.
+                                  operator:
+                                    type: string
+                                    enum:
+                                      - In
+                                      - NotIn
+                                      - Exists
+                                      - DoesNotExist
+                                    description: How to test it.
+                                  values:
+                                    maxItems: 5000
+                                    type: array
+                                    items:
+                                      type: string
+                                      maxLength: 63
+                                    x-kubernetes-list-type: atomic
+                                    description: The values for In and NotIn.
+                                x-kubernetes-validations:
+                                  - rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                                    fieldPath: .values
+                                    message: "In and NotIn need values: add at least one"
+                                  - rule: self.operator in ['In', 'NotIn'] || !(has(self.values) && size(self.values) > 0)
+                                    fieldPath: .values
+                                    message: "Exists and DoesNotExist take no values: remove them, or use In or NotIn"
+                              x-kubernetes-list-type: atomic
+                              description: Tests that its labels must all pass.
+                          x-kubernetes-validations:
+                            - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                              message: add matchLabels or matchExpressions, or remove the field
+                          description: Only these pods are evicted. Without it, all.
+                        gracePeriodSeconds:
+                          type: integer
+                          minimum: 0
+                          maximum: 2147483647
+                          format: int32
+                          description: How long each pod gets to stop. Without it, as long as the pod asks for.
+                        skipWaitForDeleteTimeoutSeconds:
+                          type: integer
+                          minimum: 1
+                          maximum: 2147483647
+                          format: int32
+                          description: A pod that is still there this long after its grace period is no longer waited for.
                       description: Cordons the node and evicts its pods, as kubectl drain --ignore-daemonsets does, before the task.
                     awaitReboot:
                       type: object
@@ -4838,8 +4992,490 @@ spec:
                           format: int32
                           default: 1800
                           description: How long the node may take to be Ready with a new boot ID.
+                        nodeMayReregister:
+                          type: boolean
+                          description: If true, a Node that is deleted during its reboot and comes back under its name with a new boot ID has rebooted.
                       description: The task reboots the node, which succeeds once it is Ready with a new boot ID. A node gets one try, whatever backoffLimit says.
                   description: "Steps around each node's task: check, cordon, drain and reboot. Only for users who may patch nodes."
+                verify:
+                  type: object
+                  required:
+                    - command
+                  properties:
+                    command:
+                      minItems: 1
+                      type: array
+                      items:
+                        type: string
+                      x-kubernetes-list-type: atomic
+                      description: Replaces the command of the template's first container. It is tried again until it exits 0.
+                    timeoutSeconds:
+                      type: integer
+                      minimum: 1
+                      maximum: 2147483647
+                      format: int32
+                      default: 300
+                      description: How long to keep trying. Then the node fails with VerifyFailed.
+                  description: Runs on each node after its task and any reboot. The node keeps its place and its cordon until it passes.
+                healthChecks:
+                  maxItems: 16
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                    properties:
+                      name:
+                        type: string
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        description: Names the check in status.
+                      holdSeconds:
+                        type: integer
+                        minimum: 0
+                        maximum: 2147483647
+                        format: int32
+                        default: 10
+                        description: How long it must be healthy without a break.
+                      timeoutSeconds:
+                        type: integer
+                        minimum: 1
+                        maximum: 2147483647
+                        format: int32
+                        default: 600
+                        description: How long to wait for that while none of the run's nodes is Running. Then the run stops with HealthCheckFailed.
+                      workloads:
+                        type: object
+                        properties:
+                          namespace:
+                            type: string
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            description: Without it, the run's own. Another needs the right to list these kinds in all namespaces.
+                          labelSelector:
+                            type: object
+                            properties:
+                              matchLabels:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  maxLength: 63
+                                description: Labels that it must all have.
+                              matchExpressions:
+                                maxItems: 16
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - key
+                                    - operator
+                                  properties:
+                                    key:
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 317
+                                      description: The label to test.
+                                    operator:
+                                      type: string
+                                      enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                      description: How to test it.
+                                    values:
+                                      maxItems: 5000
+                                      type: array
+                                      items:
+                                        type: string
+                                        maxLength: 63
+                                      x-kubernetes-list-type: atomic
+                                      description: The values for In and NotIn.
+                                  x-kubernetes-validations:
+                                    - rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                                      fieldPath: .values
+                                      message: "In and NotIn need values: add at least one"
+                                    - rule: self.operator in ['In', 'NotIn'] || !(has(self.values) && size(self.values) > 0)
+                                      fieldPath: .values
+                                      message: "Exists and DoesNotExist take no values: remove them, or use In or NotIn"
+                                x-kubernetes-list-type: atomic
+                                description: Tests that its labels must all pass.
+                            description: Only workloads whose own labels match. Without it, all.
+                        description: Healthy while every matching Deployment, StatefulSet and DaemonSet has all its replicas available. No match is unhealthy.
+                      probe:
+                        type: object
+                        required:
+                          - image
+                        properties:
+                          image:
+                            type: string
+                            minLength: 1
+                            maxLength: 1024
+                            description: The container's image. It runs as the user 65534.
+                          command:
+                            minItems: 1
+                            type: array
+                            items:
+                              type: string
+                            x-kubernetes-list-type: atomic
+                            description: Without it, the image's own.
+                          env:
+                            maxItems: 64
+                            type: array
+                            items:
+                              type: object
+                              required:
+                                - name
+                              properties:
+                                name:
+                                  type: string
+                                  pattern: ^[ -<>-~]+$
+                                value:
+                                  type: string
+                                valueFrom:
+                                  type: object
+                                  properties:
+                                    configMapKeyRef:
+                                      type: object
+                                      required:
+                                        - key
+                                      properties:
+                                        key:
+                                          type: string
+                                        name:
+                                          type: string
+                                        optional:
+                                          type: boolean
+                                    fieldRef:
+                                      type: object
+                                      required:
+                                        - fieldPath
+                                      properties:
+                                        apiVersion:
+                                          type: string
+                                        fieldPath:
+                                          type: string
+                                    fileKeyRef:
+                                      type: object
+                                      required:
+                                        - volumeName
+                                        - path
+                                        - key
+                                      properties:
+                                        key:
+                                          type: string
+                                        optional:
+                                          type: boolean
+                                        path:
+                                          type: string
+                                        volumeName:
+                                          type: string
+                                    resourceFieldRef:
+                                      type: object
+                                      required:
+                                        - resource
+                                      properties:
+                                        containerName:
+                                          type: string
+                                        divisor:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                          pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                          maxProperties: 0
+                                          maxItems: 0
+                                          not:
+                                            enum:
+                                              - true
+                                              - false
+                                              - {}
+                                              - []
+                                        resource:
+                                          type: string
+                                    secretKeyRef:
+                                      type: object
+                                      required:
+                                        - key
+                                      properties:
+                                        key:
+                                          type: string
+                                        name:
+                                          type: string
+                                        optional:
+                                          type: boolean
+                              x-kubernetes-validations:
+                                - rule: "!has(self.valueFrom) || !has(self.value) || self.value == ''"
+                                  message: set value or valueFrom, not both
+                            x-kubernetes-list-type: map
+                            x-kubernetes-list-map-keys:
+                              - name
+                            description: Variables, as in a container.
+                          envFrom:
+                            maxItems: 16
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                prefix:
+                                  type: string
+                                  maxLength: 253
+                                  description: Goes before each key.
+                                configMapRef:
+                                  type: object
+                                  required:
+                                    - name
+                                  properties:
+                                    name:
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 253
+                                      description: Its name, in the run's namespace.
+                                    optional:
+                                      type: boolean
+                                      description: If true, it may be missing.
+                                  description: A ConfigMap.
+                                secretRef:
+                                  type: object
+                                  required:
+                                    - name
+                                  properties:
+                                    name:
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 253
+                                      description: Its name, in the run's namespace.
+                                    optional:
+                                      type: boolean
+                                      description: If true, it may be missing.
+                                  description: A Secret.
+                            x-kubernetes-list-type: atomic
+                            description: ConfigMaps and Secrets whose keys become variables.
+                          serviceAccountName:
+                            type: string
+                            minLength: 1
+                            maxLength: 253
+                            description: Without it, the pod gets no token for the API server.
+                          imagePullSecrets:
+                            maxItems: 16
+                            type: array
+                            items:
+                              type: object
+                              required:
+                                - name
+                              properties:
+                                name:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 253
+                                  description: Its name, in the run's namespace.
+                            x-kubernetes-list-type: atomic
+                            description: Secrets for pulling the image.
+                        description: A pod that is run again and again. Healthy while it exits 0.
+                    x-kubernetes-validations:
+                      - rule: has(self.workloads) != has(self.probe)
+                        message: set exactly one of workloads and probe
+                  x-kubernetes-list-type: atomic
+                  x-kubernetes-validations:
+                    - rule: self.all(a, self.exists_one(b, a.name == b.name))
+                      message: "two entries have the same name: rename one"
+                  description: Must pass before the first node, before a node's place is used again, and after the last node.
+                hooks:
+                  maxItems: 16
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - events
+                      - pod
+                    properties:
+                      name:
+                        type: string
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        description: Names the hook in status.
+                      events:
+                        minItems: 1
+                        maxItems: 3
+                        type: array
+                        items:
+                          type: string
+                          enum:
+                            - Completed
+                            - Failed
+                            - AwaitingApproval
+                        x-kubernetes-list-type: atomic
+                        description: The pod starts once for each of these in an attempt, and for AwaitingApproval once for each group.
+                      pod:
+                        type: object
+                        required:
+                          - image
+                        properties:
+                          image:
+                            type: string
+                            minLength: 1
+                            maxLength: 1024
+                            description: The container's image. It runs as the user 65534.
+                          command:
+                            minItems: 1
+                            type: array
+                            items:
+                              type: string
+                            x-kubernetes-list-type: atomic
+                            description: Without it, the image's own.
+                          env:
+                            maxItems: 64
+                            type: array
+                            items:
+                              type: object
+                              required:
+                                - name
+                              properties:
+                                name:
+                                  type: string
+                                  pattern: ^[ -<>-~]+$
+                                value:
+                                  type: string
+                                valueFrom:
+                                  type: object
+                                  properties:
+                                    configMapKeyRef:
+                                      type: object
+                                      required:
+                                        - key
+                                      properties:
+                                        key:
+                                          type: string
+                                        name:
+                                          type: string
+                                        optional:
+                                          type: boolean
+                                    fieldRef:
+                                      type: object
+                                      required:
+                                        - fieldPath
+                                      properties:
+                                        apiVersion:
+                                          type: string
+                                        fieldPath:
+                                          type: string
+                                    fileKeyRef:
+                                      type: object
+                                      required:
+                                        - volumeName
+                                        - path
+                                        - key
+                                      properties:
+                                        key:
+                                          type: string
+                                        optional:
+                                          type: boolean
+                                        path:
+                                          type: string
+                                        volumeName:
+                                          type: string
+                                    resourceFieldRef:
+                                      type: object
+                                      required:
+                                        - resource
+                                      properties:
+                                        containerName:
+                                          type: string
+                                        divisor:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                          pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                          maxProperties: 0
+                                          maxItems: 0
+                                          not:
+                                            enum:
+                                              - true
+                                              - false
+                                              - {}
+                                              - []
+                                        resource:
+                                          type: string
+                                    secretKeyRef:
+                                      type: object
+                                      required:
+                                        - key
+                                      properties:
+                                        key:
+                                          type: string
+                                        name:
+                                          type: string
+                                        optional:
+                                          type: boolean
+                              x-kubernetes-validations:
+                                - rule: "!has(self.valueFrom) || !has(self.value) || self.value == ''"
+                                  message: set value or valueFrom, not both
+                            x-kubernetes-list-type: map
+                            x-kubernetes-list-map-keys:
+                              - name
+                            description: Variables, as in a container.
+                          envFrom:
+                            maxItems: 16
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                prefix:
+                                  type: string
+                                  maxLength: 253
+                                  description: Goes before each key.
+                                configMapRef:
+                                  type: object
+                                  required:
+                                    - name
+                                  properties:
+                                    name:
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 253
+                                      description: Its name, in the run's namespace.
+                                    optional:
+                                      type: boolean
+                                      description: If true, it may be missing.
+                                  description: A ConfigMap.
+                                secretRef:
+                                  type: object
+                                  required:
+                                    - name
+                                  properties:
+                                    name:
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 253
+                                      description: Its name, in the run's namespace.
+                                    optional:
+                                      type: boolean
+                                      description: If true, it may be missing.
+                                  description: A Secret.
+                            x-kubernetes-list-type: atomic
+                            description: ConfigMaps and Secrets whose keys become variables.
+                          serviceAccountName:
+                            type: string
+                            minLength: 1
+                            maxLength: 253
+                            description: Without it, the pod gets no token for the API server.
+                          imagePullSecrets:
+                            maxItems: 16
+                            type: array
+                            items:
+                              type: object
+                              required:
+                                - name
+                              properties:
+                                name:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 253
+                                  description: Its name, in the run's namespace.
+                            x-kubernetes-list-type: atomic
+                            description: Secrets for pulling the image.
+                        description: It gets CLUSTERJOB_NAME, _NAMESPACE, _EVENT, _REASON and _MESSAGE, and the same in CLUSTERJOB_JSON. It has three tries.
+                  x-kubernetes-list-type: atomic
+                  x-kubernetes-validations:
+                    - rule: self.all(a, self.exists_one(b, a.name == b.name))
+                      message: "two entries have the same name: rename one"
+                  description: Pods that are started when the run ends or awaits approval. They never change its phase.
                 startTimeoutSeconds:
                   type: integer
                   minimum: 1
@@ -4973,9 +5609,9 @@ spec:
                 - rule: "!(has(self.jobTemplate) && has(self.jobTemplate.spec) && has(self.jobTemplate.spec.maxFailedIndexes) && self.executor == 'Pod')"
                   fieldPath: .jobTemplate.spec.maxFailedIndexes
                   message: "the Pod executor lacks this Job feature: remove it, or use executor: Job"
-                - rule: "!(has(self.maintenance) && !(self.maintenance.cordon || has(self.maintenance.check) || has(self.maintenance.drain) || has(self.maintenance.awaitReboot)))"
+                - rule: "!(has(self.maintenance) && !(self.maintenance.cordon || has(self.maintenance.check) || has(self.maintenance.drain) || has(self.maintenance.awaitReboot) || has(self.maintenance.excludeFromLoadBalancers)))"
                   fieldPath: .maintenance
-                  message: "it asks for nothing: set check, cordon, drain or awaitReboot, or remove maintenance"
+                  message: "it asks for nothing: set check, cordon, drain, awaitReboot or excludeFromLoadBalancers, or remove maintenance"
                 - rule: "!(has(self.maintenance) && self.failureStrategy != 'exit')"
                   fieldPath: .maintenance
                   message: it needs failureStrategy exit, so that a bad task cannot leave every node cordoned
@@ -5227,7 +5863,63 @@ spec:
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type
-                  description: Complete and Failed, as on a Job. Reconciling and Stalled, for kstatus.
+                  description: Complete and Failed, as on a Job. Reconciling and Stalled, for kstatus. HookFailed if a hook has failed.
+                hooks:
+                  maxItems: 48
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - event
+                      - attempt
+                      - state
+                      - since
+                    properties:
+                      name:
+                        type: string
+                        maxLength: 63
+                        description: The hook's name.
+                      event:
+                        type: string
+                        enum:
+                          - Completed
+                          - Failed
+                          - AwaitingApproval
+                        description: What it is called for.
+                      attempt:
+                        type: integer
+                        minimum: 0
+                        maximum: 2147483647
+                        format: int32
+                        description: The attempt in which that happened.
+                      group:
+                        type: integer
+                        minimum: 0
+                        maximum: 2147483647
+                        format: int32
+                        description: For AwaitingApproval, the group's index in the plan.
+                      state:
+                        type: string
+                        enum:
+                          - Pending
+                          - Succeeded
+                          - Failed
+                        description: Pending until its pod has succeeded, or has no try left.
+                      since:
+                        type: integer
+                        format: int64
+                        description: When the event happened, in Unix milliseconds.
+                      reason:
+                        type: string
+                        maxLength: 64
+                        description: While it is Pending, the reason that it is told.
+                      message:
+                        type: string
+                        maxLength: 2048
+                        description: While it is Pending, the message that it is told. Then why it failed.
+                  x-kubernetes-list-type: atomic
+                  description: The latest calls of hooks.
                 attempt:
                   type: integer
                   minimum: 0
@@ -5331,6 +6023,7 @@ spec:
                             enum:
                               - check
                               - task
+                              - verify
                             description: What the pod was for.
                           try:
                             type: integer
@@ -5410,6 +6103,122 @@ spec:
                             description: How it ended.
                       x-kubernetes-list-type: atomic
                       description: Pods of Running nodes that someone has deleted. They are noted here so that they can go.
+                    reboots:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - node
+                          - uid
+                        properties:
+                          node:
+                            type: string
+                            maxLength: 253
+                            description: The node's name.
+                          uid:
+                            type: string
+                            maxLength: 64
+                            description: The UID of the Node that bore the claim last.
+                          bootId:
+                            type: string
+                            maxLength: 253
+                            description: Its boot ID before the task.
+                          until:
+                            type: integer
+                            minimum: 0
+                            format: int64
+                            description: Once the Node has been deleted, when we give up on it.
+                      x-kubernetes-list-type: atomic
+                      description: With nodeMayReregister, the nodes that are at their task or reboot.
+                    health:
+                      type: object
+                      required:
+                        - rounds
+                      properties:
+                        rounds:
+                          type: integer
+                          minimum: 0
+                          maximum: 2147483647
+                          format: int32
+                          description: How many rounds of checks this attempt has begun.
+                        inRound:
+                          type: boolean
+                          description: True while a round is under way.
+                        passed:
+                          type: boolean
+                          description: True if a round has passed since the run last waited at another gate.
+                        covered:
+                          type: array
+                          items:
+                            type: string
+                          x-kubernetes-list-type: atomic
+                          description: Nodes that ended before this round began. A pass frees their places.
+                        unchecked:
+                          type: array
+                          items:
+                            type: string
+                          x-kubernetes-list-type: atomic
+                          description: Nodes that have ended and need a later round.
+                        lastCleared:
+                          type: string
+                          maxLength: 2048
+                          description: The nodes that the latest passes cleared, as text.
+                        idleSince:
+                          type: integer
+                          format: int64
+                          description: Since when no node has been Running, in Unix milliseconds.
+                        checks:
+                          maxItems: 16
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                              - id
+                              - state
+                              - since
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 63
+                                description: The check's name.
+                              id:
+                                type: string
+                                maxLength: 63
+                                description: A hash of the round and of what is checked. The rest is about that.
+                              state:
+                                type: string
+                                enum:
+                                  - Checking
+                                  - Unhealthy
+                                  - Holding
+                                  - Passed
+                                description: Checking has no answer yet. Holding is healthy, but not yet for holdSeconds.
+                              message:
+                                type: string
+                                maxLength: 1024
+                                description: What is unhealthy.
+                              since:
+                                type: integer
+                                format: int64
+                                description: When this round of the check began, in Unix milliseconds.
+                              probes:
+                                type: integer
+                                minimum: 0
+                                maximum: 2147483647
+                                format: int32
+                                description: How many probe pods have ended in this round.
+                              lastProbeAt:
+                                type: integer
+                                format: int64
+                                description: When the last of them ended.
+                              healthySince:
+                                type: integer
+                                format: int64
+                                description: When the first of the latest successes in a row ended.
+                          x-kubernetes-list-type: atomic
+                          description: Each check in the latest round.
+                      description: Where the health checks stand.
                     holdsLock:
                       type: boolean
                       description: True while the run holds its lock.
@@ -5478,7 +6287,7 @@ spec:
           jsonPath: .metadata.creationTimestamp
       schema:
         openAPIV3Schema:
-          title: schema 120
+          title: schema 209
           type: object
           description: Creates a ClusterJob on a schedule. Each run plans afresh.
           required:
@@ -9884,6 +10693,17 @@ spec:
                             batch:
                               type: object
                               properties:
+                                firstSizes:
+                                  maxItems: 32
+                                  type: array
+                                  items:
+                                    x-kubernetes-int-or-string: true
+                                    maxLength: 64
+                                    x-kubernetes-validations:
+                                      - rule: "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')"
+                                        message: use an unquoted whole number of 1 or more, or a percentage from 1% to 100%
+                                  x-kubernetes-list-type: atomic
+                                  description: The sizes of the first groups, after any canary. size serves the rest.
                                 size:
                                   x-kubernetes-int-or-string: true
                                   maxLength: 64
@@ -10047,6 +10867,15 @@ spec:
                             - rule: size(self) > 0
                               message: name a node, or remove the field to select every node
                           description: Selects only these nodes. A name that no node has is Skipped with NodeNotFound.
+                        skipNodes:
+                          maxItems: 10000
+                          type: array
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 253
+                          x-kubernetes-list-type: atomic
+                          description: These nodes are Skipped with SkippedByUser if they have not started, and at the next retry if they have failed. A running node finishes.
                         unreadyNodePolicy:
                           type: string
                           enum:
@@ -10088,6 +10917,76 @@ spec:
                               type: boolean
                               default: false
                               description: Cordons the node before the task and uncordons it after success, unless it was cordoned already.
+                            maxUnavailable:
+                              x-kubernetes-int-or-string: true
+                              maxLength: 64
+                              x-kubernetes-validations:
+                                - rule: "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')"
+                                  message: use an unquoted whole number of 1 or more, or a percentage from 1% to 100%
+                              description: No node is taken out while that would leave more of the selected nodes not Ready or cordoned, by anyone. A percentage is rounded down, to at least 1.
+                            waitForPods:
+                              type: object
+                              properties:
+                                matchLabels:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 63
+                                  description: Labels that it must all have.
+                                matchExpressions:
+                                  maxItems: 16
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - key
+                                      - operator
+                                    properties:
+                                      key:
+                                        type: string
+                                        minLength: 1
+                                        maxLength: 317
+                                        description: The label to test.
+                                      operator:
+                                        type: string
+                                        enum:
+                                          - In
+                                          - NotIn
+                                          - Exists
+                                          - DoesNotExist
+                                        description: How to test it.
+                                      values:
+                                        maxItems: 5000
+                                        type: array
+                                        items:
+                                          type: string
+                                          maxLength: 63
+                                        x-kubernetes-list-type: atomic
+                                        description: The values for In and NotIn.
+                                    x-kubernetes-validations:
+                                      - rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                                        fieldPath: .values
+                                        message: "In and NotIn need values: add at least one"
+                                      - rule: self.operator in ['In', 'NotIn'] || !(has(self.values) && size(self.values) > 0)
+                                        fieldPath: .values
+                                        message: "Exists and DoesNotExist take no values: remove them, or use In or NotIn"
+                                  x-kubernetes-list-type: atomic
+                                  description: Tests that its labels must all pass.
+                              x-kubernetes-validations:
+                                - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                                  message: add matchLabels or matchExpressions, or remove the field
+                              description: A node is passed over, and not cordoned, while such a pod of any namespace runs there.
+                            excludeFromLoadBalancers:
+                              type: object
+                              properties:
+                                delaySeconds:
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 2147483647
+                                  format: int32
+                                  default: 30
+                                  description: How long the load balancers get before the next step.
+                              description: Takes the node out of external load balancers before the drain. A cordon alone does not.
                             drain:
                               type: object
                               properties:
@@ -10106,6 +11005,70 @@ spec:
                                   type: boolean
                                   default: false
                                   description: Also evicts pods that no controller would replace.
+                                podSelector:
+                                  type: object
+                                  properties:
+                                    matchLabels:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                        maxLength: 63
+                                      description: Labels that it must all have.
+                                    matchExpressions:
+                                      maxItems: 16
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - key
+                                          - operator
+                                        properties:
+                                          key:
+                                            type: string
+                                            minLength: 1
+                                            maxLength: 317
+                                            description: The label to test.
+                                          operator:
+                                            type: string
+                                            enum:
+                                              - In
+                                              - NotIn
+                                              - Exists
+                                              - DoesNotExist
+                                            description: How to test it.
+                                          values:
+                                            maxItems: 5000
+                                            type: array
+                                            items:
+                                              type: string
+                                              maxLength: 63
+                                            x-kubernetes-list-type: atomic
+                                            description: The values for In and NotIn.
+                                        x-kubernetes-validations:
+                                          - rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                                            fieldPath: .values
+                                            message: "In and NotIn need values: add at least one"
+                                          - rule: self.operator in ['In', 'NotIn'] || !(has(self.values) && size(self.values) > 0)
+                                            fieldPath: .values
+                                            message: "Exists and DoesNotExist take no values: remove them, or use In or NotIn"
+                                      x-kubernetes-list-type: atomic
+                                      description: Tests that its labels must all pass.
+                                  x-kubernetes-validations:
+                                    - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                                      message: add matchLabels or matchExpressions, or remove the field
+                                  description: Only these pods are evicted. Without it, all.
+                                gracePeriodSeconds:
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 2147483647
+                                  format: int32
+                                  description: How long each pod gets to stop. Without it, as long as the pod asks for.
+                                skipWaitForDeleteTimeoutSeconds:
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 2147483647
+                                  format: int32
+                                  description: A pod that is still there this long after its grace period is no longer waited for.
                               description: Cordons the node and evicts its pods, as kubectl drain --ignore-daemonsets does, before the task.
                             awaitReboot:
                               type: object
@@ -10117,8 +11080,490 @@ spec:
                                   format: int32
                                   default: 1800
                                   description: How long the node may take to be Ready with a new boot ID.
+                                nodeMayReregister:
+                                  type: boolean
+                                  description: If true, a Node that is deleted during its reboot and comes back under its name with a new boot ID has rebooted.
                               description: The task reboots the node, which succeeds once it is Ready with a new boot ID. A node gets one try, whatever backoffLimit says.
                           description: "Steps around each node's task: check, cordon, drain and reboot. Only for users who may patch nodes."
+                        verify:
+                          type: object
+                          required:
+                            - command
+                          properties:
+                            command:
+                              minItems: 1
+                              type: array
+                              items:
+                                type: string
+                              x-kubernetes-list-type: atomic
+                              description: Replaces the command of the template's first container. It is tried again until it exits 0.
+                            timeoutSeconds:
+                              type: integer
+                              minimum: 1
+                              maximum: 2147483647
+                              format: int32
+                              default: 300
+                              description: How long to keep trying. Then the node fails with VerifyFailed.
+                          description: Runs on each node after its task and any reboot. The node keeps its place and its cordon until it passes.
+                        healthChecks:
+                          maxItems: 16
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 63
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                description: Names the check in status.
+                              holdSeconds:
+                                type: integer
+                                minimum: 0
+                                maximum: 2147483647
+                                format: int32
+                                default: 10
+                                description: How long it must be healthy without a break.
+                              timeoutSeconds:
+                                type: integer
+                                minimum: 1
+                                maximum: 2147483647
+                                format: int32
+                                default: 600
+                                description: How long to wait for that while none of the run's nodes is Running. Then the run stops with HealthCheckFailed.
+                              workloads:
+                                type: object
+                                properties:
+                                  namespace:
+                                    type: string
+                                    maxLength: 63
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                    description: Without it, the run's own. Another needs the right to list these kinds in all namespaces.
+                                  labelSelector:
+                                    type: object
+                                    properties:
+                                      matchLabels:
+                                        type: object
+                                        additionalProperties:
+                                          type: string
+                                          maxLength: 63
+                                        description: Labels that it must all have.
+                                      matchExpressions:
+                                        maxItems: 16
+                                        type: array
+                                        items:
+                                          type: object
+                                          required:
+                                            - key
+                                            - operator
+                                          properties:
+                                            key:
+                                              type: string
+                                              minLength: 1
+                                              maxLength: 317
+                                              description: The label to test.
+                                            operator:
+                                              type: string
+                                              enum:
+                                                - In
+                                                - NotIn
+                                                - Exists
+                                                - DoesNotExist
+                                              description: How to test it.
+                                            values:
+                                              maxItems: 5000
+                                              type: array
+                                              items:
+                                                type: string
+                                                maxLength: 63
+                                              x-kubernetes-list-type: atomic
+                                              description: The values for In and NotIn.
+                                          x-kubernetes-validations:
+                                            - rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                                              fieldPath: .values
+                                              message: "In and NotIn need values: add at least one"
+                                            - rule: self.operator in ['In', 'NotIn'] || !(has(self.values) && size(self.values) > 0)
+                                              fieldPath: .values
+                                              message: "Exists and DoesNotExist take no values: remove them, or use In or NotIn"
+                                        x-kubernetes-list-type: atomic
+                                        description: Tests that its labels must all pass.
+                                    description: Only workloads whose own labels match. Without it, all.
+                                description: Healthy while every matching Deployment, StatefulSet and DaemonSet has all its replicas available. No match is unhealthy.
+                              probe:
+                                type: object
+                                required:
+                                  - image
+                                properties:
+                                  image:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 1024
+                                    description: The container's image. It runs as the user 65534.
+                                  command:
+                                    minItems: 1
+                                    type: array
+                                    items:
+                                      type: string
+                                    x-kubernetes-list-type: atomic
+                                    description: Without it, the image's own.
+                                  env:
+                                    maxItems: 64
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - name
+                                      properties:
+                                        name:
+                                          type: string
+                                          pattern: ^[ -<>-~]+$
+                                        value:
+                                          type: string
+                                        valueFrom:
+                                          type: object
+                                          properties:
+                                            configMapKeyRef:
+                                              type: object
+                                              required:
+                                                - key
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                            fieldRef:
+                                              type: object
+                                              required:
+                                                - fieldPath
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                fieldPath:
+                                                  type: string
+                                            fileKeyRef:
+                                              type: object
+                                              required:
+                                                - volumeName
+                                                - path
+                                                - key
+                                              properties:
+                                                key:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                                path:
+                                                  type: string
+                                                volumeName:
+                                                  type: string
+                                            resourceFieldRef:
+                                              type: object
+                                              required:
+                                                - resource
+                                              properties:
+                                                containerName:
+                                                  type: string
+                                                divisor:
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                  pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                  maxProperties: 0
+                                                  maxItems: 0
+                                                  not:
+                                                    enum:
+                                                      - true
+                                                      - false
+                                                      - {}
+                                                      - []
+                                                resource:
+                                                  type: string
+                                            secretKeyRef:
+                                              type: object
+                                              required:
+                                                - key
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                      x-kubernetes-validations:
+                                        - rule: "!has(self.valueFrom) || !has(self.value) || self.value == ''"
+                                          message: set value or valueFrom, not both
+                                    x-kubernetes-list-type: map
+                                    x-kubernetes-list-map-keys:
+                                      - name
+                                    description: Variables, as in a container.
+                                  envFrom:
+                                    maxItems: 16
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        prefix:
+                                          type: string
+                                          maxLength: 253
+                                          description: Goes before each key.
+                                        configMapRef:
+                                          type: object
+                                          required:
+                                            - name
+                                          properties:
+                                            name:
+                                              type: string
+                                              minLength: 1
+                                              maxLength: 253
+                                              description: Its name, in the run's namespace.
+                                            optional:
+                                              type: boolean
+                                              description: If true, it may be missing.
+                                          description: A ConfigMap.
+                                        secretRef:
+                                          type: object
+                                          required:
+                                            - name
+                                          properties:
+                                            name:
+                                              type: string
+                                              minLength: 1
+                                              maxLength: 253
+                                              description: Its name, in the run's namespace.
+                                            optional:
+                                              type: boolean
+                                              description: If true, it may be missing.
+                                          description: A Secret.
+                                    x-kubernetes-list-type: atomic
+                                    description: ConfigMaps and Secrets whose keys become variables.
+                                  serviceAccountName:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 253
+                                    description: Without it, the pod gets no token for the API server.
+                                  imagePullSecrets:
+                                    maxItems: 16
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - name
+                                      properties:
+                                        name:
+                                          type: string
+                                          minLength: 1
+                                          maxLength: 253
+                                          description: Its name, in the run's namespace.
+                                    x-kubernetes-list-type: atomic
+                                    description: Secrets for pulling the image.
+                                description: A pod that is run again and again. Healthy while it exits 0.
+                            x-kubernetes-validations:
+                              - rule: has(self.workloads) != has(self.probe)
+                                message: set exactly one of workloads and probe
+                          x-kubernetes-list-type: atomic
+                          x-kubernetes-validations:
+                            - rule: self.all(a, self.exists_one(b, a.name == b.name))
+                              message: "two entries have the same name: rename one"
+                          description: Must pass before the first node, before a node's place is used again, and after the last node.
+                        hooks:
+                          maxItems: 16
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                              - events
+                              - pod
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 63
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                description: Names the hook in status.
+                              events:
+                                minItems: 1
+                                maxItems: 3
+                                type: array
+                                items:
+                                  type: string
+                                  enum:
+                                    - Completed
+                                    - Failed
+                                    - AwaitingApproval
+                                x-kubernetes-list-type: atomic
+                                description: The pod starts once for each of these in an attempt, and for AwaitingApproval once for each group.
+                              pod:
+                                type: object
+                                required:
+                                  - image
+                                properties:
+                                  image:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 1024
+                                    description: The container's image. It runs as the user 65534.
+                                  command:
+                                    minItems: 1
+                                    type: array
+                                    items:
+                                      type: string
+                                    x-kubernetes-list-type: atomic
+                                    description: Without it, the image's own.
+                                  env:
+                                    maxItems: 64
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - name
+                                      properties:
+                                        name:
+                                          type: string
+                                          pattern: ^[ -<>-~]+$
+                                        value:
+                                          type: string
+                                        valueFrom:
+                                          type: object
+                                          properties:
+                                            configMapKeyRef:
+                                              type: object
+                                              required:
+                                                - key
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                            fieldRef:
+                                              type: object
+                                              required:
+                                                - fieldPath
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                fieldPath:
+                                                  type: string
+                                            fileKeyRef:
+                                              type: object
+                                              required:
+                                                - volumeName
+                                                - path
+                                                - key
+                                              properties:
+                                                key:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                                path:
+                                                  type: string
+                                                volumeName:
+                                                  type: string
+                                            resourceFieldRef:
+                                              type: object
+                                              required:
+                                                - resource
+                                              properties:
+                                                containerName:
+                                                  type: string
+                                                divisor:
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                  pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                  maxProperties: 0
+                                                  maxItems: 0
+                                                  not:
+                                                    enum:
+                                                      - true
+                                                      - false
+                                                      - {}
+                                                      - []
+                                                resource:
+                                                  type: string
+                                            secretKeyRef:
+                                              type: object
+                                              required:
+                                                - key
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                      x-kubernetes-validations:
+                                        - rule: "!has(self.valueFrom) || !has(self.value) || self.value == ''"
+                                          message: set value or valueFrom, not both
+                                    x-kubernetes-list-type: map
+                                    x-kubernetes-list-map-keys:
+                                      - name
+                                    description: Variables, as in a container.
+                                  envFrom:
+                                    maxItems: 16
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        prefix:
+                                          type: string
+                                          maxLength: 253
+                                          description: Goes before each key.
+                                        configMapRef:
+                                          type: object
+                                          required:
+                                            - name
+                                          properties:
+                                            name:
+                                              type: string
+                                              minLength: 1
+                                              maxLength: 253
+                                              description: Its name, in the run's namespace.
+                                            optional:
+                                              type: boolean
+                                              description: If true, it may be missing.
+                                          description: A ConfigMap.
+                                        secretRef:
+                                          type: object
+                                          required:
+                                            - name
+                                          properties:
+                                            name:
+                                              type: string
+                                              minLength: 1
+                                              maxLength: 253
+                                              description: Its name, in the run's namespace.
+                                            optional:
+                                              type: boolean
+                                              description: If true, it may be missing.
+                                          description: A Secret.
+                                    x-kubernetes-list-type: atomic
+                                    description: ConfigMaps and Secrets whose keys become variables.
+                                  serviceAccountName:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 253
+                                    description: Without it, the pod gets no token for the API server.
+                                  imagePullSecrets:
+                                    maxItems: 16
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - name
+                                      properties:
+                                        name:
+                                          type: string
+                                          minLength: 1
+                                          maxLength: 253
+                                          description: Its name, in the run's namespace.
+                                    x-kubernetes-list-type: atomic
+                                    description: Secrets for pulling the image.
+                                description: It gets CLUSTERJOB_NAME, _NAMESPACE, _EVENT, _REASON and _MESSAGE, and the same in CLUSTERJOB_JSON. It has three tries.
+                          x-kubernetes-list-type: atomic
+                          x-kubernetes-validations:
+                            - rule: self.all(a, self.exists_one(b, a.name == b.name))
+                              message: "two entries have the same name: rename one"
+                          description: Pods that are started when the run ends or awaits approval. They never change its phase.
                         startTimeoutSeconds:
                           type: integer
                           minimum: 1
@@ -10241,9 +11686,9 @@ spec:
                         - rule: "!(has(self.jobTemplate) && has(self.jobTemplate.spec) && has(self.jobTemplate.spec.maxFailedIndexes) && self.executor == 'Pod')"
                           fieldPath: .jobTemplate.spec.maxFailedIndexes
                           message: "the Pod executor lacks this Job feature: remove it, or use executor: Job"
-                        - rule: "!(has(self.maintenance) && !(self.maintenance.cordon || has(self.maintenance.check) || has(self.maintenance.drain) || has(self.maintenance.awaitReboot)))"
+                        - rule: "!(has(self.maintenance) && !(self.maintenance.cordon || has(self.maintenance.check) || has(self.maintenance.drain) || has(self.maintenance.awaitReboot) || has(self.maintenance.excludeFromLoadBalancers)))"
                           fieldPath: .maintenance
-                          message: "it asks for nothing: set check, cordon, drain or awaitReboot, or remove maintenance"
+                          message: "it asks for nothing: set check, cordon, drain, awaitReboot or excludeFromLoadBalancers, or remove maintenance"
                         - rule: "!(has(self.maintenance) && self.failureStrategy != 'exit')"
                           fieldPath: .maintenance
                           message: it needs failureStrategy exit, so that a bad task cannot leave every node cordoned
@@ -10407,7 +11852,7 @@ spec:
           jsonPath: .metadata.creationTimestamp
       schema:
         openAPIV3Schema:
-          title: schema 126
+          title: schema 215
           type: object
           description: Keeps a task done on every selected node, also on nodes that join later. It works by creating ClusterJobs.
           required:
@@ -14769,6 +16214,17 @@ spec:
                             batch:
                               type: object
                               properties:
+                                firstSizes:
+                                  maxItems: 32
+                                  type: array
+                                  items:
+                                    x-kubernetes-int-or-string: true
+                                    maxLength: 64
+                                    x-kubernetes-validations:
+                                      - rule: "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')"
+                                        message: use an unquoted whole number of 1 or more, or a percentage from 1% to 100%
+                                  x-kubernetes-list-type: atomic
+                                  description: The sizes of the first groups, after any canary. size serves the rest.
                                 size:
                                   x-kubernetes-int-or-string: true
                                   maxLength: 64
@@ -14932,6 +16388,15 @@ spec:
                             - rule: size(self) > 0
                               message: name a node, or remove the field to select every node
                           description: Selects only these nodes. A name that no node has is Skipped with NodeNotFound.
+                        skipNodes:
+                          maxItems: 10000
+                          type: array
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 253
+                          x-kubernetes-list-type: atomic
+                          description: These nodes are Skipped with SkippedByUser if they have not started, and at the next retry if they have failed. A running node finishes.
                         unreadyNodePolicy:
                           type: string
                           enum:
@@ -14973,6 +16438,76 @@ spec:
                               type: boolean
                               default: false
                               description: Cordons the node before the task and uncordons it after success, unless it was cordoned already.
+                            maxUnavailable:
+                              x-kubernetes-int-or-string: true
+                              maxLength: 64
+                              x-kubernetes-validations:
+                                - rule: "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')"
+                                  message: use an unquoted whole number of 1 or more, or a percentage from 1% to 100%
+                              description: No node is taken out while that would leave more of the selected nodes not Ready or cordoned, by anyone. A percentage is rounded down, to at least 1.
+                            waitForPods:
+                              type: object
+                              properties:
+                                matchLabels:
+                                  type: object
+                                  additionalProperties:
+                                    type: string
+                                    maxLength: 63
+                                  description: Labels that it must all have.
+                                matchExpressions:
+                                  maxItems: 16
+                                  type: array
+                                  items:
+                                    type: object
+                                    required:
+                                      - key
+                                      - operator
+                                    properties:
+                                      key:
+                                        type: string
+                                        minLength: 1
+                                        maxLength: 317
+                                        description: The label to test.
+                                      operator:
+                                        type: string
+                                        enum:
+                                          - In
+                                          - NotIn
+                                          - Exists
+                                          - DoesNotExist
+                                        description: How to test it.
+                                      values:
+                                        maxItems: 5000
+                                        type: array
+                                        items:
+                                          type: string
+                                          maxLength: 63
+                                        x-kubernetes-list-type: atomic
+                                        description: The values for In and NotIn.
+                                    x-kubernetes-validations:
+                                      - rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                                        fieldPath: .values
+                                        message: "In and NotIn need values: add at least one"
+                                      - rule: self.operator in ['In', 'NotIn'] || !(has(self.values) && size(self.values) > 0)
+                                        fieldPath: .values
+                                        message: "Exists and DoesNotExist take no values: remove them, or use In or NotIn"
+                                  x-kubernetes-list-type: atomic
+                                  description: Tests that its labels must all pass.
+                              x-kubernetes-validations:
+                                - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                                  message: add matchLabels or matchExpressions, or remove the field
+                              description: A node is passed over, and not cordoned, while such a pod of any namespace runs there.
+                            excludeFromLoadBalancers:
+                              type: object
+                              properties:
+                                delaySeconds:
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 2147483647
+                                  format: int32
+                                  default: 30
+                                  description: How long the load balancers get before the next step.
+                              description: Takes the node out of external load balancers before the drain. A cordon alone does not.
                             drain:
                               type: object
                               properties:
@@ -14991,6 +16526,70 @@ spec:
                                   type: boolean
                                   default: false
                                   description: Also evicts pods that no controller would replace.
+                                podSelector:
+                                  type: object
+                                  properties:
+                                    matchLabels:
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                        maxLength: 63
+                                      description: Labels that it must all have.
+                                    matchExpressions:
+                                      maxItems: 16
+                                      type: array
+                                      items:
+                                        type: object
+                                        required:
+                                          - key
+                                          - operator
+                                        properties:
+                                          key:
+                                            type: string
+                                            minLength: 1
+                                            maxLength: 317
+                                            description: The label to test.
+                                          operator:
+                                            type: string
+                                            enum:
+                                              - In
+                                              - NotIn
+                                              - Exists
+                                              - DoesNotExist
+                                            description: How to test it.
+                                          values:
+                                            maxItems: 5000
+                                            type: array
+                                            items:
+                                              type: string
+                                              maxLength: 63
+                                            x-kubernetes-list-type: atomic
+                                            description: The values for In and NotIn.
+                                        x-kubernetes-validations:
+                                          - rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                                            fieldPath: .values
+                                            message: "In and NotIn need values: add at least one"
+                                          - rule: self.operator in ['In', 'NotIn'] || !(has(self.values) && size(self.values) > 0)
+                                            fieldPath: .values
+                                            message: "Exists and DoesNotExist take no values: remove them, or use In or NotIn"
+                                      x-kubernetes-list-type: atomic
+                                      description: Tests that its labels must all pass.
+                                  x-kubernetes-validations:
+                                    - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                                      message: add matchLabels or matchExpressions, or remove the field
+                                  description: Only these pods are evicted. Without it, all.
+                                gracePeriodSeconds:
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 2147483647
+                                  format: int32
+                                  description: How long each pod gets to stop. Without it, as long as the pod asks for.
+                                skipWaitForDeleteTimeoutSeconds:
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 2147483647
+                                  format: int32
+                                  description: A pod that is still there this long after its grace period is no longer waited for.
                               description: Cordons the node and evicts its pods, as kubectl drain --ignore-daemonsets does, before the task.
                             awaitReboot:
                               type: object
@@ -15002,8 +16601,490 @@ spec:
                                   format: int32
                                   default: 1800
                                   description: How long the node may take to be Ready with a new boot ID.
+                                nodeMayReregister:
+                                  type: boolean
+                                  description: If true, a Node that is deleted during its reboot and comes back under its name with a new boot ID has rebooted.
                               description: The task reboots the node, which succeeds once it is Ready with a new boot ID. A node gets one try, whatever backoffLimit says.
                           description: "Steps around each node's task: check, cordon, drain and reboot. Only for users who may patch nodes."
+                        verify:
+                          type: object
+                          required:
+                            - command
+                          properties:
+                            command:
+                              minItems: 1
+                              type: array
+                              items:
+                                type: string
+                              x-kubernetes-list-type: atomic
+                              description: Replaces the command of the template's first container. It is tried again until it exits 0.
+                            timeoutSeconds:
+                              type: integer
+                              minimum: 1
+                              maximum: 2147483647
+                              format: int32
+                              default: 300
+                              description: How long to keep trying. Then the node fails with VerifyFailed.
+                          description: Runs on each node after its task and any reboot. The node keeps its place and its cordon until it passes.
+                        healthChecks:
+                          maxItems: 16
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 63
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                description: Names the check in status.
+                              holdSeconds:
+                                type: integer
+                                minimum: 0
+                                maximum: 2147483647
+                                format: int32
+                                default: 10
+                                description: How long it must be healthy without a break.
+                              timeoutSeconds:
+                                type: integer
+                                minimum: 1
+                                maximum: 2147483647
+                                format: int32
+                                default: 600
+                                description: How long to wait for that while none of the run's nodes is Running. Then the run stops with HealthCheckFailed.
+                              workloads:
+                                type: object
+                                properties:
+                                  namespace:
+                                    type: string
+                                    maxLength: 63
+                                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                    description: Without it, the run's own. Another needs the right to list these kinds in all namespaces.
+                                  labelSelector:
+                                    type: object
+                                    properties:
+                                      matchLabels:
+                                        type: object
+                                        additionalProperties:
+                                          type: string
+                                          maxLength: 63
+                                        description: Labels that it must all have.
+                                      matchExpressions:
+                                        maxItems: 16
+                                        type: array
+                                        items:
+                                          type: object
+                                          required:
+                                            - key
+                                            - operator
+                                          properties:
+                                            key:
+                                              type: string
+                                              minLength: 1
+                                              maxLength: 317
+                                              description: The label to test.
+                                            operator:
+                                              type: string
+                                              enum:
+                                                - In
+                                                - NotIn
+                                                - Exists
+                                                - DoesNotExist
+                                              description: How to test it.
+                                            values:
+                                              maxItems: 5000
+                                              type: array
+                                              items:
+                                                type: string
+                                                maxLength: 63
+                                              x-kubernetes-list-type: atomic
+                                              description: The values for In and NotIn.
+                                          x-kubernetes-validations:
+                                            - rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                                              fieldPath: .values
+                                              message: "In and NotIn need values: add at least one"
+                                            - rule: self.operator in ['In', 'NotIn'] || !(has(self.values) && size(self.values) > 0)
+                                              fieldPath: .values
+                                              message: "Exists and DoesNotExist take no values: remove them, or use In or NotIn"
+                                        x-kubernetes-list-type: atomic
+                                        description: Tests that its labels must all pass.
+                                    description: Only workloads whose own labels match. Without it, all.
+                                description: Healthy while every matching Deployment, StatefulSet and DaemonSet has all its replicas available. No match is unhealthy.
+                              probe:
+                                type: object
+                                required:
+                                  - image
+                                properties:
+                                  image:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 1024
+                                    description: The container's image. It runs as the user 65534.
+                                  command:
+                                    minItems: 1
+                                    type: array
+                                    items:
+                                      type: string
+                                    x-kubernetes-list-type: atomic
+                                    description: Without it, the image's own.
+                                  env:
+                                    maxItems: 64
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - name
+                                      properties:
+                                        name:
+                                          type: string
+                                          pattern: ^[ -<>-~]+$
+                                        value:
+                                          type: string
+                                        valueFrom:
+                                          type: object
+                                          properties:
+                                            configMapKeyRef:
+                                              type: object
+                                              required:
+                                                - key
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                            fieldRef:
+                                              type: object
+                                              required:
+                                                - fieldPath
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                fieldPath:
+                                                  type: string
+                                            fileKeyRef:
+                                              type: object
+                                              required:
+                                                - volumeName
+                                                - path
+                                                - key
+                                              properties:
+                                                key:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                                path:
+                                                  type: string
+                                                volumeName:
+                                                  type: string
+                                            resourceFieldRef:
+                                              type: object
+                                              required:
+                                                - resource
+                                              properties:
+                                                containerName:
+                                                  type: string
+                                                divisor:
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                  pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                  maxProperties: 0
+                                                  maxItems: 0
+                                                  not:
+                                                    enum:
+                                                      - true
+                                                      - false
+                                                      - {}
+                                                      - []
+                                                resource:
+                                                  type: string
+                                            secretKeyRef:
+                                              type: object
+                                              required:
+                                                - key
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                      x-kubernetes-validations:
+                                        - rule: "!has(self.valueFrom) || !has(self.value) || self.value == ''"
+                                          message: set value or valueFrom, not both
+                                    x-kubernetes-list-type: map
+                                    x-kubernetes-list-map-keys:
+                                      - name
+                                    description: Variables, as in a container.
+                                  envFrom:
+                                    maxItems: 16
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        prefix:
+                                          type: string
+                                          maxLength: 253
+                                          description: Goes before each key.
+                                        configMapRef:
+                                          type: object
+                                          required:
+                                            - name
+                                          properties:
+                                            name:
+                                              type: string
+                                              minLength: 1
+                                              maxLength: 253
+                                              description: Its name, in the run's namespace.
+                                            optional:
+                                              type: boolean
+                                              description: If true, it may be missing.
+                                          description: A ConfigMap.
+                                        secretRef:
+                                          type: object
+                                          required:
+                                            - name
+                                          properties:
+                                            name:
+                                              type: string
+                                              minLength: 1
+                                              maxLength: 253
+                                              description: Its name, in the run's namespace.
+                                            optional:
+                                              type: boolean
+                                              description: If true, it may be missing.
+                                          description: A Secret.
+                                    x-kubernetes-list-type: atomic
+                                    description: ConfigMaps and Secrets whose keys become variables.
+                                  serviceAccountName:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 253
+                                    description: Without it, the pod gets no token for the API server.
+                                  imagePullSecrets:
+                                    maxItems: 16
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - name
+                                      properties:
+                                        name:
+                                          type: string
+                                          minLength: 1
+                                          maxLength: 253
+                                          description: Its name, in the run's namespace.
+                                    x-kubernetes-list-type: atomic
+                                    description: Secrets for pulling the image.
+                                description: A pod that is run again and again. Healthy while it exits 0.
+                            x-kubernetes-validations:
+                              - rule: has(self.workloads) != has(self.probe)
+                                message: set exactly one of workloads and probe
+                          x-kubernetes-list-type: atomic
+                          x-kubernetes-validations:
+                            - rule: self.all(a, self.exists_one(b, a.name == b.name))
+                              message: "two entries have the same name: rename one"
+                          description: Must pass before the first node, before a node's place is used again, and after the last node.
+                        hooks:
+                          maxItems: 16
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                              - events
+                              - pod
+                            properties:
+                              name:
+                                type: string
+                                maxLength: 63
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                description: Names the hook in status.
+                              events:
+                                minItems: 1
+                                maxItems: 3
+                                type: array
+                                items:
+                                  type: string
+                                  enum:
+                                    - Completed
+                                    - Failed
+                                    - AwaitingApproval
+                                x-kubernetes-list-type: atomic
+                                description: The pod starts once for each of these in an attempt, and for AwaitingApproval once for each group.
+                              pod:
+                                type: object
+                                required:
+                                  - image
+                                properties:
+                                  image:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 1024
+                                    description: The container's image. It runs as the user 65534.
+                                  command:
+                                    minItems: 1
+                                    type: array
+                                    items:
+                                      type: string
+                                    x-kubernetes-list-type: atomic
+                                    description: Without it, the image's own.
+                                  env:
+                                    maxItems: 64
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - name
+                                      properties:
+                                        name:
+                                          type: string
+                                          pattern: ^[ -<>-~]+$
+                                        value:
+                                          type: string
+                                        valueFrom:
+                                          type: object
+                                          properties:
+                                            configMapKeyRef:
+                                              type: object
+                                              required:
+                                                - key
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                            fieldRef:
+                                              type: object
+                                              required:
+                                                - fieldPath
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                fieldPath:
+                                                  type: string
+                                            fileKeyRef:
+                                              type: object
+                                              required:
+                                                - volumeName
+                                                - path
+                                                - key
+                                              properties:
+                                                key:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                                path:
+                                                  type: string
+                                                volumeName:
+                                                  type: string
+                                            resourceFieldRef:
+                                              type: object
+                                              required:
+                                                - resource
+                                              properties:
+                                                containerName:
+                                                  type: string
+                                                divisor:
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                  pattern: ^[+-]?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$
+                                                  maxProperties: 0
+                                                  maxItems: 0
+                                                  not:
+                                                    enum:
+                                                      - true
+                                                      - false
+                                                      - {}
+                                                      - []
+                                                resource:
+                                                  type: string
+                                            secretKeyRef:
+                                              type: object
+                                              required:
+                                                - key
+                                              properties:
+                                                key:
+                                                  type: string
+                                                name:
+                                                  type: string
+                                                optional:
+                                                  type: boolean
+                                      x-kubernetes-validations:
+                                        - rule: "!has(self.valueFrom) || !has(self.value) || self.value == ''"
+                                          message: set value or valueFrom, not both
+                                    x-kubernetes-list-type: map
+                                    x-kubernetes-list-map-keys:
+                                      - name
+                                    description: Variables, as in a container.
+                                  envFrom:
+                                    maxItems: 16
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        prefix:
+                                          type: string
+                                          maxLength: 253
+                                          description: Goes before each key.
+                                        configMapRef:
+                                          type: object
+                                          required:
+                                            - name
+                                          properties:
+                                            name:
+                                              type: string
+                                              minLength: 1
+                                              maxLength: 253
+                                              description: Its name, in the run's namespace.
+                                            optional:
+                                              type: boolean
+                                              description: If true, it may be missing.
+                                          description: A ConfigMap.
+                                        secretRef:
+                                          type: object
+                                          required:
+                                            - name
+                                          properties:
+                                            name:
+                                              type: string
+                                              minLength: 1
+                                              maxLength: 253
+                                              description: Its name, in the run's namespace.
+                                            optional:
+                                              type: boolean
+                                              description: If true, it may be missing.
+                                          description: A Secret.
+                                    x-kubernetes-list-type: atomic
+                                    description: ConfigMaps and Secrets whose keys become variables.
+                                  serviceAccountName:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 253
+                                    description: Without it, the pod gets no token for the API server.
+                                  imagePullSecrets:
+                                    maxItems: 16
+                                    type: array
+                                    items:
+                                      type: object
+                                      required:
+                                        - name
+                                      properties:
+                                        name:
+                                          type: string
+                                          minLength: 1
+                                          maxLength: 253
+                                          description: Its name, in the run's namespace.
+                                    x-kubernetes-list-type: atomic
+                                    description: Secrets for pulling the image.
+                                description: It gets CLUSTERJOB_NAME, _NAMESPACE, _EVENT, _REASON and _MESSAGE, and the same in CLUSTERJOB_JSON. It has three tries.
+                          x-kubernetes-list-type: atomic
+                          x-kubernetes-validations:
+                            - rule: self.all(a, self.exists_one(b, a.name == b.name))
+                              message: "two entries have the same name: rename one"
+                          description: Pods that are started when the run ends or awaits approval. They never change its phase.
                         startTimeoutSeconds:
                           type: integer
                           minimum: 1
@@ -15126,9 +17207,9 @@ spec:
                         - rule: "!(has(self.jobTemplate) && has(self.jobTemplate.spec) && has(self.jobTemplate.spec.maxFailedIndexes) && self.executor == 'Pod')"
                           fieldPath: .jobTemplate.spec.maxFailedIndexes
                           message: "the Pod executor lacks this Job feature: remove it, or use executor: Job"
-                        - rule: "!(has(self.maintenance) && !(self.maintenance.cordon || has(self.maintenance.check) || has(self.maintenance.drain) || has(self.maintenance.awaitReboot)))"
+                        - rule: "!(has(self.maintenance) && !(self.maintenance.cordon || has(self.maintenance.check) || has(self.maintenance.drain) || has(self.maintenance.awaitReboot) || has(self.maintenance.excludeFromLoadBalancers)))"
                           fieldPath: .maintenance
-                          message: "it asks for nothing: set check, cordon, drain or awaitReboot, or remove maintenance"
+                          message: "it asks for nothing: set check, cordon, drain, awaitReboot or excludeFromLoadBalancers, or remove maintenance"
                         - rule: "!(has(self.maintenance) && self.failureStrategy != 'exit')"
                           fieldPath: .maintenance
                           message: it needs failureStrategy exit, so that a bad task cannot leave every node cordoned
@@ -15191,6 +17272,9 @@ spec:
                 - rule: "!(has(self.clusterJobTemplate) && has(self.clusterJobTemplate.spec) && has(self.clusterJobTemplate.spec.maintenance) && self.rerunOnBoot)"
                   fieldPath: .clusterJobTemplate.spec.maintenance
                   message: "it would drain a node after every boot: remove maintenance, or set rerunOnBoot to false"
+                - rule: "!(has(self.clusterJobTemplate) && has(self.clusterJobTemplate.spec) && has(self.clusterJobTemplate.spec.maintenance) && has(self.clusterJobTemplate.spec.maintenance.awaitReboot) && has(self.clusterJobTemplate.spec.maintenance.awaitReboot.nodeMayReregister) && self.clusterJobTemplate.spec.maintenance.awaitReboot.nodeMayReregister)"
+                  fieldPath: .clusterJobTemplate.spec.maintenance.awaitReboot.nodeMayReregister
+                  message: "a Node that registers again has no record, so it would run and reboot for ever: remove it, or use a ClusterJob"
             status:
               type: object
               properties:

@@ -50,6 +50,24 @@ rules:
       - patch
       - watch
   - apiGroups:
+      - apps
+    resources:
+      - daemonsets
+    verbs:
+      - list
+  - apiGroups:
+      - apps
+    resources:
+      - deployments
+    verbs:
+      - list
+  - apiGroups:
+      - apps
+    resources:
+      - statefulsets
+    verbs:
+      - list
+  - apiGroups:
       - batch
     resources:
       - jobs

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import type { ClusterJobStatus, Result } from "../../api/cluster-job-status.js";
 import type { HealthProgress } from "../../api/fields/health.js";
 import { pinsOf } from "../../api/pinned-nodes.js";
@@ -59,7 +58,7 @@ interface PartialDecision extends Omit<Decision, "status" | "storeFirst"> {
 }
 
 const notesOf = ({ progress }: Pick<ClusterJobStatus, "progress">) =>
-  progress?.reboots?.map(({ uid, bootId, until }) => [uid, bootId, until]);
+  progress?.reboots?.map(({ uid, bootId, until }) => [uid, bootId, until]).join();
 
 /** Which round this is, whether it has passed, and which probe pods are due. */
 function stageOf(health: HealthProgress | undefined): string {
@@ -80,7 +79,7 @@ function mustStoreFirst(next: Milestones, stored: ClusterJobStatus = {}): boolea
     next.progress?.soakStartTime !== stored.progress?.soakStartTime ||
     next.progress?.holdsLock !== stored.progress?.holdsLock ||
     stageOf(next.progress?.health) !== stageOf(stored.progress?.health) ||
-    !isDeepStrictEqual(notesOf(next), notesOf(stored)) ||
+    notesOf(next) !== notesOf(stored) ||
     (next.progress?.turns ?? []).some(({ node }) => !knownTurns.has(node)) ||
     (next.progress?.deletedPods ?? []).some(({ uid }) => !knownPods.has(uid))
   );
