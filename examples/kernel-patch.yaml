@@ -1,6 +1,7 @@
-# On weekend nights, zone by zone and one node at a time: drains a node, upgrades its kernel and reboots it.
-# Nodes that need no reboot are left alone. The first failure stops the run. For Ubuntu nodes, and not for the sandbox.
-# Change: windows, maxParallel and KERNEL, the package that your nodes' kernel comes from.
+# On weekend nights, zone by zone and one node at a time: drains a node, upgrades its kernel, reboots it and verifies
+# that it runs the new kernel. Nodes that need no reboot are left alone. The first failure stops the run.
+# For Ubuntu nodes, and not for the sandbox.
+# Change: windows, maxParallel, maxUnavailable and KERNEL, the package that your nodes' kernel comes from.
 #
 #   clusterjob plan -f examples/kernel-patch.yaml
 #   clusterjob run -f examples/kernel-patch.yaml --detach
@@ -16,7 +17,17 @@ spec:
     perNodeGroup: { groupLabel: topology.kubernetes.io/zone }
     maxParallel: 1
   failureStrategy: exit
+  verify:
+    timeoutSeconds: 120
+    command:
+      - sh
+      - -euc
+      - |
+        # Ubuntu points this link at the newest installed kernel.
+        newest=$(readlink /proc/1/root/boot/vmlinuz) || { echo "/boot/vmlinuz is not a link"; exit 2; }
+        [ "$newest" = "vmlinuz-$(uname -r)" ] || { echo "booted $(uname -r), not $newest"; exit 1; }
   maintenance:
+    maxUnavailable: 1 # Waits while another of these nodes is down or cordoned, whoever did that.
     check:
       command:
         - sh
