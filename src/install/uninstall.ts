@@ -109,15 +109,18 @@ function warnOfStartupTaint({ metadata, spec }: NodeSetup): void {
   );
 }
 
-/** Releases the claims of runs, and removes the records of NodeSetups. */
+/** Releases the claims and guards of runs, and removes the records of NodeSetups. */
 async function sweepNodes(client: Client): Promise<boolean> {
   const limit = pLimit(CONCURRENT_REQUESTS);
   let found = false;
   for await (const { items } of client.pages(Node)) {
     for (const node of items.map((item) => viewNode(item))) {
-      if (!isClaimed(node)) continue;
-      found = true;
-      await patchNode(client, node, releaseWithoutRun(node, Date.now())).catch(ignoreConflict);
+      if (!isClaimed(node) && !node.guards?.own) continue;
+      const release = isClaimed(node) ? releaseWithoutRun(node, Date.now()) : undefined;
+      // The guards go even if the cordon stays, since nobody would be left to remove them later.
+      const written = await patchNode(client, node, { ...release, guards: null }).catch(ignoreConflict);
+      // A controller on someone's machine puts guards back, so they alone are no reason to sweep again.
+      found ||= release !== undefined || !written;
     }
     const removed = await Promise.all(items.map((node) => limit(removeRecords, client, node)));
     found ||= removed.includes(true);
@@ -137,7 +140,7 @@ async function removeRecords(client: Client, { metadata }: Stored<Node>): Promis
 }
 
 /** The next sweep tries again. */
-function ignoreConflict(error: unknown): void {
+function ignoreConflict(error: unknown): undefined {
   if (!hasCode(error, 404, 409)) throw error;
 }
 

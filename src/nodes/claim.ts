@@ -33,6 +33,8 @@ const claim = z.object({
   rebootBy: z.number().optional(),
   /** The task ran on an earlier Node of this name, which was deleted during the reboot. */
   reregistered: z.boolean().optional(),
+  /** That earlier Node had left the load balancers, so this one stays out of them too. */
+  leftLoadBalancers: z.boolean().optional(),
 });
 
 /**
@@ -62,6 +64,8 @@ export interface NodeChange {
   unschedulable?: boolean;
   leftCordoned?: string | null;
   pendingReboot?: PendingReboot | null;
+  /** Removes our guards even from a node that stays cordoned. Without this they follow from the rest. */
+  guards?: null;
 }
 
 /** Text that does not fit the schema counts as no annotation. */

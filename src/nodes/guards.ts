@@ -7,7 +7,7 @@ import { type Claim, type LeftCordon, type NodeChange, parseJson, parseLeftCordo
 
 export const DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt";
 
-type Holder = Pick<Claim, "step">;
+type Holder = Pick<Claim, "step" | "leftLoadBalancers">;
 
 const GUARDS = [
   // To an autoscaler a drained node looks empty, and Karpenter removes an empty node within seconds.
@@ -22,7 +22,7 @@ const GUARDS = [
     key: "node.kubernetes.io/exclude-from-external-load-balancers",
     field: "labels",
     value: "clusterjob",
-    isDue: (claim?: Holder) => claim?.step === "LeavingLoadBalancers",
+    isDue: (claim?: Holder) => claim?.step === "LeavingLoadBalancers" || claim?.leftLoadBalancers,
   },
 ] as const;
 
@@ -65,7 +65,7 @@ export function guardPatch(node: GuardedNode, change: NodeChange): { labels: Key
   const { present = {}, own } = node.guards ?? {};
   const keys = own?.keys ?? [];
   const patch: { labels: Keys; annotations: Keys } = { labels: {}, annotations: {} };
-  if (!holder) {
+  if (!holder || change.guards === null) {
     if (!own) return undefined;
     for (const { key, field, value } of GUARDS)
       if (keys.includes(key) && present[key] === value) patch[field][key] = null;

@@ -1,6 +1,7 @@
-import { vi } from "vitest";
-import { CHILD_ANNOTATIONS, GROUP } from "../../src/api/names.js";
-import { ConfigMap, Pod, PodDisruptionBudget } from "../../src/kit/core/builtins.js";
+import { expect, vi } from "vitest";
+import { GROUP, GUARDS_ANNOTATION } from "../../src/api/names.js";
+import { ConfigMap, Node, Pod, PodDisruptionBudget } from "../../src/kit/core/builtins.js";
+import { readIdentity } from "../../src/run/task/child-identity.js";
 import { kubectl } from "./cli.js";
 import { latch, oneAtATime } from "./cluster.js";
 
@@ -11,6 +12,12 @@ export const EVERY_STEP = { check, drain: {}, awaitReboot: {} };
 export const FREE = { cordoned: false, claimed: false, leftCordoned: false };
 export const CLAIMED = { cordoned: true, claimed: true, leftCordoned: false };
 export const LEFT_CORDONED = { cordoned: true, claimed: false, leftCordoned: true };
+
+export const KARPENTER = "karpenter.sh/do-not-disrupt";
+export const AUTOSCALER = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+export const BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers";
+export const GUARDED = { [KARPENTER]: "true", [AUTOSCALER]: "true", [GUARDS_ANNOTATION]: expect.any(String) };
+export const EXCLUDED = { ...GUARDED, [BALANCERS]: "clusterjob" };
 
 /** How a node is left by a run that is cut short at this step. */
 export const abandonedAt = (step) => (["RunningTask", "Rebooting"].includes(step) ? LEFT_CORDONED : FREE);
@@ -25,6 +32,7 @@ export async function maintainedFleet(cluster, nodes, executor = "Pod") {
   const scripts = {};
   const checks = [];
   const tasks = [];
+  const verifications = [];
 
   async function marks(node) {
     const { metadata, spec } = await fleet.node(node);
@@ -36,10 +44,10 @@ export async function maintainedFleet(cluster, nodes, executor = "Pod") {
   const apps = async (node) => (await podsOn(node)).flatMap(({ metadata }) => metadata.labels?.app ?? []).sort();
 
   fleet.script(async (node, pod) => {
-    const isCheck = pod.metadata.annotations?.[CHILD_ANNOTATIONS.try] === "-1";
+    const { role } = readIdentity(pod.metadata.annotations);
     const found = { node, ...(await marks(node)), apps: await apps(node) };
-    (isCheck ? checks : tasks).push(found);
-    return (isCheck ? scripts.check : scripts.task)?.(node, pod);
+    ({ check: checks, task: tasks, verify: verifications })[role]?.push(found);
+    return scripts[role]?.(node, pod);
   });
 
   /** Binds a pod that some controller owns, unless `metadata` says otherwise. */
@@ -68,7 +76,15 @@ export async function maintainedFleet(cluster, nodes, executor = "Pod") {
     ...fleet,
     checks,
     tasks,
+    verifications,
     marks,
+    /** The keys on the node that autoscalers and load balancers read, and our record of them. */
+    async guards(node) {
+      const { labels, annotations } = (await fleet.node(node)).metadata;
+      return Object.fromEntries(Object.entries({ ...labels, ...annotations }).filter(([key]) => key in EXCLUDED));
+    },
+    patchStatus: (node, status) =>
+      client.patch(Node, { name: fleet.full(node) }, { status }, { type: "strategic", subresource: "status" }),
     apps,
     bindWorkload,
     workload,
@@ -76,6 +92,7 @@ export async function maintainedFleet(cluster, nodes, executor = "Pod") {
     uncordon: (node) => administer("uncordon", node),
     onCheck: (script) => Object.assign(scripts, { check: script }),
     onTask: (script) => Object.assign(scripts, { task: script }),
+    onVerify: (script) => Object.assign(scripts, { verify: script }),
     /** For a task that exits before the reboot that it schedules. */
     rebootSoon: (node, downtime) => void setImmediate(() => fleet.reboot(node, downtime)),
     /** Starts a pod that a disruption budget protects until the returned function is called. */

@@ -13,8 +13,9 @@ export function runOf({ namespace, run }: Child): ObjectRef {
 
 /** The run whose claim or mark is on the node. */
 export function runMarkedOn(node: NodeView | undefined): ObjectRef | undefined {
-  const mark = node?.claim ?? node?.pendingReboot ?? node?.leftCordoned ?? node?.guards?.own;
-  return mark?.run ? { namespace: mark.namespace, name: mark.run } : undefined;
+  // `leftCordoned` names no run if a person has reworded it.
+  const mark = [node?.claim, node?.pendingReboot, node?.leftCordoned, node?.guards?.own].find((each) => each?.run);
+  return mark && { namespace: mark.namespace, name: mark.run };
 }
 
 const ofRuns = { labelSelector: RUN_LABEL, index: (child: Child) => keyOf(runOf(child)) };

@@ -4,7 +4,7 @@ import type { RebootNote, Result } from "../../api/cluster-job-status.js";
 import { isHealthy, isReady } from "../../nodes/view.js";
 import { earliest, timeoutEnd } from "../../time/instants.js";
 import { failed } from "../status/results.js";
-import { lastEnd, succeededWith } from "../task/executor.js";
+import { lastEnd, POD_LAG, succeededWith } from "../task/executor.js";
 import { abortResult } from "../task/follow.js";
 import { type Action, factsOfRole, type NodeUpdate } from "../task/task.js";
 import { claimFor, type MaintenanceFacts, requestPatch, type StepFacts } from "./facts.js";
@@ -35,8 +35,15 @@ function mayHaveRebooted(facts: MaintenanceFacts): boolean {
 export function followDeletedNode(facts: MaintenanceFacts): NodeUpdate | undefined {
   const { node, rebootNote: note, maintenance, task, children, now } = facts;
   if (!note || !maintenance.awaitReboot || node?.uid === note.uid) return undefined;
-  if (note.until === undefined && !mayHaveRebooted(facts)) return undefined;
   if (task.abort && now >= task.abort.at) return { result: abortResult(task.abort), aborted: true };
+  if (note.until === undefined && !mayHaveRebooted(facts)) {
+    // A new Node could start the pod, and that would look like a task that ran before the reboot.
+    if (node) return undefined;
+    // Pods and nodes arrive on separate watches, so a task that has just changed may yet turn out to have run.
+    const live = factsOfRole("task", facts).children.filter(({ finished }) => !finished);
+    const wakeAt = Math.max(...live.map(({ seenAt }) => seenAt)) + POD_LAG;
+    return now < wakeAt ? { result: { state: "Running", reason: "RunningTask" }, rebootNote: note, wakeAt } : undefined;
+  }
   const until = note.until ?? timeoutEnd(now, maintenance.awaitReboot.timeoutSeconds);
   // The old pod names its node, so a kubelet that has forgotten it could run it again.
   const unfinished = children.filter(({ finished, deleteBy }) => !finished && deleteBy === undefined);
@@ -45,8 +52,18 @@ export function followDeletedNode(facts: MaintenanceFacts): NodeUpdate | undefin
   if (!node || node.claim || (facts.patchRefusal && now >= until)) {
     return now < until ? { ...waiting, actions: deletions } : { result: timeoutResult(facts, "did not come back") };
   }
+  // Once the new Node bears the claim, a restarted controller would not get here again.
+  if (deletions.length > 0 && now < until) return { ...waiting, actions: deletions };
   const { claim, ...change } = claimFor("RunningTask", node, facts, true);
-  const carried = { ...claim, taskRan: true, bootId: note.bootId, rebootBy: until, reregistered: true };
+  const leftLoadBalancers = maintenance.excludeFromLoadBalancers && true;
+  const carried = {
+    ...claim,
+    taskRan: true,
+    bootId: note.bootId,
+    rebootBy: until,
+    reregistered: true,
+    leftLoadBalancers,
+  };
   const { actions = [], wakeAt } = requestPatch(node, { ...change, claim: carried }, facts);
   return { ...waiting, actions: [...deletions, ...actions], wakeAt: earliest(waiting.wakeAt, wakeAt) };
 }

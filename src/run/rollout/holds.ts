@@ -25,7 +25,8 @@ export function nodeTakenOutBy(action: Action): string | undefined {
   return from === "Checking" && to !== "Checking" ? action.node.name : undefined;
 }
 
-function holdForPods(node: string, { spec, snapshot }: Rollout): Hold | undefined {
+/** Ask this before a claim for a check too. A claimed node would keep its place from the others while it waits. */
+export function holdForPods(node: string, { spec, snapshot }: Rollout): Hold | undefined {
   const labelSelector = spec.maintenance?.waitForPods;
   if (!labelSelector) return undefined;
   const actions: Action[] = [{ type: "poll", id: PODS_POLL, query: { about: "pods", labelSelector } }];
@@ -52,21 +53,23 @@ export function holdsIn(rollout: Rollout): (node: string) => Hold | undefined {
   const { spec, snapshot } = rollout;
   const { maxUnavailable } = spec.maintenance ?? {};
   let count: ReturnType<typeof countUnavailable> | undefined;
-  return (node) => {
-    const forPods = holdForPods(node, rollout);
-    if (forPods || maxUnavailable === undefined) return forPods;
+  function holdAtLimit(node: string): Hold | undefined {
+    if (maxUnavailable === undefined) return undefined;
     count ??= countUnavailable(rollout);
     const limit = unavailableLimit(maxUnavailable, count.selected);
     // As with maxParallel, a node keeps its share of the limit until the health checks have passed.
     const taken = new Set([...count.out, ...awaitingHealth(rollout)]);
-    if (taken.has(node) || taken.size < limit) {
-      count.out.add(node);
-      return undefined;
-    }
+    if (taken.has(node) || taken.size < limit) return undefined;
     const message = `maxUnavailable (${limit}) is used up by ${listNames([...taken].sort())}.`;
     // No watch event follows if another run's write to a node fails.
     const wakeAt = snapshot.leaving.size > 0 ? snapshot.now + SECOND : undefined;
     return { cause: { reason: "TooManyUnavailable", message }, wakeAt };
+  }
+  return (node) => {
+    // The limit comes first. A node that waits for it needs no poll, so it would have no steady answer about its pods.
+    const hold = holdAtLimit(node) ?? holdForPods(node, rollout);
+    if (!hold) count?.out.add(node);
+    return hold;
   };
 }
 

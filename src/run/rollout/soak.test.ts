@@ -40,6 +40,7 @@ const UNHEALTHY = { state: "Failed", reason: "UnhealthyAfterRun" };
 it.each([
   ["Ready", { nodes: [nodeView("a")] }, { state: "Succeeded" }],
   ["not Ready", { nodes: [nodeView("a", { notReadySince: at(-1) })] }, UNHEALTHY],
+  ["without a network", { nodes: [nodeView("a", { networkUnavailable: true })] }, UNHEALTHY],
   ["gone", { nodes: [] }, UNHEALTHY],
   ["gone, which is to be skipped", { nodes: [], spec: { deletedNodePolicy: "Skip" } }, { state: "Skipped" }],
   ["another than its pod ran on", { nodes: [nodeView("a", { uid: "new" })], children: [podView("a")] }, UNHEALTHY],

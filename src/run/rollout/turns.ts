@@ -17,7 +17,7 @@ import { isFinal, skipped, WAITING } from "../status/results.js";
 import { MOST_TURNS } from "../status/size.js";
 import { EXECUTORS, NOT_READY, requestChild, startTimeoutEnd, startTimeoutResult } from "../task/follow.js";
 import type { NodeUpdate, StartRequest } from "../task/task.js";
-import { holdsIn, nodeTakenOutBy } from "./holds.js";
+import { holdForPods, holdsIn, nodeTakenOutBy } from "./holds.js";
 import {
   awaitingHealth,
   beginCurrentGroup,
@@ -105,7 +105,7 @@ export function giveTurns(group: NodeGroup, queued: number, rollout: Rollout): b
     if (!hasPlace || (queueRoom <= 0 && !blockedSince.has(node))) continue;
     beginCurrentGroup(rollout);
     const update = keepEarlierFailure(node, judgeTurn(node, rollout), rollout);
-    const hold = update.actions?.some(nodeTakenOutBy) ? holdOf(node) : undefined;
+    const hold = update.actions?.some(nodeTakenOutBy) ? holdOf(node) : update.actions && holdForPods(node, rollout);
     if (hold) {
       // The node takes no place, so that others of its group go first.
       turns.set(node, { result: { ...WAITING, ...hold.cause }, actions: hold.actions, wakeAt: hold.wakeAt });
