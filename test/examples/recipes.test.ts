@@ -9,9 +9,11 @@ import {
   readFileSync,
   rmSync,
   statSync,
+  symlinkSync,
   truncateSync,
   writeFileSync,
 } from "node:fs";
+import { release } from "node:os";
 import { join } from "node:path";
 import { describe, it, vi } from "vitest";
 import { parse, parseAllDocuments, stringify } from "yaml";
@@ -256,6 +258,23 @@ describeOnRealNodes("on real nodes", () => {
       expect(read(log)).toBe("began\ntrapped\n");
     },
   );
+
+  it.concurrent("kernel-patch's verify passes only on a node that runs its newest kernel", async ({ expect }) => {
+    for (const [node, version] of Object.entries({ "node-1": release(), "node-2": "99.0.0" })) {
+      mkdirSync(onNode(node, "boot"), { recursive: true });
+      symlinkSync(`vmlinuz-${version}`, onNode(node, "boot/vmlinuz"));
+    }
+    // As the task, so that nothing is installed or rebooted.
+    const { jobTemplate, verify } = recipeOf("kernel-patch").spec;
+    jobTemplate.spec.template.spec.containers[0].command = verify.command;
+    jobTemplate.spec.backoffLimit = 0;
+    const spec = { strategy: { type: "all" }, executor: "Pod", jobTemplate };
+    const { nodes } = await run({ metadata: { name: "verify-kernel", namespace: "default" }, spec });
+    expect(nodes).toMatchObject({
+      "node-1": { state: "Succeeded" },
+      "node-2": { state: "Failed", exitCode: 1, message: `booted ${release()}, not vmlinuz-99.0.0` },
+    });
+  });
 
   // Not concurrent: the huge log would hold up the other backups.
   it.for(["back-up-logs", "nightly-log-backup"])("%s removes its draft when it is cancelled", async (recipe, test) => {

@@ -9,6 +9,7 @@ import { findOnPath, isExecutable } from "../../src/sandbox/programs/tool.js";
 const SOURCES = {
   helm: (staging: Staging) => fromConda("kubernetes-helm", "helm", staging),
   kustomize: (staging: Staging) => fromConda("kustomize", "kustomize", staging),
+  prometheus: (staging: Staging) => fromApt("prometheus", "prometheus", staging),
   promtool: promtoolFromApt,
 };
 
@@ -35,11 +36,14 @@ async function fromConda(name: string, program: string, staging: Staging) {
   await takeFromConda(conda, [name], { ...staging, programs: [program] });
 }
 
-async function promtoolFromApt({ output, scratch }: Staging) {
-  const distribution = hostDistribution();
-  // Older releases ship it with the server.
-  const name = ["bullseye", "bookworm", "focal", "jammy"].includes(distribution.codename) ? "prometheus" : "promtool";
+async function fromApt(name: string, program: string, { output, scratch }: Staging) {
   const root = join(scratch, "root");
-  await unpackPackages([name], { distribution, root, scratch });
-  await rename(await realpath(join(root, "usr/bin/promtool")), join(output, "promtool"));
+  await unpackPackages([name], { distribution: hostDistribution(), root, scratch });
+  await rename(await realpath(join(root, "usr/bin", program)), join(output, program));
+}
+
+function promtoolFromApt(staging: Staging) {
+  // Older releases ship it with the server.
+  const isOlder = ["bullseye", "bookworm", "focal", "jammy"].includes(hostDistribution().codename);
+  return fromApt(isOlder ? "prometheus" : "promtool", "promtool", staging);
 }
