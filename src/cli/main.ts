@@ -11,6 +11,7 @@ import { addSandboxCommand } from "./sandbox/command.js";
 import { addDemoCommand } from "./sandbox/demo-command.js";
 import { addStatusCommand } from "./status/command.js";
 import { addSteeringCommands } from "./steer/command.js";
+import { addSkipCommand } from "./steer/skip-command.js";
 import { addTriggerCommand } from "./steer/trigger-command.js";
 
 // This file and the commands' files import only what --help needs. Actions load the rest.
@@ -21,6 +22,7 @@ addStatusCommand(program);
 addPlanCommand(program);
 addLogsCommand(program);
 addSteeringCommands(program);
+addSkipCommand(program);
 addTriggerCommand(program);
 addConvertCommand(program);
 addDemoCommand(program);

@@ -22,6 +22,37 @@ describeOnRealNodes("--host", () => {
     await cluster.sandbox.real.loadImage(archive);
   });
 
+  it.concurrent("verifies on the host as typed, and keeps that log apart from the task's", async ({ expect }) => {
+    const verify = `echo "$(cat /tmp/verified)" '$$ $(NODE_NAME)'; exit 5`;
+    const { stdout: file } = await run(
+      "verified",
+      "busybox",
+      "echo on-host > /tmp/verified; echo did-it",
+      "--verify",
+      verify,
+      "--dry-run",
+      "-o",
+      "json",
+    );
+    const manifest = JSON.parse(file);
+    const { kubeconfig, client, directory } = cluster.sandbox;
+    await clusterjob(["run", "-f", "-", "--detach"], { kubeconfig, input: file });
+    const task = handleOf(client, { name: "verified", namespace: "default" });
+    await task.until(({ nodes }) => nodes["node-1"]?.message?.includes("exited with 5"));
+    expect((await cli("logs", "verified")).stdout).toBe("node-1 | did-it\n");
+
+    await task.edit({ verify: { ...manifest.spec.verify, timeoutSeconds: 1 } });
+    expect((await task.ended()).nodes["node-1"].reason).toBe("VerifyFailed");
+    const said = "on-host $$ $(NODE_NAME)\n";
+    const folder = join(directory, "verified-logs");
+    await expect
+      .poll(async () => (await cli("logs", "verified")).stdout)
+      .toBe(`node-1 | did-it\nnode-1 (verify) | ${said}`);
+    await cli("logs", "verified", "--output-dir", folder);
+    const saved = ["node-1.log", "node-1__verify.log"].map((name) => readFileSync(join(folder, name), "utf8"));
+    expect(saved).toEqual(["did-it\n", said]);
+  });
+
   const makers = Object.keys(IMAGES);
 
   it.concurrent.for(makers)("lets a cancelled task run its trap, with the nsenter of %s", async (maker, { expect }) => {

@@ -109,6 +109,32 @@ describe.concurrent("flags", () => {
     expect((await manifestOf(["-f", "-", "--drain"], JSON.stringify(manifest))).spec).toEqual(manifest.spec);
   });
 
+  it("add skips and checks to the file's, and verify where the task runs", async ({ expect }) => {
+    const first = await manifestOf([
+      ...IMAGE,
+      "--batch",
+      "1,5,25%",
+      "--exclude",
+      "a,b",
+      "--healthy",
+      "shop",
+      "--verify",
+      "echo $$ $(id)",
+    ]);
+    expect(first.spec).toMatchObject({
+      strategy: { batch: { firstSizes: [1, 5], size: "25%" } },
+      verify: { command: ["sh", "-c", "echo $$$ $$(id)"] },
+    });
+    first.spec.verify.timeoutSeconds = 9;
+    const flags = ["--batch", "2", "--exclude", "b,c", "--healthy", "db", "--verify", "ok", "--host", "--", "id"];
+    const { spec } = await manifestOf(["-f", "-", ...flags], JSON.stringify(first));
+    expect(spec.strategy.batch).toEqual({ size: 2 });
+    expect(spec.skipNodes).toEqual(["a", "b", "c"]);
+    expect(spec.healthChecks).toEqual(["shop", "db"].map((name) => ({ name, workloads: { namespace: name } })));
+    const enterHost = podOf({ spec }).containers[0].command.slice(0, -1);
+    expect(spec.verify).toEqual({ command: [...enterHost, "sh", "-c", "ok"], timeoutSeconds: 9 });
+  });
+
   it("override the file", async ({ expect }) => {
     const manifest = await manifestOf(["other", "-f", "-", "--image", "alpine", "--env", "A=b=c", "--", "id"], POD);
     expect(manifest.metadata.name).toBe("other");
@@ -164,6 +190,10 @@ describe.concurrent("bad input", () => {
   it.for([
     ["--image and a command", []],
     ['--batch cannot be "0"', [...IMAGE, "--batch", "0"]],
+    ['--batch cannot be ""', [...IMAGE, "--batch", "1,,5"]],
+    ['--exclude cannot be ""', [...IMAGE, "--exclude", ""]],
+    ["--verify is empty", [...IMAGE, "--verify", " "]],
+    ['--healthy cannot be "a/b"', [...IMAGE, "--healthy", "a/b"]],
     ["cannot be used with", [...IMAGE, "--batch", "1", "--by", "zone"]],
     ["Add --max-parallel or --batch", [...IMAGE, "--drain", "--by", "zone"]],
     ["with units", [...IMAGE, "--task-timeout", "300"]],

@@ -2,7 +2,14 @@ import { describe, expect, it } from "vitest";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { planLines } from "../../src/cli/plan/print-plan.js";
 import { reportOf } from "../../src/cli/view/report.js";
-import { ClusterRole, ClusterRoleBinding, ConfigMap, Pod, PodDisruptionBudget } from "../../src/kit/core/builtins.js";
+import {
+  ClusterRole,
+  ClusterRoleBinding,
+  ConfigMap,
+  Deployment,
+  Pod,
+  PodDisruptionBudget,
+} from "../../src/kit/core/builtins.js";
 import { clusterjob, kubectl } from "../support/cli.js";
 import { handleOf, runManifest, useCluster } from "../support/cluster.js";
 
@@ -103,6 +110,64 @@ describe.concurrent("plan", () => {
         .poll(() => clusterjob(args, { kubeconfig }))
         .toMatchObject({ code: 0, stdout: expect.stringContaining(note) });
     }
+  });
+
+  it("says whether checks and holds would let the run start, as far as the user may look", async ({ expect }) => {
+    const { client } = cluster.sandbox;
+    const fleet = await cluster.fleet({ a: NODES.e, b: NODES.e, c: NODES.e });
+    const { namespace, full } = fleet;
+    fleet.hold();
+    const containers = [{ name: "app", image: "busybox" }];
+    for (const [name, node] of Object.entries({ batch: "a", other: "b" })) {
+      const metadata = { name, namespace, labels: { app: `${namespace}-${name}` } };
+      await client.create(Pod, { metadata, spec: { nodeName: full(node), containers } });
+    }
+    for (const [name, replicas] of Object.entries({ idle: 0, shop: 1 })) {
+      const labels = { app: name };
+      const template = { metadata: { labels }, spec: { containers, nodeSelector: { nowhere: "true" } } };
+      const spec = { replicas, selector: { matchLabels: labels }, template };
+      await client.create(Deployment, { metadata: { name, namespace, labels }, spec });
+    }
+    const batch = { matchLabels: { app: `${namespace}-batch` } };
+    const spec = {
+      failureStrategy: "exit",
+      strategy: { type: "batch", batch: { order: "alphabetical" } },
+      maintenance: { maxUnavailable: 1, waitForPods: batch, drain: { podSelector: batch } },
+      healthChecks: [
+        ...["idle", "shop"].map((name) => ({ name, workloads: { labelSelector: { matchLabels: { app: name } } } })),
+        { name: "alerts", probe: { image: "busybox", command: ["true"] } },
+      ],
+    };
+    const type = { apiVersion: "cluster-batch.beer1.com/v1alpha", kind: "ClusterJob" };
+    const input = JSON.stringify({ ...type, ...runManifest(spec, { namespace }) });
+    const args = ["plan", "-f", "-", "--tolerate-all", ...within(fleet)];
+    const shop = `Deployment ${namespace}/shop has 0 of 1 available.`;
+    await expect
+      .poll(async () => (await cli(args, input)).stdout.split("\n").slice(4, -1))
+      .toEqual([
+        "The health check idle is healthy just now.",
+        `The health check shop would keep the run from starting just now: ${shop}`,
+        "The health check alerts was not tried: a plan starts no probe.",
+        "maxUnavailable (1) would let the run start just now. No selected node is out.",
+        "waitForPods would pass over 1 node just now:",
+        `  ${full("a")}: ${namespace}/batch`,
+        "No pod was found that would block a drain just now.",
+      ]);
+
+    await fleet.patchNode("c", { spec: { unschedulable: true } });
+    const { stdout, stderr } = await cli([...args, "-o", "json"], input);
+    expect(JSON.parse(stdout).checks.map(({ state }) => state)).toEqual(["Healthy", "Unhealthy", "Unknown"]);
+    expect(stderr).toContain(`would keep the run from taking out a node just now: it is used up by ${full("c")}.`);
+
+    const metadata = { name: namespace };
+    const subjects = [{ kind: "ServiceAccount", name: "default", namespace }];
+    await client.create(ClusterRole, { metadata, rules: [{ apiGroups: [""], resources: ["nodes"], verbs: ["list"] }] });
+    await client.create(ClusterRoleBinding, { metadata, subjects, roleRef: { kind: "ClusterRole", name: namespace } });
+    const kubeconfig = await cluster.sandbox.kubeconfigFor({ name: "default", namespace });
+    const notes = /shop was not tried: you may not list Deployments.*waitForPods was not checked: you may not list/s;
+    await expect
+      .poll(() => clusterjob(args, { kubeconfig, input }))
+      .toMatchObject({ code: 0, stdout: expect.stringMatching(notes) });
   });
 
   it("fails if no node would run", async ({ expect }) => {

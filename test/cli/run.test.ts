@@ -1,8 +1,11 @@
 import { describe, it } from "vitest";
+import { ClusterCronJob } from "../../src/api/cluster-cron-job.js";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { STARTED_ANNOTATION, TASK_FLAGS_ANNOTATION } from "../../src/api/names.js";
+import { NodeSetup } from "../../src/api/node-setup.js";
+import { Deployment } from "../../src/kit/core/builtins.js";
 import { clusterjob, kubectl, startClusterjob } from "../support/cli.js";
-import { handleOf, oneAtATime, runManifest, useCluster } from "../support/cluster.js";
+import { handleOf, latch, oneAtATime, runManifest, useCluster } from "../support/cluster.js";
 
 const cluster = useCluster();
 
@@ -29,6 +32,103 @@ function podFile(container = {}, pod = {}) {
   const spec = { containers: [{ name: "task", image: "file:1", ...container }], ...pod };
   return JSON.stringify({ apiVersion: "v1", kind: "Pod", spec });
 }
+
+function runFile({ namespace }, spec) {
+  const manifest = runManifest(
+    { executor: "Pod", ...spec },
+    { name: "task", namespace, pod: { nodeSelector: { fleet: namespace } } },
+  );
+  return JSON.stringify({ apiVersion: "cluster-batch.beer1.com/v1alpha", kind: "ClusterJob", ...manifest });
+}
+
+describe.concurrent("skips and health", () => {
+  it("skips nodes of a run, and loses none when two people do so at once", async ({ expect }) => {
+    const { fleet, cli, task } = await fleetWithCli(5);
+    const [a, b, c, , e] = ["a", "b", "c", "d", "e"].map(fleet.full);
+    const end = fleet.hold();
+    const start = (excluded) =>
+      cli(["run", "-f", "-", "--detach", "--exclude", excluded], runFile(fleet, { strategy: oneAtATime }));
+    expect(await start("typo")).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("names typo, but there is no"),
+    });
+    await start(e);
+    await task.until(({ states }) => states[a] === "Running");
+
+    const [first, second, typo] = await Promise.all(
+      [[a, b], [c], [fleet.full("d"), "typo"]].map((nodes) => cli(["skip", "task", ...nodes])),
+    );
+    expect(first.stderr).toMatch(new RegExp(`${a} +is running, and finishes.*\n +${b} +is skipped`));
+    expect([first.code, second.code, typo.code]).toEqual([0, 0, 2]);
+    expect(typo.stderr).toContain("has no node typo, so nothing was done");
+    end("a");
+    end("d");
+    expect((await task.ended()).phase).toBe("Completed");
+    expect(fleet.started()).toEqual(["a", "d"]);
+  });
+
+  it.for([
+    [ClusterCronJob, "every", { schedule: "0 0 1 1 *" }],
+    [NodeSetup, "nsu/every", {}],
+  ])("skips nodes in a template: $1", async ([kind, name, more], { expect }) => {
+    const { fleet, cli } = await fleetWithCli(1);
+    const { client } = cluster.sandbox;
+    const metadata = { name: "every", namespace: fleet.namespace };
+    const { spec } = JSON.parse(runFile(fleet, { skipNodes: ["old"] }));
+    await client.create(kind, { metadata, spec: { ...more, suspend: true, clusterJobTemplate: { spec } } });
+    const { code, stderr } = await cli(["skip", name, fleet.full("a"), "later"]);
+    expect([code, stderr]).toEqual([0, expect.stringContaining("There is no node later just now")]);
+    expect((await client.get(kind, metadata)).spec.clusterJobTemplate.spec.skipNodes).toEqual([
+      "old",
+      fleet.full("a"),
+      "later",
+    ]);
+  });
+
+  it("fails when the last node breaks the application, and names the retry", async ({ expect }) => {
+    const { fleet, cli, start, task } = await fleetWithCli(1);
+    const { client } = cluster.sandbox;
+    const metadata = { name: "shop", namespace: fleet.namespace };
+    const labels = { app: "shop" };
+    const template = {
+      metadata: { labels },
+      spec: JSON.parse(podFile({}, { nodeSelector: { nowhere: "true" } })).spec,
+    };
+    await client.create(Deployment, { metadata, spec: { replicas: 0, selector: { matchLabels: labels }, template } });
+    fleet.script(async () => void (await client.patch(Deployment, metadata, { spec: { replicas: 1 } })));
+    const check = { name: "shop", workloads: {}, holdSeconds: 0 };
+    const command = start(["run", "-f", "-"], runFile(fleet, { healthChecks: [check] }));
+    await expect.poll(() => command.output.stderr, { timeout: 60_000 }).toContain("has 0 of 1 available");
+    await task.edit({ healthChecks: [{ ...check, timeoutSeconds: 1 }] });
+
+    const { code, stdout } = await command.ended;
+    const message = `Deployment ${fleet.namespace}/shop has 0 of 1 available.`;
+    expect(code).toBe(1);
+    expect(stdout).toContain("task: Failed (HealthCheckFailed)");
+    expect(stdout).toContain(`✗ Health check shop: unhealthy: ${message}`);
+    expect(stdout).toMatch(/check again: +clusterjob retry task -n \w+\n$/);
+    const { checks } = JSON.parse((await cli(["status", "task", "-o", "json"])).stdout);
+    expect(checks).toEqual([{ name: "shop", state: "Unhealthy", message }]);
+  });
+
+  it("keeps a run with --rm until its hook has ended", async ({ expect }) => {
+    const { fleet, start, task } = await fleetWithCli(1);
+    const hook = latch();
+    fleet.script((_, pod) => (pod.spec.containers[0].name === "hook" ? hook.opened : undefined));
+    const hooks = [{ name: "chat", events: ["Completed"], pod: { image: "busybox:1.36", command: ["true"] } }];
+    const command = start(["run", "-f", "-", "--rm", "-o", "json"], runFile(fleet, { hooks }));
+    await expect
+      .poll(() => command.output.stderr, { timeout: 60_000 })
+      .toContain("for hooks before the run is deleted: chat.");
+    expect((await task.find()).metadata.deletionTimestamp).toBeUndefined();
+    hook.open({ exitCode: 0 });
+
+    const { code, stdout } = await command.ended;
+    const calls = [{ event: "Completed", attempt: 1, state: "Succeeded" }];
+    expect([code, JSON.parse(stdout).hooks]).toEqual([0, [{ name: "chat", events: ["Completed"], calls }]]);
+    await expect.poll(task.find).toBeUndefined();
+  });
+});
 
 describe.concurrent("run", () => {
   it("prints only the report with -o json, and exits with 1 when a node failed", async ({ expect }) => {

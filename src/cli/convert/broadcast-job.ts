@@ -9,7 +9,7 @@ export function convertBroadcastJob(source: Source): Conversion {
   const { spec, note } = source;
   const { template, pod, nodeNames } = readPodTemplate(source);
   note(
-    "A ClusterJob also runs on cordoned nodes, which a BroadcastJob leaves out. To spare one, narrow the selection.",
+    "A ClusterJob also runs on cordoned nodes, which a BroadcastJob leaves out. To spare one, list it in skipNodes.",
   );
 
   const failure = spec.map("failurePolicy");

@@ -158,6 +158,22 @@ describe("settings", () => {
       plan({ drain: { timeout: 2e9, deleteLocalData: false } }),
       { maintenance: { drain: { timeoutSeconds: 2, deleteEmptyDirData: false } } },
     ],
+    [
+      plan({ drain: { podSelector: { matchLabels: { a: "b" } }, gracePeriod: 0, skipWaitForDeleteTimeout: 60 } }),
+      {
+        maintenance: {
+          drain: {
+            podSelector: { matchLabels: { a: "b" } },
+            gracePeriodSeconds: 0,
+            skipWaitForDeleteTimeoutSeconds: 60,
+          },
+        },
+      },
+    ],
+    [
+      plan({ drain: { podSelector: {}, gracePeriod: -1, skipWaitForDeleteTimeout: 0 } }),
+      { maintenance: { drain: expect.toSatisfy((drain) => JSON.stringify(drain) === '{"deleteEmptyDirData":true}') } },
+    ],
     [plan({ postCompleteDelay: "2m" }), { strategy: { batch: { size: 2 }, soakSeconds: 120 } }],
     [plan({ window }), { windows: [{ days: ["Sun", "Mon"], start: "21:00", end: "23:30", timeZone: "Asia/Tokyo" }] }],
   ])("carry over: %#", (source, expected) => {
@@ -216,12 +232,11 @@ describe("nothing is dropped in silence", () => {
   it.each([
     [plan({ channel: "https://example.com/stable" }), "spec.channel has no equivalent"],
     [plan({ channel: "https://example.com/stable", version: null }), "not converted: spec.upgrade.image has no tag"],
-    [plan({ drain: { podSelector: {} } }), "spec.drain.podSelector has no equivalent"],
     [broadcastJob({ completionPolicy: { type: "Never" } }), "make it a NodeSetup"],
     [daemonSet({}, { containers: [shell("trap undo EXIT; a; sleep inf")] }), "EXIT trap"],
     [daemonSet({}, { containers: [{ ...shell("a; sleep inf"), readinessProbe: {} }] }), "readinessProbe"],
     [daemonSet({}, { containers: [work, { ...pause, image: "tuner", args: ["sleep", "inf"] }] }), "entrypoint"],
-    [broadcastJob(), "cordoned"],
+    [broadcastJob(), "skipNodes"],
     [daemonSet({}, { containers: [shell("a\nreboot\nsleep inf")] }), "awaitReboot"],
     [{ ...daemonSet(), metadata: { name: "x", uid: "1", finalizers: ["f"] } }, "uid, finalizers"],
   ])("%#: $1", (source, note) => {

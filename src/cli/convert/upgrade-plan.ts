@@ -1,5 +1,5 @@
 import parseDuration from "parse-duration";
-import type { NodeLabelSelector } from "../../api/fields/node-selection.js";
+import type { LabelSelector, NodeLabelSelector } from "../../api/fields/node-selection.js";
 import { DAYS } from "../../api/fields/window.js";
 import { UserError } from "../../kit/index.js";
 import { runSpecFor } from "../input/manifest-file.js";
@@ -75,7 +75,21 @@ function maintenanceOf({ spec, note }: Source): Run["maintenance"] {
   const timeoutSeconds = secondsAt(drain, "timeout");
   if (!timeoutSeconds) note("spec.drain has no timeout, so the default of maintenance.drain.timeoutSeconds applies.");
   const keepsData = [drain.boolean("deleteLocalData"), drain.boolean("deleteEmptydirData")].includes(false);
-  return { drain: { timeoutSeconds, deleteEmptyDirData: !keepsData, force: drain.boolean("force") } };
+  const podSelector = drain.get<LabelSelector>("podSelector", shapeAt("maintenance.drain.podSelector"));
+  const selectsAll = Object.values(podSelector ?? {}).every((terms) => Object.keys(terms).length === 0);
+  // As in kubectl, a negative grace period means the pod's own, and a timeout below 1 means none.
+  const gracePeriod = drain.integer("gracePeriod") ?? -1;
+  const skipWait = drain.integer("skipWaitForDeleteTimeout") ?? 0;
+  return {
+    drain: {
+      timeoutSeconds,
+      deleteEmptyDirData: !keepsData,
+      force: drain.boolean("force"),
+      podSelector: selectsAll ? undefined : podSelector,
+      gracePeriodSeconds: gracePeriod < 0 ? undefined : gracePeriod,
+      skipWaitForDeleteTimeoutSeconds: skipWait > 0 ? skipWait : undefined,
+    },
+  };
 }
 
 function selectorOf({ spec, metadata, note }: Source): NodeLabelSelector {

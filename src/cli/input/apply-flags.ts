@@ -1,7 +1,16 @@
-import type { PodSpec } from "../../api/fields/template-parts.js";
+import { type PodSpec, podSpecOf } from "../../api/fields/template-parts.js";
 import { UserError } from "../../kit/index.js";
-import { amountOf, countOf, labelKeyOf, labelSelectorOf, nodeNamesOf, secondsOf, variableOf } from "./flag-values.js";
-import { moveToHost } from "./host.js";
+import {
+  amountOf,
+  countOf,
+  labelKeyOf,
+  labelSelectorOf,
+  namespaceOf,
+  nodeNamesOf,
+  secondsOf,
+  variableOf,
+} from "./flag-values.js";
+import { moveToHost, splitHostPrefix } from "./host.js";
 import type { Draft } from "./manifest-file.js";
 import type { RunFlags } from "./run-flags.js";
 
@@ -14,10 +23,16 @@ const escapeDollars = (text: string): string => text.replace(/\$(?=[$(]|\P{ASCII
 export function applyRunFlags(spec: Draft["spec"], flags: RunFlags): void {
   const { strategy } = spec;
   if (flags.selector) spec.nodeLabelSelector = labelSelectorOf(flags.selector.join(","));
-  if (flags.nodes) spec.nodeNames = nodeNamesOf(flags.nodes.join(","));
+  if (flags.nodes) spec.nodeNames = nodeNamesOf("--nodes", flags.nodes.join(","));
+  if (flags.exclude) {
+    // Unlike other flags, it adds to the file: a node that the file spares must stay spared.
+    spec.skipNodes = [...new Set([...(spec.skipNodes ?? []), ...nodeNamesOf("--exclude", flags.exclude.join(","))])];
+  }
   if (flags.batch !== undefined) {
     strategy.type = "batch";
-    strategy.batch = { ...strategy.batch, size: amountOf("--batch", flags.batch, 1) };
+    const sizes = flags.batch.split(",").map((text) => amountOf("--batch", text.trim(), 1));
+    strategy.batch = { ...strategy.batch, firstSizes: sizes.slice(0, -1), size: sizes.at(-1) };
+    if (sizes.length === 1) delete strategy.batch.firstSizes;
     delete strategy.perNodeGroup;
   }
   if (flags.by !== undefined) {
@@ -41,6 +56,22 @@ export function applyRunFlags(spec: Draft["spec"], flags: RunFlags): void {
     }
     spec.failureStrategy = "exit";
     spec.maintenance = { ...spec.maintenance, drain: spec.maintenance?.drain ?? {} };
+  }
+}
+
+/** Call it after `applyTaskFlags`, because `--verify` runs where the task does. */
+export function applyHealthFlags(spec: Draft["spec"], { verify, healthy }: RunFlags): void {
+  if (verify !== undefined) {
+    if (!verify.trim()) throw new UserError("--verify is empty, so every node would pass. Give it a command.");
+    const { prefix } = splitHostPrefix(podSpecOf(spec).containers[0]?.command);
+    spec.verify = { ...spec.verify, command: [...prefix, "sh", "-c", escapeDollars(verify)] };
+  }
+  for (const text of new Set(healthy)) {
+    const namespace = namespaceOf("--healthy", text);
+    if (spec.healthChecks?.some(({ name }) => name === namespace)) {
+      throw new UserError(`The file already has a health check named ${namespace}. Rename it, or leave out --healthy.`);
+    }
+    spec.healthChecks = [...(spec.healthChecks ?? []), { name: namespace, workloads: { namespace } }];
   }
 }
 

@@ -15,6 +15,8 @@ export function checkSpec(spec: Draft["spec"]): void {
   }
   for (const [path, amount, least] of [
     ["spec.strategy.batch.size", strategy.batch?.size, 1],
+    ...(strategy.batch?.firstSizes ?? []).map((size) => ["spec.strategy.batch.firstSizes", size, 1] as const),
+    ["spec.maintenance.maxUnavailable", spec.maintenance?.maxUnavailable, 1],
     ["spec.strategy.maxParallel", strategy.maxParallel, 1],
     ["spec.maxFailures", spec.maxFailures, 0],
   ] as const) {
@@ -27,6 +29,8 @@ export function checkSpec(spec: Draft["spec"]): void {
     const field = nodeNames?.length === 0 ? "nodeNames" : "nodeLabelSelector";
     throw new UserError(`spec.${field} is empty. Fill it in, or remove it to select every node.`);
   }
+  const unclear = spec.healthChecks?.find(({ workloads, probe }) => !workloads === !probe);
+  if (unclear) throw new UserError(`The health check ${unclear.name} needs exactly one of workloads and probe.`);
   const pod = spec.jobTemplate.spec.template.spec;
   if (!pod?.containers.length) throw new UserError("The template has no container. Add the one that runs the task.");
   if (pod.nodeName) throw new UserError("The template sets nodeName. Remove it, and choose nodes with --nodes.");

@@ -1,6 +1,7 @@
 import parseDuration from "parse-duration";
 import type { Amount } from "../../api/fields/amount.js";
 import type { NodeLabelSelector } from "../../api/fields/node-selection.js";
+import { dnsLabel } from "../../api/fields/scalars.js";
 import { UserError } from "../../kit/index.js";
 
 const MAX_INT32 = 2 ** 31 - 1;
@@ -46,10 +47,15 @@ export function labelKeyOf(flag: string, text: string): string {
   throw badValue(flag, text, "Use a label's key, such as topology.kubernetes.io/zone.");
 }
 
-export function nodeNamesOf(text: string): string[] {
+export function nodeNamesOf(flag: string, text: string): string[] {
   const names = text.split(/[\s,]+/).filter(Boolean);
   if (names.length > 0 && names.every((name) => /^[a-z0-9.-]{1,253}$/.test(name))) return [...new Set(names)];
-  throw badValue("--nodes", text, "Use node names with commas between them.");
+  throw badValue(flag, text, "Use node names with commas between them.");
+}
+
+export function namespaceOf(flag: string, text: string): string {
+  if (dnsLabel.safeParse(text).success) return text;
+  throw badValue(flag, text, "Use the name of one namespace.");
 }
 
 /** Reads kubectl's selector syntax. An empty selector is refused: an unset shell variable must not select every node. */

@@ -6,7 +6,7 @@ import { podSpecOf } from "../../api/fields/template-parts.js";
 import { TASK_FLAGS_ANNOTATION } from "../../api/names.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { apiVersionOf, UserError } from "../../kit/index.js";
-import { applyRunFlags, applyTaskFlags } from "./apply-flags.js";
+import { applyHealthFlags, applyRunFlags, applyTaskFlags } from "./apply-flags.js";
 import { checkSpec } from "./check-spec.js";
 import { runsOnHost } from "./host.js";
 import { type Draft, draftFromFile, runSpecFor } from "./manifest-file.js";
@@ -82,6 +82,7 @@ export async function manifestFrom(
   warnOfOverrides(spec, flags, words);
   applyRunFlags(spec, flags);
   applyTaskFlags(podSpecOf(spec), flags, words);
+  applyHealthFlags(spec, flags);
   checkSpec(spec);
   warnOfSeveralPods(spec.jobTemplate.spec);
 

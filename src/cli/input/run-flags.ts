@@ -6,6 +6,7 @@ export interface RunFlags {
   image?: string;
   selector?: string[];
   nodes?: string[];
+  exclude?: string[];
   batch?: string;
   by?: string;
   canary?: string;
@@ -16,6 +17,8 @@ export interface RunFlags {
   tolerateAll?: boolean;
   host?: boolean;
   drain?: boolean;
+  verify?: string;
+  healthy?: string[];
   executor?: "Job" | "Pod";
 }
 
@@ -31,7 +34,12 @@ export function addRunFlags(command: Command): Command {
     .option("--image <image>", "the image to run")
     .option("-l, --selector <labels>", "only nodes with these labels, as in kubectl", collect)
     .option("--nodes <a,b>", "only these nodes", collect)
-    .addOption(new Option("--batch <amount>", "run in groups of this size, such as 5 or 10%").conflicts("by"))
+    .option("--exclude <a,b>", "skip these nodes", collect)
+    .addOption(
+      new Option("--batch <amounts>", "run in groups of this size, such as 5, or of growing sizes: 1,5,25%").conflicts(
+        "by",
+      ),
+    )
     .option("--by <label>", "run in one group for each value of this node label")
     .option("--canary <count>", "run on so many nodes first, and stop if one fails")
     .option("--max-parallel <amount>", "how many nodes of a group run at once, such as 5 or 10%")
@@ -41,5 +49,7 @@ export function addRunFlags(command: Command): Command {
     .option("--tolerate-all", "run on tainted nodes too")
     .option("--host", "run as root in the node's own namespaces and file system")
     .option("--drain", "drain each node first, and stop at a failure; needs --max-parallel or --batch")
+    .option("--verify <text>", "after the task, repeat this with sh -c on the node until it exits 0")
+    .option("--healthy <namespace>", "go on only while its workloads are all available; may be repeated", collect)
     .addOption(new Option("--executor <kind>", "what to create for each node").choices(["Job", "Pod"]));
 }

@@ -16,6 +16,7 @@ export class MissingLogs {
     return [...nodes].flatMap((node) => {
       const found = sources.get(node);
       if (!found?.length) this.#add(node, found ? "no container has started" : "the pod is gone, or was never made");
+      else if (found[0]?.isVerify) this.#add(node, "the task's pod is gone, and only that of verify is left");
       return found ?? [];
     });
   }

@@ -26,7 +26,7 @@ interface SaveOptions {
   signal?: AbortSignal;
 }
 
-/** Saves raw logs as NODE.log, and those of further containers as NODE_CONTAINER.log. */
+/** Saves raw logs as NODE.log, those of further containers as NODE_CONTAINER.log, and verify's as NODE__verify.log. */
 export async function logSaver(client: Client, directory: string, options: SaveOptions = {}): Promise<LogSaver> {
   const { unfinished, signal } = options;
   try {
@@ -92,8 +92,10 @@ export async function logSaver(client: Client, directory: string, options: SaveO
 }
 
 /** A file name with no slash in it, short enough for any file system. */
-function fileNameOf({ node, container, main }: LogSource): string {
-  const stem = encodeURIComponent(main ? node : `${node}_${container}`);
+function fileNameOf({ node, container, main, isVerify }: LogSource): string {
+  // No container's name begins with an underscore.
+  const suffix = isVerify ? "__verify" : main ? "" : `_${container}`;
+  const stem = encodeURIComponent(node + suffix);
   if (stem.length <= LONGEST_STEM) return `${stem}.log`;
   return `${stem.slice(0, LONGEST_STEM)}~${createHash("sha256").update(stem).digest("hex").slice(0, 10)}.log`;
 }

@@ -9,7 +9,7 @@ const RUN_ONLY_FLAGS = ["--detach", "--dry-run", "--output-dir <folder>", "--fai
 
 export function addPlanCommand(program: Command): void {
   const command = addRunFlags(program.command("plan"))
-    .description("show a run's groups, skipped nodes and what would block a drain; changes nothing")
+    .description("show a run's groups, skipped nodes and what would hold it up; changes nothing")
     .addOption(new Option("-o, --output <format>", "list every node").choices(["json", "yaml"]))
     .addHelpText(
       "after",
@@ -25,8 +25,9 @@ export function addPlanCommand(program: Command): void {
     const { manifestFrom } = await import("../input/manifest.js");
     const { printPlan } = await import("./print-plan.js");
     const { checkGroupLabel } = await import("./group-label.js");
+    const { checkExcludedNodes } = await import("./excluded-nodes.js");
     const { readPlanFile } = await import("./plan-file.js");
-    const flags = command.opts<{ by?: string; output?: Format }>();
+    const flags = command.opts<{ by?: string; exclude?: string[]; output?: Format }>();
     const { setup, content } = await readPlanFile(program, command);
     if (setup) {
       const { printSetupPlan } = await import("./print-setup-plan.js");
@@ -35,6 +36,7 @@ export function addPlanCommand(program: Command): void {
     const manifest = await manifestFrom(command, undefined, content);
     await withClient(program, async (client) => {
       await checkGroupLabel(client, manifest, flags);
+      await checkExcludedNodes(client, flags);
       await printPlan(client, manifest, flags.output);
     });
   });

@@ -7,9 +7,9 @@ import { listNames } from "../../run/status/messages.js";
 import { plural } from "../view/wording.js";
 import { evictionBlocker } from "./disruption-budgets.js";
 
-const MOST_NODES = 20;
+export const MOST_NODES = 20;
 
-function ignoreForbidden(error: unknown): undefined {
+export function ignoreForbidden(error: unknown): undefined {
   if (!isForbidden(error)) throw error;
 }
 
@@ -35,9 +35,13 @@ export async function forecastDrain(client: Client, { metadata, spec, status }: 
   const nodes = status?.nodeGroups?.flatMap((group) => group.nodes) ?? [];
   if (!drain || nodes.length === 0) return [];
   const budgets = await client.list(PodDisruptionBudget).catch(ignoreForbidden);
-  const blocked = await findBlockers(client, nodes, { ...drain, namespace: metadata.namespace }, budgets ?? []).catch(
-    ignoreForbidden,
-  );
+  const options = {
+    ...drain,
+    waitForPods: spec.maintenance?.waitForPods,
+    namespace: metadata.namespace,
+    now: Date.now(),
+  };
+  const blocked = await findBlockers(client, nodes, options, budgets ?? []).catch(ignoreForbidden);
   if (!blocked) return ["What would block a drain was not checked: you may not list pods in all namespaces."];
 
   const lines = [

@@ -4,10 +4,12 @@ import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, isForbidden, UserError } from "../../kit/index.js";
 import { listNames } from "../../run/status/messages.js";
 import type { RunManifest } from "../input/manifest.js";
-import { type Format, printReport } from "../view/report.js";
+import type { CheckReport } from "../view/health.js";
+import { type Format, reportOf, serializeReport } from "../view/report.js";
 import { plural } from "../view/wording.js";
 import { forecastDrain } from "./drain-forecast.js";
 import { previewRun } from "./preview.js";
+import { forecastChecks, forecastStart } from "./start-forecast.js";
 
 const MOST_GROUPS = 20;
 export const MOST_NAMES = 8;
@@ -48,16 +50,23 @@ export function explainForbiddenNodes(error: unknown): never {
 /** Prints the plan, then throws a UserError if a run with it would fail at once. */
 export async function printPlan(client: Client, manifest: RunManifest, format?: Format): Promise<void> {
   const run = await previewRun(client, manifest).catch(explainForbiddenNodes);
-  if (format) printReport(run, format);
+  const checks = await forecastChecks(client, run);
+  if (format) console.log(serializeReport({ ...reportOf(run), checks }, format));
   else console.log(planLines(run).join("\n"));
-  await printOutlook(client, run, format);
+  await printOutlook(client, run, checks, format);
 }
 
 /** Says what a previewed run would meet, and throws a UserError if it would fail at once. */
-export async function printOutlook(client: Client, run: ClusterJob, format?: Format): Promise<void> {
+export async function printOutlook(
+  client: Client,
+  run: ClusterJob,
+  checks?: CheckReport[],
+  format?: Format,
+): Promise<void> {
   const { phase, reason, message, nodeCounts } = run.status ?? {};
   if (phase === "Failed") throw new UserError(sanitizeLine(`The run would fail with ${reason}. ${message}`));
-  for (const line of await forecastDrain(client, run)) (format ? console.error : console.log)(line);
+  const lines = [...(await forecastStart(client, run, checks)), ...(await forecastDrain(client, run))];
+  for (const line of lines) (format ? console.error : console.log)(line);
   const { type, batch } = run.spec.strategy;
   if (type === "batch" && batch?.order === "random" && (nodeCounts?.waiting ?? 0) > 1) {
     console.error("The order is random: the run will have groups of these sizes, but will deal the nodes differently.");

@@ -6,12 +6,14 @@ import { isSuspended } from "../../setup/run-manifest.js";
 import type { NodeStanding } from "../../setup/survey.js";
 import { activeRollout } from "../lookup/node-setups.js";
 import { ignoreUnavailable } from "../lookup/runs.js";
+import { reportOfHooks } from "../view/health.js";
 import { type Format, reportOf, serializeReport } from "../view/report.js";
 import { plural } from "../view/wording.js";
 import { checkGroupLabel } from "./group-label.js";
 import type { SetupFile } from "./plan-file.js";
 import { previewSetup, type SetupPreview } from "./preview-setup.js";
 import { groupLines, LIST_ALL_HINT, MOST_NAMES, printOutlook } from "./print-plan.js";
+import { forecastChecks } from "./start-forecast.js";
 
 const CAPTIONS = {
   UpToDate: "Up to date",
@@ -105,12 +107,14 @@ export async function printSetupPlan(client: Client, file: SetupFile, format?: F
 
   const nodes = planOfNodes(preview);
   const { name, namespace } = metadata;
+  const checks = preview.rollout && (await forecastChecks(client, preview.rollout));
   const report = {
     ...{ kind: "NodeSetup", name, namespace, revision, previousRevision },
     ...{ stableRevision: status?.stableRevision, stopped: status?.stopped !== undefined, rollout: continuing, nodes },
+    ...{ checks, hooks: preview.rollout && reportOfHooks(preview.rollout) },
   };
   console.log(format ? serializeReport(report, format) : planLines(preview, nodes, continuing).join("\n"));
   if (!preview.rollout) return;
   await checkGroupLabel(client, preview.rollout, {});
-  await printOutlook(client, preview.rollout, format);
+  await printOutlook(client, preview.rollout, checks, format);
 }

@@ -17,7 +17,7 @@ export function addRunCommand(program: Command): void {
     )
     .option("--output-dir <folder>", "save each node's log there as the node ends, instead of printing it")
     .option("--fail-on-skip", "exit with 1 if a node was skipped")
-    .option("--rm", "delete the run once it has ended and its output is collected")
+    .option("--rm", "delete the run once it and its hooks have ended, and its output is collected")
     .option("-y, --yes", "do not ask first")
     .addHelpText(
       "after",

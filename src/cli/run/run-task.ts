@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import { ClusterJob } from "../../api/cluster-job.js";
 import type { ConnectOptions } from "../../kit/client/kubeconfig.js";
@@ -14,21 +15,30 @@ import {
   messageOf,
   UserError,
 } from "../../kit/index.js";
+import { attemptHasEnded } from "../../run/status/conditions.js";
+import { hooksAwaitedUntil } from "../../run/status/hooks.js";
+import { listNames } from "../../run/status/messages.js";
 import { manifestFrom, type RunManifest } from "../input/manifest.js";
 import { printLogs } from "../logs/print.js";
 import { type LogSaver, logSaver } from "../logs/save.js";
 import { startedNodes } from "../logs/selection.js";
 import { explainMissingCrd, nextCommand } from "../lookup/runs.js";
+import { checkExcludedNodes } from "../plan/excluded-nodes.js";
 import { checkGroupLabel } from "../plan/group-label.js";
 import { followRun } from "../view/follow.js";
+import { healthLines } from "../view/health.js";
 import { paragraphs } from "../view/layout.js";
 import { type Format, printReport } from "../view/report.js";
 import { headlineOf, resultLines, summaryOf } from "../view/summary.js";
+import { duration } from "../view/wording.js";
 import { confirmRun } from "./confirm.js";
+
+const HOOK_POLL_MS = 500;
 
 interface Flags {
   filename?: string[];
   by?: string;
+  exclude?: string[];
   detach?: boolean;
   dryRun?: boolean;
   output?: Format;
@@ -75,11 +85,43 @@ async function followToEnd(client: Client, manifest: RunManifest, flags: Flags, 
   if (run.status?.phase !== "Completed" || hasUnwantedSkips) process.exitCode = 1;
 
   const collected = saver ? await finishSaving(saver, run) : flags.output || (await printLogs(client, run, { signal }));
-  const removes = flags.rm && collected;
-  if (flags.output) printReport(run, flags.output);
-  else console.log(removes ? paragraphs(headlineOf(run), resultLines(run)) : summaryOf(run, program));
-  if (removes) await client.delete(ClusterJob, run.metadata, { uid: run.metadata.uid });
-  else if (flags.rm) console.error("The run is kept, because some of its logs could not be collected.");
+  const last = flags.rm && collected ? await awaitHooks(client, run, signal) : run;
+  const cause = whyKept(last, Boolean(collected), signal);
+  const isKept = !flags.rm || cause !== undefined;
+  if (flags.output) printReport(last, flags.output);
+  else
+    console.log(isKept ? summaryOf(last, program) : paragraphs(headlineOf(last), resultLines(last), healthLines(last)));
+  if (!isKept) await client.delete(ClusterJob, run.metadata, { uid: run.metadata.uid }).catch(ignoreNotFound);
+  else if (flags.rm) console.error(`The run is kept, because ${cause}.`);
+  if (signal.aborted) process.exitCode = 2;
+}
+
+/** Its TTL may have deleted the run while we waited for its hooks. */
+function ignoreNotFound(error: unknown): void {
+  if (!isNotFound(error)) throw error;
+}
+
+function whyKept(run: ClusterJob, collected: boolean, signal: AbortSignal): string | undefined {
+  if (!collected) return "some of its logs could not be collected";
+  if (!attemptHasEnded(run)) return "someone has retried it";
+  return signal.aborted ? "this command was interrupted" : undefined;
+}
+
+/** Deleting a run would end its hooks. Resolves with the run as last seen, also after an interruption. */
+async function awaitHooks(client: Client, ended: ClusterJob, signal: AbortSignal): Promise<ClusterJob> {
+  const isAwaited = (run: ClusterJob) => hooksAwaitedUntil(run) > Date.now() && attemptHasEnded(run) && !signal.aborted;
+  if (!isAwaited(ended)) return ended;
+  const names = new Set(ended.status?.hooks?.flatMap(({ name, state }) => (state === "Pending" ? name : [])));
+  const longest = duration(hooksAwaitedUntil(ended) - Date.now());
+  console.error(`Waiting up to ${longest} for hooks before the run is deleted: ${listNames([...names])}.`);
+  let run = ended;
+  while (isAwaited(run)) {
+    await sleep(HOOK_POLL_MS);
+    const found = await client.find(ClusterJob, run.metadata);
+    if (found?.metadata.uid !== run.metadata.uid) break;
+    run = found;
+  }
+  return run;
 }
 
 /** Reports a failure to save instead of throwing, so that the results are still printed. */
@@ -105,6 +147,7 @@ export async function runTask(program: Command, command: Command): Promise<void>
   await withClient(program, async (client) => {
     const manifest = await manifestFrom(command, client.namespace);
     await checkGroupLabel(client, manifest, flags);
+    await checkExcludedNodes(client, flags);
     if (!flags.yes) await confirmRun(client, manifest, flags.filename?.[0] === "-");
     if (!flags.detach) return followToEnd(client, manifest, flags, program);
 

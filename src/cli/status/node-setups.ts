@@ -6,6 +6,7 @@ import { listNames } from "../../run/status/messages.js";
 import { isSuspended } from "../../setup/run-manifest.js";
 import { hasCurrentStatus, stateOfSetup, withKindInName } from "../lookup/node-setups.js";
 import { nextCommand } from "../lookup/runs.js";
+import { healthLines, reportOfChecks, reportOfHooks } from "../view/health.js";
 import { paragraphs, table } from "../view/layout.js";
 import { countsOf, duration, phaseOf } from "../view/wording.js";
 
@@ -40,6 +41,8 @@ export function reportOfSetup(setup: NodeSetup, rollout?: ClusterJob) {
     active,
     rollout: rollout?.metadata.name,
     stoppedRollout: status.stopped?.run,
+    checks: rollout && reportOfChecks(rollout),
+    hooks: rollout && reportOfHooks(rollout),
   };
 }
 
@@ -68,7 +71,12 @@ export function detailOfSetup(setup: NodeSetup, rollout: ClusterJob | undefined,
     "Stopped rollout:": stoppedRollout,
     [rollout ? "Other active runs:" : "Active runs:"]: listNames(otherRuns),
   }).flatMap(([label, value]) => (value ? [[label, sanitizeLine(value)]] : []));
-  return paragraphs(headlineOfSetup(setup), table(facts), table(nextStepsOfSetup(setup, rollout, program)));
+  return paragraphs(
+    headlineOfSetup(setup),
+    table(facts),
+    rollout ? healthLines(rollout) : [],
+    table(nextStepsOfSetup(setup, rollout, program)),
+  );
 }
 
 function describeRollout(run: ClusterJob): string {

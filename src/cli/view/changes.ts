@@ -2,6 +2,7 @@ import type { ClusterJob } from "../../api/cluster-job.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { listNames } from "../../run/status/messages.js";
 import { readResults } from "../../run/status/results.js";
+import { checkNotes, hookNotes } from "./health.js";
 import { awaitsRetry, countsOf, describeResult, describeWait } from "./wording.js";
 
 /** What changed between two versions of a run, as log lines. */
@@ -22,6 +23,16 @@ export function changesOf(run: ClusterJob, previous?: ClusterJob): string[] {
     const detail = describeResult(entry);
     lines.push(`${state} on ${sanitizeLine(listNames(nodes))}${detail && ` (${detail})`}`);
   }
+  // The line about the wait covers a check until it has passed. A hook is news only if it fails.
+  const outcomesOf = (each: ClusterJob) =>
+    [
+      ...checkNotes(each).filter(({ state }) => state === "Succeeded"),
+      ...hookNotes(each).filter(({ state }) => state === "Failed"),
+    ].map(({ text }) => text);
+  const known = previous ? outcomesOf(previous) : [];
+  const outcomes = outcomesOf(run).filter((text) => !known.includes(text));
+  const firstStart = lines.findIndex((line) => line.startsWith("Running"));
+  lines.splice(firstStart < 0 ? lines.length : firstStart, 0, ...outcomes);
   const wait = describeWait(run);
   if (wait && wait !== (previous && describeWait(previous))) lines.push(wait);
   return lines.map((line) => `[${done}/${total}] ${line}`);

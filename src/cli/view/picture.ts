@@ -3,6 +3,7 @@ import type { ResultEntry } from "../../api/cluster-job-status.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { readResults } from "../../run/status/results.js";
+import { checkNotes, hookNotes } from "./health.js";
 import { fit, widest } from "./layout.js";
 import { nodeMap } from "./node-map.js";
 import { MARKS, type Paint, type State } from "./states.js";
@@ -21,7 +22,7 @@ export interface Scene {
 
 const MOST_FAILURES = 4;
 // One line for each maintenance step, and one to spare.
-const MOST_DELAYED = 5;
+const MOST_DELAYED = 7;
 const MOST_NAMES = 3;
 const MOST_MAP_LINES = 10;
 
@@ -59,7 +60,7 @@ function progressBar({ run, msLeft }: Scene, width: number, paint: Paint): strin
   const length = Math.min(60, width - Math.max(38, text.length + 2));
   if (length < 5) return fit(text, width);
   const filled = Math.floor(share * length);
-  const bar = paint(failed > 0 ? "Skipped" : "Succeeded", "█".repeat(filled));
+  const bar = paint(failed > 0 || phaseOf(run).phase === "Failed" ? "Skipped" : "Succeeded", "█".repeat(filled));
   return `${bar}${paint("Waiting", "░".repeat(length - filled))}  ${text}`;
 }
 
@@ -92,7 +93,9 @@ function notesOf({ run, failures, warnings }: Scene, width: number, paint: Paint
     const others = nodes.length > shown.length ? ` and ${nodes.length - shown.length} more` : "";
     return note(result.state, `${MARKS[result.state]} ${names}${others}  ${describeResult(result)}`);
   };
-  const wait = describeWait(run);
+  const checks = checkNotes(run);
+  // The checks' own lines say the rest.
+  const wait = phaseOf(run).reason === "WaitingForHealth" && checks.length > 0 ? "WaitingForHealth" : describeWait(run);
   const entries = run.status?.results ?? [];
   const delayed = entries.filter(({ state, reason }) => state === "Running" && reason);
   const moreDelayed = delayed.slice(MOST_DELAYED).flatMap(({ nodes }) => nodes).length;
@@ -101,6 +104,7 @@ function notesOf({ run, failures, warnings }: Scene, width: number, paint: Paint
   const earlier = failures.length - latest.length;
   return [
     ...[...warnings, ...(wait ? [wait] : [])].map((text) => note("Skipped", sanitizeLine(text))),
+    ...[...checks, ...hookNotes(run)].map(({ state, text }) => note(state, text)),
     ...delayed.slice(0, MOST_DELAYED).map(about),
     ...(moreDelayed > 0 ? [note("Running", `${MARKS.Running} and ${moreDelayed} more`)] : []),
     ...(earlier > 0 ? [note("Failed", `${MARKS.Failed} ${earlier} earlier failures`)] : []),

@@ -2,6 +2,7 @@ import { stringify } from "yaml";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { Result } from "../../api/cluster-job-status.js";
 import { readResults, WAITING } from "../../run/status/results.js";
+import { type CheckReport, type HookReport, reportOfChecks, reportOfHooks } from "./health.js";
 import { phaseOf } from "./wording.js";
 
 // Characters that JSON.stringify does not escape but a terminal acts on: controls, line separators and bidi marks.
@@ -20,6 +21,8 @@ interface Report {
   phase: string;
   reason?: string;
   nodes: NodeReport[];
+  checks?: CheckReport[];
+  hooks?: HookReport[];
 }
 
 /** Every selected node, in plan order. Nodes that are in no group come last. */
@@ -32,7 +35,7 @@ export function reportOf(run: ClusterJob): Report {
     return { name, group: groupOf.get(name), state, reason, exitCode, message };
   });
   const { name, namespace } = run.metadata;
-  return { name, namespace, ...phaseOf(run), nodes };
+  return { name, namespace, ...phaseOf(run), nodes, checks: reportOfChecks(run), hooks: reportOfHooks(run) };
 }
 
 export function printReport(run: ClusterJob, format: Format): void {

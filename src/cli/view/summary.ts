@@ -7,6 +7,7 @@ import { listNames } from "../../run/status/messages.js";
 import { viewSetupRun } from "../../setup/run-view.js";
 import { owningSetup } from "../lookup/node-setups.js";
 import { nextCommand } from "../lookup/runs.js";
+import { healthLines } from "./health.js";
 import { paragraphs, table } from "./layout.js";
 import { MARKS, type State } from "./states.js";
 import { countsOf, describeElapsed, describeResultBriefly, NOT_PICKED_UP, phaseOf, plural } from "./wording.js";
@@ -17,7 +18,7 @@ const RESULTS_PER_STATE = 10;
 
 /** Nodes grouped by result, ending with the command to type next. It has no final newline. */
 export function summaryOf(run: ClusterJob, program: Command): string {
-  return paragraphs(headlineOf(run), resultLines(run), nextSteps(run, program));
+  return paragraphs(headlineOf(run), resultLines(run), healthLines(run), nextSteps(run, program));
 }
 
 export function headlineOf(run: ClusterJob): string[] {
@@ -65,6 +66,13 @@ export function nextSteps(run: ClusterJob, program: Command): string[] {
     else if (run.spec.suspend) steps.push(["Resume it:", resume]);
     else if (reason === "AwaitingApproval") steps.push(["Approve the next group:", command("approve")]);
     else steps.push(["Follow it:", command("status", "--watch")]);
+  } else if (reason === "HealthCheckFailed") {
+    // Every node may have succeeded, and a retry then only checks again.
+    if (succeeded > 0) steps.push(["See what the task did:", command("logs")]);
+    steps.push([
+      failed + waiting > 0 ? "Once it is healthy, run the rest:" : "Once it is healthy, check again:",
+      ofOwner("retry"),
+    ]);
   } else if (phase === "Failed" && failed + waiting > 0) steps.push(["Run the rest again:", ofOwner("retry")]);
   else if (succeeded > 0) steps.push(["See the output:", command("logs")]);
   else steps.push(["See every node:", command("status", "-o", "yaml")]);

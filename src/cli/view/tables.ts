@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import { healthLines } from "./health.js";
 import { paragraphs, table } from "./layout.js";
 import { bandsOf } from "./node-map.js";
 import { reportOf } from "./report.js";
@@ -28,7 +29,7 @@ export function tableOfRuns(runs: ClusterJob[], withNamespace: boolean, now: num
 export function detailOf(run: ClusterJob, program: Command): string {
   const { total } = countsOf(run);
   const body = total > MOST_NODES ? [groupTable(run), resultLines(run)] : [nodeTable(run)];
-  return paragraphs(headlineOf(run), ...(total > 0 ? body : []), nextSteps(run, program));
+  return paragraphs(headlineOf(run), ...(total > 0 ? body : []), healthLines(run), nextSteps(run, program));
 }
 
 function nodeTable(run: ClusterJob): string[] {

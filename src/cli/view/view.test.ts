@@ -127,3 +127,26 @@ it("shows each node's step of maintenance", () => {
   const before = sceneOf(5, (at) => ({ state: "Running", reason: at === 2 ? "Draining" : steps[at] }));
   expect(changesOf(scene.run, before.run)).toEqual(["[0/5] Running on run-n2 (RunningTask)"]);
 });
+
+it("shows checks, verification and failed hooks, as text", () => {
+  const verifying = { state: "Running", reason: "Verifying", message: "verify exited with 1." };
+  const scene = sceneOf(2, (at) => (at === 0 ? verifying : { state: "Waiting" }), {
+    reason: "WaitingForHealth",
+    progress: { health: { checks: [{ name: "shop", state: "Unhealthy", message: "down\x1b[2J" }] } },
+    hooks: [{ name: "chat", event: "AwaitingApproval", attempt: 1, state: "Failed", message: "It exited with 7." }],
+  });
+  scene.run.spec.healthChecks = [{ name: "shop" }, { name: "added" }];
+  const failedHook = "✗ Hook chat, for AwaitingApproval: failed: It exited with 7.";
+  for (const text of [
+    detailOf(scene.run, program),
+    summaryOf(scene.run, program),
+    pictureOf(scene, 100, 30, plain).join("\n"),
+  ]) {
+    expect(text).toContain(
+      `✗ Health check shop: unhealthy: down\n· Health check added: not checked yet\n${failedHook}`,
+    );
+    expect(text).toContain("Verifying: verify exited with 1.");
+  }
+  expect(changesOf(scene.run)).toContain(`[0/2] ${failedHook}`);
+  expect(changesOf(scene.run, scene.run)).toEqual([]);
+});
