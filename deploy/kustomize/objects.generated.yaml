@@ -218,6 +218,74 @@ spec:
   validationActions:
     - Deny
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: clusterjob-health-checks
+  labels:
+    app.kubernetes.io/name: clusterjob
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups:
+          - cluster-batch.beer1.com
+        apiVersions:
+          - "*"
+        resources:
+          - clusterjobs
+          - clusterjobs/status
+          - clustercronjobs
+          - clustercronjobs/status
+          - nodesetups
+          - nodesetups/status
+        operations:
+          - CREATE
+          - UPDATE
+      - apiGroups:
+          - rbac.authorization.k8s.io
+        apiVersions:
+          - "*"
+        resources:
+          - clusterroles
+        resourceNames:
+          - clusterjob-health-policy-probe
+        operations:
+          - CREATE
+  variables:
+    - name: isCreation
+      expression: request.operation == 'CREATE'
+    - name: checks
+      expression: "(request.kind.kind == 'ClusterJob' ? object.spec : object.spec.clusterJobTemplate.spec).?healthChecks.orValue([])"
+    - name: oldChecks
+      expression: "variables.isCreation ? [] : (request.kind.kind == 'ClusterJob' ? oldObject.spec : oldObject.spec.clusterJobTemplate.spec).?healthChecks.orValue([])"
+    - name: looksElsewhere
+      expression: variables.checks.exists(c, c.?workloads.?namespace.orValue(request.namespace) != request.namespace && !(c in variables.oldChecks))
+    - name: mayListDeployments
+      expression: authorizer.group('apps').resource('deployments').subresource('').check('list').allowed()
+    - name: mayListStatefulSets
+      expression: authorizer.group('apps').resource('statefulsets').subresource('').check('list').allowed()
+    - name: mayListDaemonSets
+      expression: authorizer.group('apps').resource('daemonsets').subresource('').check('list').allowed()
+  validations:
+    - expression: "!(request.kind.kind == 'ClusterRole')"
+      message: this name is reserved for testing that the policy is in force
+      reason: Forbidden
+    - expression: request.kind.kind == 'ClusterRole' || !variables.looksElsewhere || (variables.mayListDeployments && variables.mayListStatefulSets && variables.mayListDaemonSets)
+      message: "a workloads health check on another namespace needs the right to list deployments, statefulsets and daemonsets in all namespaces: leave out its namespace, or ask an administrator to make this change"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: clusterjob-health-checks
+  labels:
+    app.kubernetes.io/name: clusterjob
+spec:
+  policyName: clusterjob-health-checks
+  validationActions:
+    - Deny
+---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

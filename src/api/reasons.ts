@@ -142,7 +142,8 @@ export const STALL_REASONS = {
 /** Where a NodeSetup stands. While its rollout waits, it shows that run's reason instead. */
 export const SETUP_REASONS = {
   UpToDate: "Ready. Every selected node has the current revision.",
-  UpToDateWithSkips: "Ready. The only nodes that lack it have a taint that the task does not tolerate.",
+  UpToDateWithSkips:
+    "Ready. The only nodes that lack it are in skipNodes, or have a taint that the task does not tolerate.",
   NoMatchingNodes: "Ready. No node is selected.",
   SettingUpNodes: "New or rebooted nodes are running the task.",
   RollingOut: "A rollout is bringing the other nodes to the current revision.",

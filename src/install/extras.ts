@@ -2,6 +2,7 @@ import type { Operator } from "../kit/index.js";
 import { downgradePolicy } from "../kit/install/downgrade-policy.js";
 import { serviceAccountOf } from "../kit/install/objects.js";
 import type { Extra } from "../kit/runtime/operator.js";
+import { healthPolicy } from "./health-policy.js";
 import { maintenancePolicy } from "./maintenance-policy.js";
 import { maintenanceRole } from "./maintenance-role.js";
 import { rightsPolicies } from "./rights-policy.js";
@@ -12,7 +13,7 @@ import { userRoles } from "./user-roles.js";
 export function extras(operator: Operator): Extra[] {
   return [
     ...downgradePolicy(operator),
-    ...rightsPolicies(maintenancePolicy, setupPolicy),
+    ...rightsPolicies(maintenancePolicy, setupPolicy, healthPolicy),
     ...userRoles(operator.resources),
     ...maintenanceRole(serviceAccountOf(operator)),
   ];

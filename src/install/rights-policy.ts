@@ -37,7 +37,7 @@ export function annotationChanges(key: string): string {
 }
 
 /** In all namespaces. One expression can afford two of these. */
-function may(verb: string, group: string, resource: string, subresource = ""): string {
+export function may(verb: string, group: string, resource: string, subresource = ""): string {
   return `authorizer.group('${group}').resource('${resource}').subresource('${subresource}').check('${verb}').allowed()`;
 }
 

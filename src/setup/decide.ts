@@ -5,8 +5,9 @@ import type { NodeView } from "../nodes/view.js";
 import { expiring } from "../owner/owned-run.js";
 import { editOf, nextRun, type RunEdit } from "./lanes.js";
 import type { NodeWrite } from "./node-writes.js";
+import { recheckOf, runToRecheck } from "./recheck.js";
 import { nextRevisionState } from "./revision-state.js";
-import { runManifest } from "./run-manifest.js";
+import { isSuspended, runManifest } from "./run-manifest.js";
 import type { Lane, OpenRun, SetupRun } from "./run-view.js";
 import type { SetupSnapshot } from "./snapshot.js";
 import { buildStatus } from "./status.js";
@@ -61,11 +62,9 @@ function decideLiveSetup(
   const { standings } = survey;
   const done = open.filter((run) => isRecorded(run, survey, snapshot));
   const ongoing = open.filter((run) => !done.includes(run));
-  const revisions = nextRevisionState(
-    standings,
-    done.findLast(({ details }) => details.purpose.lane === "rollout"),
-    target,
-  );
+  const toRecheck = runToRecheck(standings, snapshot.runs, target);
+  const ended = done.findLast(({ details }) => details.purpose.lane === "rollout");
+  const revisions = nextRevisionState(standings, { ended, awaitsRecheck: toRecheck !== undefined }, target);
   // New nodes get the stable revision that is stored, so a change to it is stored first.
   const isStableStored = revisions.stableRevision === setup.status?.stableRevision;
   const { order, inspect } = nextRun(
@@ -77,13 +76,16 @@ function decideLiveSetup(
   const lastSequence = survey.highestSequence;
   const status = { ...buildStatus(standings, ongoing, revisions, target, snapshot), lastSequence };
   const expiry = expiring(beyondHistory(setup, status, snapshot.runs), snapshot.now);
+  const edits = ongoing.map((run) => run.ownerUid === setup.metadata.uid && editOf(run, standings, target));
+  // A run that is still open gets our finalizer removed in this pass, so its retry waits for the next.
+  if (toRecheck && toRecheck.finalizerIndex < 0 && !isSuspended(setup)) edits.push(recheckOf(toRecheck, target));
   return {
     inspect,
     status,
     create:
       order && isStableStored ? runManifest(setup, order, { sequence: lastSequence + 1, startupTaints }) : undefined,
     lane: order?.lane,
-    edits: ongoing.flatMap((run) => (run.ownerUid === setup.metadata.uid && editOf(run, standings, target)) || []),
+    edits: edits.flatMap((edit) => edit || []),
     remove: expiry.due,
     wakeAt: standings.reduce((first, { need }) => Math.min(first, need?.newUntil ?? Infinity), expiry.wakeAt),
   };

@@ -16,7 +16,8 @@ import type { Target } from "./target.js";
 export interface RunEdit {
   run: OpenRun;
   metadata: object;
-  suspend?: boolean;
+  /** Fields of the spec that no fixed field of a run can contradict. */
+  essentials: { suspend?: boolean; skipNodes?: string[] | null; attempt?: number; cancel?: boolean };
   settings?: object;
 }
 
@@ -132,7 +133,11 @@ export function editOf(run: OpenRun, standings: NodeStanding[], { setup, current
       annotations,
       finalizers: lacksFinalizer ? [...finalizers, SETUP_FINALIZER] : undefined,
     },
-    suspend: suspended === (purpose.suspended ?? false) ? undefined : suspended,
+    essentials: {
+      suspend: suspended === (purpose.suspended ?? false) ? undefined : suspended,
+      // A node can be waiting in either lane.
+      skipNodes: lacksEdit && !isSuspending ? (setup.spec.clusterJobTemplate.spec.skipNodes ?? null) : undefined,
+    },
     settings: hasSettings ? editableSettings(setup.spec.clusterJobTemplate.spec, spec) : undefined,
   };
 }

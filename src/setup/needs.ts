@@ -11,7 +11,7 @@ export interface Need {
   lane: Lane;
   revision: Revision;
   /** Why it cannot be put in a run now. */
-  obstacle?: { reason: "NodeNotReady" | "UntoleratedTaint"; message: string };
+  obstacle?: { reason: "NodeNotReady" | "UntoleratedTaint" | "SkippedByUser"; message: string };
   /** When a node that is new only by its age stops being new. */
   newUntil?: number;
 }
@@ -42,8 +42,7 @@ function needOfNewNode(node: NodeView, record: NodeRecord, target: Target, snaps
   return { lane: "new", revision, obstacle: obstacleFor(node, revision, true), newUntil };
 }
 
-/** Undefined for a node that is up to date, or that has failed the current revision. */
-export function needOf(node: NodeView, record: NodeRecord, target: Target, snapshot: SetupSnapshot): Need | undefined {
+function needByRecord(node: NodeView, record: NodeRecord, target: Target, snapshot: SetupSnapshot): Need | undefined {
   const { setup, current } = target;
   const afterBoot = revisionDueAfterBoot(node, record, target);
   if (afterBoot) return { lane: "boot", revision: afterBoot, obstacle: obstacleFor(node, afterBoot, true) };
@@ -51,4 +50,11 @@ export function needOf(node: NodeView, record: NodeRecord, target: Target, snaps
   const skipsUnready = setup.spec.clusterJobTemplate.spec.unreadyNodePolicy === "Skip";
   const inRollout: Need = { lane: "rollout", revision: current, obstacle: obstacleFor(node, current, skipsUnready) };
   return needOfNewNode(node, record, target, snapshot) ?? inRollout;
+}
+
+/** Undefined for a node that is up to date, or that has failed the current revision. */
+export function needOf(node: NodeView, record: NodeRecord, target: Target, snapshot: SetupSnapshot): Need | undefined {
+  const need = needByRecord(node, record, target, snapshot);
+  if (!need || !target.skipNodes.has(node.name)) return need;
+  return { ...need, obstacle: { reason: "SkippedByUser", message: "The node is in skipNodes." } };
 }

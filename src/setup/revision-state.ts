@@ -31,18 +31,24 @@ function stopShownByNodes(standings: NodeStanding[], target: Target): RevisionSt
   return { run: failed[0]?.record.last?.run, message, retry: target.retry };
 }
 
-/** A node that has never been able to run any revision, such as a control-plane node, does not count. */
-function needsRollout({ record, place, need }: NodeStanding, target: Target): boolean {
+/** A node that has never been able to run any revision, such as a control-plane node, does not count. Nor does one in skipNodes. */
+function needsRollout({ node, record, place, need }: NodeStanding, target: Target): boolean {
   const { id } = target.current;
   if (place) return place.run.details.purpose.lane === "rollout" || place.run.details.purpose.revision !== id;
-  if (record.succeeded === id || need?.lane === "new") return false;
+  if (record.succeeded === id || need?.lane === "new" || target.skipNodes.has(node.name)) return false;
   return need?.obstacle?.reason !== "UntoleratedTaint" || record.succeeded !== undefined || record.last !== undefined;
 }
 
-/** `ended` is a rollout that has ended, and whose results are all on its nodes. */
+interface Rollouts {
+  /** One that has ended, and whose results are all on its nodes. */
+  ended?: OpenRun;
+  /** The one that stopped is about to be retried. The stop stays until then, so that a restart loses no retry. */
+  awaitsRecheck?: boolean;
+}
+
 export function nextRevisionState(
   standings: NodeStanding[],
-  ended: OpenRun | undefined,
+  { ended, awaitsRecheck }: Rollouts,
   target: Target,
 ): RevisionState {
   const { status = {} } = target.setup;
@@ -53,7 +59,7 @@ export function nextRevisionState(
   const rollout =
     endedId !== status.lastEndedRollout && ended?.details.purpose.revision === current.id ? ended : undefined;
 
-  let stopped = stopBefore && !wasRetriedSince(stopBefore.retry, target) ? stopBefore : undefined;
+  let stopped = stopBefore && (awaitsRecheck || !wasRetriedSince(stopBefore.retry, target)) ? stopBefore : undefined;
   if (rollout) {
     const message = cutMessage(rollout.details.status.message) ?? "";
     if (hasStopped(rollout)) stopped = { run: rollout.name, message, retry: target.retry };
@@ -63,14 +69,20 @@ export function nextRevisionState(
   const isNeeded =
     (isKnown && status.neededRevision === current.id) || standings.some((each) => needsRollout(each, target));
   const upToDate = standings.filter(({ record }) => record.succeeded === current.id).length;
-  const failed = standings.filter(({ record }) => record.last?.failure && record.last.revision === current.id).length;
+  const failed = standings.filter(
+    ({ node, record: { last } }) => last?.failure && last.revision === current.id && !target.skipNodes.has(node.name),
+  ).length;
   const { nodeCounts, progress } = rollout?.details.status ?? {};
   const hasPassed =
     rollout?.details.isGenuine && !progress?.stop && (nodeCounts?.succeeded ?? 0) > (nodeCounts?.failed ?? 0);
   // A NodeSetup that was recreated has no runs to judge by.
   const isDoneByNodes =
     !status.stableRevision && standings.every(({ need, place }) => !place && (!need || need.obstacle));
-  const isStable = !stopped && (!isNeeded || ((hasPassed || isDoneByNodes) && upToDate > failed));
+  // The nodes' records do not show whether health checks passed. Only a recreated NodeSetup must go by them anyway.
+  const needsPass =
+    !!target.setup.spec.clusterJobTemplate.spec.healthChecks?.length && !!status.revision && upToDate > 0;
+  const isProven = hasPassed && upToDate > failed;
+  const isStable = !stopped && (isProven || (!needsPass && (!isNeeded || (isDoneByNodes && upToDate > failed))));
   const keepsCurrent = isStable || status.stableRevision === current.id;
   return {
     revision: current.id,

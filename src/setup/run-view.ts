@@ -49,6 +49,8 @@ export interface RunDetails {
 export interface SetupRun extends OwnedRun {
   /** Absent once the run is history, and for a run that no NodeSetup made. */
   details?: RunDetails;
+  /** The same for a rollout that has stopped, also once it is history, since a retry may take it up again. */
+  stoppedRollout?: RunDetails;
 }
 
 function hasTemplateOf({ revision, rerun, addedTolerations }: Purpose, { spec }: ClusterJob): boolean {
@@ -64,7 +66,9 @@ export function viewSetupRun(run: ClusterJob): SetupRun {
   const pins = pinsOf(run);
   if (!why || !pins) return view;
   const isNewAttempt = spec.attempt !== (why.attempt ?? 1) && !view.deleting;
-  if (view.finalizerIndex < 0 && !view.active && !isNewAttempt) return view;
+  const isHistory = view.finalizerIndex < 0 && !view.active && !isNewAttempt;
+  const hasStopped = why.lane === "rollout" && view.end !== undefined && status.progress?.stop !== undefined;
+  if (isHistory && !hasStopped) return view;
   const { reason, message, nodeCounts, progress } = status;
   const details = {
     purpose: why,
@@ -78,7 +82,7 @@ export function viewSetupRun(run: ClusterJob): SetupRun {
     isSuperseded: metadata.annotations?.[SUPERSEDED_ANNOTATION] !== undefined,
     status: { reason, message, nodeCounts, progress },
   };
-  return { ...view, details };
+  return { ...view, details: isHistory ? undefined : details, stoppedRollout: hasStopped ? details : undefined };
 }
 
 export type OpenRun = SetupRun & { details: RunDetails };

@@ -56,9 +56,11 @@ function headlineOf(
   const retry = `Change the task, or run: clusterjob retry nsu/${name} -n ${namespace}`;
   const rollout = runs.find(({ details }) => details.purpose.lane === "rollout");
   const blocked = nodes.behind.filter(({ need, place }) => need?.obstacle && !place);
-  const skipped = blocked.filter(
+  const tainted = blocked.filter(
     ({ need }) => need?.lane === "rollout" && need.obstacle?.reason === "UntoleratedTaint",
   );
+  const listed = blocked.filter(({ need }) => need?.obstacle?.reason === "SkippedByUser");
+  const skipped = [...tainted, ...listed];
   const obstacles = (some: NodeStanding[]): string => namesOf(some, ({ need }) => need?.obstacle?.message);
   const pending = nodes.behind.length + nodes.running.length - blocked.length;
 
@@ -84,7 +86,11 @@ function headlineOf(
     return { state: "Reconciling", reason: "WaitingForNode", message: `Waiting for ${obstacles(blocked)}.` };
   }
   if (skipped.length > 0) {
-    return { state: "Ready", reason: "UpToDateWithSkips", message: `Skipped for their taints: ${obstacles(skipped)}.` };
+    const sentences = [
+      tainted.length > 0 && `Skipped for their taints: ${obstacles(tainted)}.`,
+      listed.length > 0 && `In skipNodes: ${listNames(listed.map(({ node }) => node.name).sort())}.`,
+    ];
+    return { state: "Ready", reason: "UpToDateWithSkips", message: sentences.filter(Boolean).join(" ") };
   }
   if (nodes.upToDate.length === 0)
     return { state: "Ready", reason: "NoMatchingNodes", message: "No node is selected." };

@@ -25,6 +25,8 @@ export interface Target {
   keys: RecordKeys;
   current: Revision;
   stable?: Revision;
+  /** The names in the template's skipNodes. */
+  skipNodes: ReadonlySet<string>;
   /** Changes whenever someone asks for a retry. */
   retry?: string;
 }
@@ -60,6 +62,7 @@ export function targetOf(setup: NodeSetup, startupTaints: readonly string[]): Ta
     keys: recordKeysOf(metadata),
     current,
     stable: stableRevision === current.id ? current : stored || undefined,
+    skipNodes: new Set(settings.skipNodes),
     retry: retryTokenOf(setup),
   };
 }

@@ -196,6 +196,28 @@ describe.concurrent("a ClusterCronJob", () => {
     await expect.poll(cron.runNames).toEqual([ran(fleet)[1], ...ran(fleet).slice(-2)]);
   });
 
+  it("keeps a run past the history limit while its hook is pending, and does not count it as active", async ({
+    expect,
+  }) => {
+    const fleet = await cluster.fleet(1);
+    const hook = latch();
+    fleet.script((_node, pod) => (pod.spec.containers[0].name === "hook" ? hook.opened : undefined));
+    const hooks = [{ name: "chat", events: ["Completed"], pod: { image: "busybox:1.36" } }];
+    const limits = { concurrencyPolicy: "Forbid", successfulJobsHistoryLimit: 0 };
+    const cron = await schedule(fleet, { suspend: true, ...limits, clusterJobTemplate: templateFor(fleet, { hooks }) });
+    for (const [index, trigger] of ["first", "second"].entries()) {
+      await cron.trigger(trigger);
+      // A task and a hook for each run.
+      await expect.poll(() => ran(fleet)).toHaveLength(2 * (index + 1));
+      await expect.poll(async () => (await cron.status()).active).toBeUndefined();
+    }
+    expect((await cron.runs()).map(({ metadata }) => metadata.deletionTimestamp)).toEqual([undefined, undefined]);
+
+    hook.open();
+    await expect.poll(cron.runNames).toEqual([]);
+    expect(fleet.executions().map(({ exitCode }) => exitCode)).toEqual([0, 0, 0, 0]);
+  });
+
   it("runs only the latest of 180 missed ticks", async ({ expect }) => {
     const fleet = await cluster.fleet(1);
     const { cron, tick, runName } = await afterOutage(fleet, { startingDeadlineSeconds: 3600 });

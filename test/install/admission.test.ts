@@ -8,6 +8,7 @@ import {
   TRIGGER_ANNOTATION,
   TRIGGER_NUMBER_ANNOTATION,
 } from "../../src/api/names.js";
+import { NodeSetup } from "../../src/api/node-setup.js";
 import { connect } from "../../src/kit/client/kubeconfig.js";
 import { ClusterRole, ClusterRoleBinding, Node, Pod, ServiceAccount } from "../../src/kit/core/builtins.js";
 import { ownerReferenceTo } from "../../src/kit/core/owner.js";
@@ -20,6 +21,8 @@ const cluster = useCluster();
 const WRITE = { apiGroups: [GROUP], resources: ["*"], verbs: ["*"] };
 const PATCH_NODES = { apiGroups: [""], resources: ["nodes"], verbs: ["patch"] };
 const EVICT = { apiGroups: [""], resources: ["pods/eviction"], verbs: ["create"] };
+const WORKLOADS = ["deployments", "statefulsets", "daemonsets"];
+const listing = (resources) => ({ apiGroups: ["apps"], resources, verbs: ["list"] });
 const CORDON = { cordon: true };
 const DRAIN = { drain: { force: true } };
 
@@ -39,6 +42,10 @@ beforeAll(async () => {
   await addUser("tenant", operator.name, [WRITE]);
   await addUser("cordoner", "cordoner", [WRITE, PATCH_NODES]);
   await addUser("admin", "admin", [WRITE, PATCH_NODES, EVICT]);
+  await addUser("lister", "lister", [WRITE, PATCH_NODES, listing(WORKLOADS)]);
+  for (const kind of WORKLOADS) {
+    await addUser(`no-${kind}`, `no-${kind}`, [WRITE, listing(WORKLOADS.filter((other) => other !== kind))]);
+  }
 });
 afterAll(() => Object.values(users).forEach((client) => void client.close()));
 
@@ -170,6 +177,61 @@ describe.concurrent("with the maintenance role", () => {
     await expect.poll(() => users.admin.find(ClusterCronJob, cron.metadata)).toBeUndefined();
     await users.tenant.delete(ClusterJob, run.metadata, { propagationPolicy });
     await expect.poll(() => users.admin.find(ClusterJob, run.metadata)).toBeUndefined();
+  });
+});
+
+describe.concurrent("a workloads check", () => {
+  const checking = (workloads) => ({ suspend: true, healthChecks: [{ name: "app", workloads }] });
+  const ELSEWHERE = checking({ namespace: "default" });
+  const NEEDS_RIGHT = /right to list deployments, statefulsets and daemonsets in all namespaces/;
+  function setupOf(...args) {
+    const { metadata, spec } = runOf(...args);
+    return { metadata, spec: { clusterJobTemplate: { spec } } };
+  }
+
+  test.for([
+    ["ClusterJob", ClusterJob, runOf, (spec) => ({ spec })],
+    ["ClusterCronJob", ClusterCronJob, cronOf, inTemplate],
+    ["NodeSetup", NodeSetup, setupOf, inTemplate],
+  ])(
+    "in a %s needs rights only to add or change another namespace",
+    async ([, kind, manifestOf, patchOf], { expect }) => {
+      const fleet = await cluster.fleet(0);
+      const create = (user, spec) => user.create(kind, manifestOf(fleet, undefined, spec));
+      const edit = ({ metadata }, spec, user = users.cordoner) => user.patch(kind, metadata, patchOf(spec));
+      const refused = (request) => expect(request).rejects.toThrow(NEEDS_RIGHT);
+      await refused(create(users.cordoner, ELSEWHERE));
+      const own = await create(users.cordoner, checking({}));
+      await edit(own, checking({ namespace: fleet.namespace }));
+      await refused(edit(own, ELSEWHERE));
+      await edit(own, ELSEWHERE, users.lister);
+
+      const theirs = await create(users.lister, ELSEWHERE);
+      await refused(edit(theirs, checking({ namespace: "kube-system" })));
+      await refused(edit(theirs, checking({ namespace: "default", labelSelector: { matchLabels: { app: "a" } } })));
+      await edit(theirs, { approvedGroupCount: 3 });
+      await edit(theirs, {
+        healthChecks: [{ name: "probe", probe: { image: "busybox:1.36" } }, ...ELSEWHERE.healthChecks],
+      });
+      await edit(theirs, { healthChecks: null });
+      await refused(edit(theirs, ELSEWHERE));
+    },
+  );
+
+  test.for(WORKLOADS)("on another namespace is refused to a user who may not list %s", async (kind, { expect }) => {
+    const run = runOf({ namespace: "kube-public" }, undefined, ELSEWHERE);
+    await expect(users[`no-${kind}`].create(ClusterJob, run)).rejects.toThrow(NEEDS_RIGHT);
+  });
+
+  test("on another namespace gets into the controller's runs, which a tenant may cancel", async ({ expect }) => {
+    const fleet = await cluster.fleet(1);
+    const { metadata, spec } = await triggered(
+      await users.lister.create(ClusterCronJob, cronOf(fleet, undefined, ELSEWHERE)),
+    );
+    expect(spec.healthChecks).toMatchObject(ELSEWHERE.healthChecks);
+    const run = handleOf(users.tenant, metadata);
+    await run.edit({ cancel: true });
+    expect(await run.ended()).toMatchObject({ reason: "Cancelled" });
   });
 });
 

@@ -2,6 +2,7 @@ import { describe, it } from "vitest";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { PINNED_NODES_ANNOTATION, SETUP_LABEL } from "../../src/api/names.js";
 import { NodeSetup } from "../../src/api/node-setup.js";
+import { Deployment } from "../../src/kit/core/builtins.js";
 import { recordKeysOf } from "../../src/setup/record.js";
 import { startWebhook } from "../support/admission-webhook.js";
 import { kubectl } from "../support/cli.js";
@@ -568,6 +569,144 @@ describe.concurrent("with maintenance", () => {
   });
 });
 
+describe.concurrent("skipNodes", () => {
+  it("keeps a node out of every lane, until it is taken off the list", async ({ expect }) => {
+    const { fleet, setup } = await settled(2, { rerunOnBoot: true });
+    await setup.editTemplate({ skipNodes: ["a", "b", "c"].map(fleet.full) });
+    await setup.rests("UpToDate");
+    await Promise.all([fleet.reboot("a", 0), fleet.add({ c: tainted() })]);
+    await setup.rests("UpToDateWithSkips", { behind: 2 });
+    await setup.setVersion("v2");
+    const status = await setup.rests("UpToDateWithSkips", { behind: 3 });
+    expect(status.message).toBe(`In skipNodes: ${["a", "b", "c"].map(fleet.full).join(", ")}.`);
+    expect([status.stableRevision, trueConditions(status)]).toEqual([status.revision, ["Ready"]]);
+    expect([(await setup.runs()).length, await fleet.taintsOn("c")]).toEqual([1, [TAINT]]);
+
+    await setup.editTemplate({ skipNodes: null });
+    await setup.rests("UpToDate", { upToDate: 3 });
+    expect(versionsOn(fleet, "a", "b", "c")).toEqual(["v1 v2", "v1 v2", "v2"]);
+  });
+
+  it("reaches the active rollout, even beside an edit that the run refuses", async ({ expect }) => {
+    const fleet = await fleetOf(2);
+    const task = hold(fleet, "a", "v1");
+    const setup = await fleet.setUp("v1", { template: { ...CANARY, maintenance: { cordon: true } } });
+    const run = await setup.activeRun();
+    await setup.editTemplate({ skipNodes: [fleet.full("b")], maintenance: null, failureStrategy: "keepgoing" });
+    await run.until(({ nodes }) => nodes.b?.reason === "SkippedByUser");
+    task.open();
+
+    const status = await setup.rests("UpToDateWithSkips", { upToDate: 1 });
+    expect([status.stableRevision, fleet.started()]).toEqual([status.revision, ["a"]]);
+  });
+
+  it("and a retry make a revision stable that stopped on its last node", async ({ expect }) => {
+    const { fleet, setup, v1 } = await settled(2, { template: CANARY });
+    fleet.onTask((node) => ({ exitCode: Number(node === "b") }));
+    await setup.setVersion("v2");
+    expect((await setup.rests("RolloutStopped")).stableRevision).toBe(v1);
+    await setup.editTemplate({ skipNodes: [fleet.full("b")] });
+    await setup.retry();
+
+    await setup.until(
+      ({ reason, revision, stableRevision }) => reason === "UpToDateWithSkips" && stableRevision === revision,
+    );
+    expect(versionsOn(fleet, "a", "b")).toEqual(["v1 v2", "v1 v2"]);
+  });
+});
+
+describe.concurrent("health", () => {
+  const checks = (timeoutSeconds) => [{ name: "app", workloads: {}, holdSeconds: 0, timeoutSeconds }];
+
+  /** With no replicas it is healthy for as long as it exists. */
+  function appIn({ namespace }) {
+    const { client } = cluster.sandbox;
+    const metadata = { name: "app", namespace };
+    const labels = { app: "app" };
+    const template = { metadata: { labels }, spec: { containers: [{ name: "app", image: "busybox:1.36" }] } };
+    const spec = { replicas: 0, selector: { matchLabels: labels }, template };
+    return {
+      mend: () => client.create(Deployment, { metadata, spec }),
+      harm: () => client.delete(Deployment, metadata),
+    };
+  }
+
+  /** A first rollout that its check stopped after the only node. */
+  async function stoppedAtTheEnd() {
+    const fleet = await fleetOf(1);
+    const app = appIn(fleet);
+    await app.mend();
+    fleet.onTask(async () => void (await app.harm()));
+    const setup = await fleet.setUp("v1", { historyLimit: 0, template: { healthChecks: checks(600) } });
+    await setup.until(({ reason, nodeCounts }) => reason === "WaitingForHealth" && nodeCounts.upToDate === 1);
+    const run = await setup.activeRun();
+    await setup.editTemplate({ healthChecks: checks(1) });
+    await setup.rests("RolloutStopped");
+    return { fleet, app, setup, run };
+  }
+
+  it("is checked again on a retry with no node left, and only a pass makes the revision stable", async ({ expect }) => {
+    const { fleet, app, setup, run } = await stoppedAtTheEnd();
+    await setup.retry();
+    const status = await setup.until(({ lastEndedRollout }) => lastEndedRollout === `${run.ref.name}/2`);
+    expect([status.reason, status.stableRevision]).toEqual(["RolloutStopped", undefined]);
+
+    await setup.editTemplate({ healthChecks: checks(600) });
+    await setup.retry();
+    expect((await setup.until(({ reason }) => reason === "WaitingForHealth")).stableRevision).toBeUndefined();
+    await app.mend();
+    expect((await setup.rests("UpToDate")).stableRevision).toBe(status.revision);
+    expect(fleet.ranOn("a")).toEqual(["v1"]);
+  });
+
+  it("that failed is not forgotten through another revision and a revert", async ({ expect }) => {
+    const { fleet, setup } = await stoppedAtTheEnd();
+    await setup.setVersion("v2");
+    await setup.rests("RolloutStopped", { behind: 1 });
+    await setup.setVersion("v1");
+    expect((await setup.rests("UpToDate")).stableRevision).toBeUndefined();
+    expect(fleet.ranOn("a")).toEqual(["v1"]);
+  });
+
+  it("and maxUnavailable hold up no new node, but the stable revision's verify does", async ({ expect }) => {
+    const maintenance = { cordon: true, maxUnavailable: 1 };
+    const { fleet, setup } = await settled(1, { template: { ...CANARY, maintenance, verify: { command: ["ok1"] } } });
+    await setup.editTemplate({
+      jobTemplate: taskOfVersion("v2"),
+      verify: { command: ["ok2"] },
+      healthChecks: checks(600),
+    });
+    await setup.until(({ reason }) => reason === "WaitingForHealth");
+    const verify = latch();
+    fleet.onTask((_node, version) => (version === "ok1" ? verify.opened : undefined));
+    await fleet.add({ b: tainted(), c: tainted() });
+    await expect.poll(() => versionsOn(fleet, "b", "c")).toEqual(["v1 ok1", "v1 ok1"]);
+    expect([await fleet.taintsOn("b"), await fleet.taintsOn("c")]).toEqual([[TAINT], [TAINT]]);
+    verify.open();
+
+    await expect.poll(async () => [await fleet.taintsOn("b"), await fleet.taintsOn("c")]).toEqual([[], []]);
+    expect(fleet.ranOn("a")).toEqual(["v1", "ok1"]);
+  });
+
+  it("hooks reach the active rollout, and the history limit waits for them", async ({ expect }) => {
+    const fleet = await fleetOf(1);
+    const setup = await fleet.setUp("v1", { historyLimit: 0, template: CLOSED });
+    const run = await setup.activeRun();
+    // Without its service account the pod is refused, so the hook stays pending.
+    const hooks = [
+      { name: "chat", events: ["Completed"], pod: { image: "busybox:1.36", serviceAccountName: "absent" } },
+    ];
+    await setup.editTemplate({ hooks, windows: null });
+    await setup.rests("UpToDate");
+    await setup.setVersion("v2");
+    await setup.rests("UpToDate");
+    expect((await run.ended()).hooks).toMatchObject([{ name: "chat", state: "Pending" }]);
+
+    await run.edit({ hooks: null });
+    await expect.poll(run.find).toBeUndefined();
+  });
+});
+
 describe.concurrent("a boot", () => {
   it("runs the task again under rerunOnBoot, and the third within an hour fails the node", async ({ expect }) => {
     const { fleet, setup } = await settled(2, { rerunOnBoot: true });
@@ -829,6 +968,10 @@ describe.concurrent("a NodeSetup", () => {
     [{ name: "n".repeat(53) }, "at most 52 characters"],
     [{ template: { ttlSecondsAfterFinished: 60 } }, "Use historyLimit"],
     [{ rerunOnBoot: true, template: { ...CANARY, maintenance: { cordon: true } } }, "remove maintenance"],
+    [
+      { template: { ...CANARY, maintenance: { cordon: true, awaitReboot: { nodeMayReregister: true } } } },
+      "has no record",
+    ],
     [{ startupTaint: `${TAINT}:NoSchedule` }, "only the taint's key"],
     [{ startupTaint: "node.kubernetes.io/not-ready" }, "a key of your own"],
   ])("with %j is refused", async ([options, message], { expect }) => {

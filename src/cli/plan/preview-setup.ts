@@ -93,7 +93,7 @@ export async function previewSetup(client: Client, file: SetupFile): Promise<Set
     snapshot.usage = await inspect(client, seemNew, setup.spec.startupTaint, snapshot.now);
   }
   // This decides which revision new nodes get.
-  const status = { ...setup.status, ...nextRevisionState(survey(before), undefined, before) };
+  const status = { ...setup.status, ...nextRevisionState(survey(before), {}, before) };
   const target = targetOf({ ...setup, status }, startupTaints);
   const standings = survey(target);
 

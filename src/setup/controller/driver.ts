@@ -53,8 +53,8 @@ function essentialsOf({
   return JSON.stringify([revision, stableRevision, stopped?.message, neededRevision, reason, observedGeneration]);
 }
 
-async function editRun(client: Client, { run, metadata, suspend, settings }: RunEdit): Promise<void> {
-  const send = (spec?: object) => client.patch(ClusterJob, run, { metadata, spec: { ...spec, suspend } });
+async function editRun(client: Client, { run, metadata, essentials, settings }: RunEdit): Promise<void> {
+  const send = (spec?: object) => client.patch(ClusterJob, run, { metadata, spec: { ...spec, ...essentials } });
   try {
     // New settings can contradict those that a run cannot change. They then apply from the next run.
     await send(settings).catch((error) => (settings && hasCode(error, 422) ? send() : Promise.reject(error)));

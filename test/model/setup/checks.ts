@@ -8,7 +8,16 @@ import { bootIdOf, isDeleting, isRunning, taskRunOf } from "../cluster/store.js"
 import { MAX_LAG } from "../controller/watch.js";
 import { identityOf } from "../history.js";
 import { isForNode } from "./history.js";
-import { currentScript, hasTaint, isGated, jobTemplateOf, MAX_AGE_SECONDS, scriptOfRun, selects } from "./specs.js";
+import {
+  currentScript,
+  hasTaint,
+  isGated,
+  jobTemplateOf,
+  MAX_AGE_SECONDS,
+  scriptOfRun,
+  selects,
+  skips,
+} from "./specs.js";
 
 const LAG = MAX_LAG + SECOND;
 
@@ -62,6 +71,8 @@ export function checkTaskStart(pod, node, world) {
   assert.ok(!tasks.some((task) => task.run === run), "a run starts one task on a node");
   const isBusy = ({ pod }) => isRunning(pod) && !isDeleting(pod) && taskRunOf(pod).bootId === bootIdOf(node);
   assert.ok(!tasks.some(isBusy), "a node is never in two runs at once");
+  const isListSettled = history.requestsSince(run.createdAt - LAG, run.setup, "change").length === 0;
+  assert.ok(!(isListSettled && skips(world.manifests.get(run.setup), node)), "a node in skipNodes runs in no lane");
   checkRepeat(run, node, world);
   checkGates(run, node, world);
 }
@@ -116,24 +127,33 @@ export function checkRest(world) {
   }
   assert.ok(!setups.some(isDeleting), "at rest, a deleted NodeSetup is gone");
   for (const node of nodes) for (const name of manifests.keys()) checkLabel(node, name, world);
+  // A node in skipNodes keeps its label through a boot, but is behind until it has run again.
+  const mayOweRerun = (setup, node) =>
+    skips(setup, node) && setup.spec.rerunOnBoot && history.nodes.get(node.metadata.uid).boots.length > 0;
   for (const setup of setups) {
     const { metadata, spec, status } = setup;
     const selected = nodes.filter((node) => selects(setup, node));
     const isDone = (node) => labelOf(node, metadata.name) === revisionOfScript(currentScript(setup));
     assert.equal(status.nodeCounts.total, selected.length, "at rest, status counts the selected nodes");
-    assert.equal(status.nodeCounts.upToDate, selected.filter(isDone).length, "at rest, status counts the labels");
+    const done = selected.filter(isDone);
+    const uncounted = done.length - status.nodeCounts.upToDate;
+    const mostUncounted = done.filter((node) => mayOweRerun(setup, node)).length;
+    assert.ok(uncounted >= 0 && uncounted <= mostUncounted, "at rest, status counts the labels");
     assert.match(
       status.reason,
-      /^(UpToDate|NoMatchingNodes|NodesFailed|RolloutStopped)$/,
+      /^(UpToDate|UpToDateWithSkips|NoMatchingNodes|NodesFailed|RolloutStopped)$/,
       `at rest, nothing is pending (${status.reason})`,
     );
     world.count(`rests as ${status.reason}`);
     for (const node of selected) {
       const hasFailed = history.visitsTo(node, metadata.name).at(-1)?.failed;
       const mayLoop = spec.rerunOnBoot && history.nodes.get(node.metadata.uid).boots.length >= 3;
-      assert.ok(isDone(node) || hasFailed || mayLoop || status.stopped, "at rest, no node is forgotten");
+      assert.ok(
+        isDone(node) || hasFailed || mayLoop || status.stopped || skips(setup, node),
+        "at rest, no node is forgotten",
+      );
       const sharing = setups.filter((each) => each.spec.startupTaint === spec.startupTaint && selects(each, node));
-      const isSetUp = sharing.every((each) => labelOf(node, each.metadata.name));
+      const isSetUp = sharing.every((each) => labelOf(node, each.metadata.name) && !mayOweRerun(each, node));
       assert.ok(!(isSetUp && hasTaint(node, spec.startupTaint)), "at rest, a node that is set up has no taint");
       if (hasTaint(node, spec.startupTaint)) world.count("stranded node");
     }

@@ -106,6 +106,7 @@ export const DISTURBANCES = byWeight({
     1,
     changing(({ dice }) => ({ template: { nodeLabelSelector: dice.maybe(0.5, { matchLabels: { pool: "main" } }) } })),
   ],
+  skip: [3, changing(({ dice }) => ({ template: { skipNodes: NODE_NAMES.filter(() => dice.chance(0.3)) } }))],
   approve: [3, toOne("ClusterJob", approve)],
   deleteRun: [1, toOne("ClusterJob", (run, { store }) => store.delete(run))],
   deleteBusyRun: [2, inMidTask("run deleted", (run, { store }) => store.delete(run))],

@@ -11,7 +11,7 @@ const search = {
     ...["runs again after a revert", "runs again after a retry", "runs again after a boot"],
     ...["taint lifted", "shared taint lifted", "stranded node", "label taken off", "recreateNode", "putTaintBack"],
     ...["run deleted in mid-task", "NodeSetup deleted in mid-task", "restart amid requests", "stallWatch"],
-    ...["UpToDate", "NodesFailed", "RolloutStopped"].map((reason) => `rests as ${reason}`),
+    ...["UpToDate", "UpToDateWithSkips", "NodesFailed", "RolloutStopped"].map((reason) => `rests as ${reason}`),
     ...["create ClusterJob", "patch ClusterJob", "patch Node", "update NodeSetup status"].flatMap((request) =>
       ["request lost", "reply lost", "server error"].map((mishap) => `${request}: ${mishap}`),
     ),

@@ -20,6 +20,8 @@ export const isGated = ({ spec }) => spec.lockName !== undefined;
 
 export const hasTaint = (node, key) => node.spec.taints.some((taint) => taint.key === key);
 
+export const skips = ({ spec }, { metadata }) => spec.clusterJobTemplate.spec.skipNodes?.includes(metadata.name);
+
 export function selects({ spec }, { metadata }) {
   const pool = spec.clusterJobTemplate.spec.nodeLabelSelector?.matchLabels.pool;
   return pool === undefined || pool === metadata.labels.pool;

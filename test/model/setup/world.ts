@@ -99,6 +99,7 @@ export class SetupWorld extends Simulation {
     this.now += SECOND;
     for (const [name, manifest] of this.manifests) {
       if (currentScript(manifest) === "bad") change(name, { template: { jobTemplate: jobTemplateOf("first") } }, this);
+      change(name, { template: { skipNodes: undefined } }, this);
       change(name, { retry: "last" }, this);
     }
     await this.settle(Infinity);
