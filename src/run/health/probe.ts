@@ -65,7 +65,9 @@ export function followProbe(probe: SidePod, stored: CheckState, facts: CheckFact
   if (now >= giveUpAt) return betweenPods(probe, afterFailure(stored, holdUp ?? "Its pod did not end.", now), facts);
   if (holdUp)
     return { next: { ...stored, state: "Unhealthy", message: holdUp, healthySince: undefined }, wakeAt: giveUpAt };
-  return { next: stored, wakeAt: giveUpAt };
+  // While this pod hangs, the round may not pass on an old success.
+  const isStale = stored.state === "Passed" && now - (stored.lastProbeAt ?? 0) > LONGEST_GAP;
+  return { next: isStale ? { ...stored, state: "Holding" } : stored, wakeAt: giveUpAt };
 }
 
 /** Deletes the probe pods that status has no more use for. The last failure of a check stays, for its log. */
