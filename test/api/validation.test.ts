@@ -39,6 +39,12 @@ const tolerating = (maxFailures) => ({ failureStrategy: "exit", maxFailures });
 const selecting = (operator, values) => ({ nodeLabelSelector: { matchExpressions: [{ key: "a", operator, values }] } });
 const during = (fields) => ({ windows: [{ start: "22:00", end: "04:00", ...fields }] });
 const maintaining = (maintenance) => ({ ...batchOf(1), failureStrategy: "exit", maintenance });
+const firstOf = (...firstSizes) => ({ strategy: { type: "batch", batch: { firstSizes } } });
+const sidePod = { image: "busybox:1.36" };
+const checking = (...checks) => ({ healthChecks: checks.map((check) => ({ name: "shop", ...check })) });
+const hooking = (...hooks) => ({
+  hooks: hooks.map((hook) => ({ name: "chat", events: ["Failed"], pod: sidePod, ...hook })),
+});
 const failed = { phase: "Failed", attempt: 1 };
 const newTemplate = { jobTemplate: { spec: { backoffLimit: 3 } } };
 
@@ -102,6 +108,21 @@ describe.concurrent("a new spec is refused", () => {
       [maintaining({ check: { command: [] } }), /check\.command.*at least 1/],
       [{ ...maintaining({ drain: {} }), failureStrategy: "keepgoing" }, /spec\.maintenance.*failureStrategy exit/],
       [{ ...maintaining({ drain: {} }), ...all() }, /spec\.maintenance.*set strategy\.maxParallel/],
+      [{ verify: { command: [] } }, /verify\.command.*at least 1/],
+      [{ verify: { command: ["true"], timeoutSeconds: 0 } }, /verify\.timeoutSeconds.*or equal to 1/],
+      [checking({}), /healthChecks\[0\].*exactly one of workloads and probe/],
+      [checking({ workloads: {}, probe: sidePod }), /healthChecks\[0\].*exactly one of workloads and probe/],
+      [checking({ workloads: {} }, { probe: sidePod }), /spec\.healthChecks.*same name/],
+      [checking({ name: "a:b", probe: sidePod }), /healthChecks\[0\]\.name/],
+      [checking({ probe: {} }), /probe\.image: Required/],
+      [checking({ probe: sidePod, holdSeconds: -1 }), /holdSeconds.*or equal to 0/],
+      [checking({ workloads: { namespace: "a/b" } }), /workloads\.namespace/],
+      [checking({ workloads: { labelSelector: selecting("In").nodeLabelSelector } }), /values.*add at least one/],
+      [hooking({ events: [] }), /hooks\[0\]\.events.*at least 1/],
+      [hooking({ events: ["Started"] }), /events.*"Completed", "Failed", "AwaitingApproval"/],
+      [hooking({}, {}), /spec\.hooks.*same name/],
+      [firstOf(1, 0), /firstSizes\[1\].*use an unquoted whole number of 1 or more/],
+      [{ skipNodes: [""] }, /skipNodes\[0\].*at least 1/],
       [{ lockName: "" }, /spec\.lockName.*at least 1/],
       [{ windows: [] }, /spec\.windows.*add a window/],
       [during({ days: [] }), /windows\[0\]\.days.*name a day/],
@@ -151,6 +172,8 @@ describe.concurrent("a new spec is accepted", () => {
       [all({ approval: "AfterCanary", canaryNodes: 1 })],
       [all({ approval: "EveryGroup" })],
       [maintaining({ awaitReboot: {} })],
+      [firstOf(1, "25%")],
+      [{ skipNodes: [], healthChecks: [], hooks: [] }],
       [{ ...maintaining({ cordon: true }), ...all({ maxParallel: 1 }) }],
       [byLabel({ firstValues: ["b", ""] })],
       [selecting("In", [""])],
@@ -189,6 +212,13 @@ describe.concurrent("a new spec is accepted", () => {
     });
   });
 
+  it("with the defaults of verify and of a health check", async ({ expect }) => {
+    expect((await dryRun({ verify: { command: ["true"] }, ...checking({ workloads: {} }) })).spec).toMatchObject({
+      verify: { timeoutSeconds: 300 },
+      healthChecks: [{ holdSeconds: 10, timeoutSeconds: 600 }],
+    });
+  });
+
   it("with 5,000 node names, and stays editable", async ({ expect }) => {
     const run = await stored({ nodeNames: Array.from({ length: 5000 }, (_, index) => `${index}`.padStart(60, "n")) });
     expect((await run.edit({ suspend: true })).spec.suspend).toBe(true);
@@ -203,6 +233,7 @@ describe.concurrent("not even a retry may change", () => {
       ["maintenance", maintaining({ drain: {} }), { maintenance: { drain: { force: true } } }],
       ["maintenance", maintaining({ drain: {} }), { maintenance: null }],
       ["strategy.batch", batchOf(1), batchOf("1%")],
+      ["strategy.batch", firstOf(1), firstOf(2)],
       ["strategy.batch", {}, all({ batch: {} })],
       ["strategy.batch", all({ batch: {} }), all({ batch: null })],
       ["strategy.perNodeGroup", byLabel(), byLabel({ firstValues: ["a"] })],
@@ -273,6 +304,10 @@ describe.concurrent("an edit is accepted", () => {
       ...all({ maxParallel: "10%", soakSeconds: 5, approval: "EveryGroup" }),
       ...tolerating(2),
       ...during(),
+      ...checking({ probe: sidePod }),
+      ...hooking({}),
+      verify: { command: ["true"] },
+      skipNodes: ["a"],
       approvedGroupCount: 1,
       unreadyNodePolicy: "Skip",
       deletedNodePolicy: "Skip",

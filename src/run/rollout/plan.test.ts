@@ -72,3 +72,14 @@ it.each([
   const fleet = [node("a", {}, [{ key: "k", value: "v", effect: "NoExecute" }])];
   expect(makePlan(runWith({ type: "all" }, { tolerations }), fleet).results.get("a").state).toBe(state);
 });
+
+it.each([
+  [{ firstSizes: [1, 2], size: 4 }, 0, [1, 2, 4, 3]],
+  [{ firstSizes: [1, "20%"], size: "50%" }, 2, [2, 1, 2, 5]],
+  [{ firstSizes: [8, 8, 8], size: 1 }, 0, [8, 2]],
+  [{ firstSizes: [], size: 5 }, 0, [5, 5]],
+])("divides ten nodes by %j, after %i canaries, into %j", (batch, canaryNodes, sizes) => {
+  const fleet = [..."abcdefghij"].map((name) => node(name));
+  const { groups } = makePlan(runWith({ type: "batch", batch, canaryNodes }), fleet);
+  expect(groups.map((group) => group.nodes.length)).toEqual(sizes);
+});
