@@ -1,4 +1,5 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { copyFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { afterAll, beforeAll, expect, it, vi } from "vitest";
 import { parse, stringify } from "yaml";
@@ -7,7 +8,6 @@ import { Deployment, Node, Pod, Secret } from "../../src/kit/core/builtins.js";
 import { realNodesUnavailable } from "../../src/sandbox/sandbox.js";
 import { handleOf, oneAtATime, runManifest, useCluster } from "../support/cluster.js";
 import { startFaultProxy } from "../support/fault-proxy.js";
-import { buildImage } from "../support/images.js";
 import { describeOnRealNodes } from "../support/real-nodes.js";
 import { findTool } from "../support/tools.js";
 
@@ -38,7 +38,10 @@ describeOnRealNodes("health checks, verify and hooks on real nodes", () => {
   /** A pod's spec, with the node's /var/test at /test. */
   const podSpec = (container) => ({
     terminationGracePeriodSeconds: 0,
-    volumes: [{ name: "test", hostPath: { path: "/var/test", type: "DirectoryOrCreate" } }],
+    volumes: [
+      { name: "test", hostPath: { path: "/var/test", type: "DirectoryOrCreate" } },
+      { name: "root", hostPath: { path: "/" } },
+    ],
     containers: [
       { name: "main", image: "busybox:1.36", volumeMounts: [{ name: "test", mountPath: "/test" }], ...container },
     ],
@@ -82,10 +85,7 @@ describeOnRealNodes("health checks, verify and hooks on real nodes", () => {
   it.concurrent.skipIf(!PROMETHEUS)(
     "alert-gate holds a rollout while an alert fires, and while Prometheus is down",
     async ({ expect }) => {
-      const image = "example.com/prometheus:1";
-      const archive = join(cluster.sandbox.directory, "prometheus.tar");
-      await buildImage(archive, { name: image, programs: { "/bin/prometheus": PROMETHEUS } });
-      await cluster.sandbox.real.loadImage(archive);
+      await copyFile(PROMETHEUS, onNode("node-1", "prometheus"));
       const rules = [
         { alert: "ShopDown", expr: "shop_errors > 0", labels: { severity: "critical" } },
         { alert: "AlwaysFires", expr: "vector(1)", labels: { severity: "none" } },
@@ -100,9 +100,13 @@ describeOnRealNodes("health checks, verify and hooks on real nodes", () => {
       write("node-1", "rules.yaml", stringify({ groups: [{ name: "shop", rules }] }));
       write("node-1", "prometheus.yaml", stringify(config));
       const setErrors = (count) => write("node-1", "www/metrics.txt", `shop_errors ${count}\n`);
-      const flags = ["--config.file=/test/prometheus.yaml", "--storage.tsdb.path=/tmp/data"];
+      const flags = ["--config.file=/var/test/prometheus.yaml", `--web.listen-address=${host}:9090`];
+      // The node's root has the libraries that it needs, which saves loading a large image.
       const startPrometheus = (name) =>
-        startServer(name, { image, command: ["/bin/prometheus", ...flags, `--web.listen-address=${host}:9090`] });
+        startServer(name, {
+          command: ["chroot", "/node", "/var/test/prometheus", ...flags, `--storage.tsdb.path=/var/test/${name}-data`],
+          volumeMounts: [{ name: "root", mountPath: "/node" }],
+        });
       /** Ends once a shell condition on Prometheus's list of alerts holds. */
       async function untilAlerts(name, condition) {
         const script = `alerts() { wget -qO- 'http://${host}:9090/api/v1/query?query=ALERTS'; }
