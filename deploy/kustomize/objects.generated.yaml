@@ -332,7 +332,7 @@ spec:
           jsonPath: .metadata.creationTimestamp
       schema:
         openAPIV3Schema:
-          title: schema 302
+          title: schema 303
           type: object
           description: Runs a task once on every selected node, group by group, and ends.
           required:
@@ -6212,6 +6212,10 @@ spec:
                         passed:
                           type: boolean
                           description: True if a round has passed since the run last waited at another gate.
+                        passedAt:
+                          type: integer
+                          format: int64
+                          description: When that was, in Unix milliseconds.
                         covered:
                           type: array
                           items:
@@ -6266,7 +6270,7 @@ spec:
                               since:
                                 type: integer
                                 format: int64
-                                description: When this round of the check began, in Unix milliseconds.
+                                description: When this round of the check began, or it last stopped being Passed, in Unix milliseconds.
                               probes:
                                 type: integer
                                 minimum: 0

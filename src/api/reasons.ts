@@ -123,6 +123,7 @@ export const OBSTACLE_REASONS = {
   Claimed: "Another run is maintaining the node.",
   RebootPending: "A run that was cut short has left a reboot pending on the node.",
   WaitingForPods: "A pod that matches `maintenance.waitForPods` runs on the node.",
+  Paused: "The node has passed its maintenance check, and the run is now suspended or outside its windows.",
   TooManyUnavailable: "Taking the node out would exceed `maintenance.maxUnavailable`.",
   CannotPatchNode: "The API server refused the write that claims the node.",
   FailedCreate: "The API server refused the Job or pod. The create is tried again.",

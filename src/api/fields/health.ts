@@ -47,7 +47,7 @@ const checkState = z.object({
     .enum(["Checking", "Unhealthy", "Holding", "Passed"])
     .describe("Checking has no answer yet. Holding is healthy, but not yet for holdSeconds."),
   message: z.string().max(1024).optional().describe("What is unhealthy."),
-  since: z.int().describe("When this round of the check began, in Unix milliseconds."),
+  since: z.int().describe("When this round of the check began, or it last stopped being Passed, in Unix milliseconds."),
   probes: count.optional().describe("How many probe pods have ended in this round."),
   lastProbeAt: z.int().optional().describe("When the last of them ended."),
   healthySince: z.int().optional().describe("When the first of the latest successes in a row ended."),
@@ -60,6 +60,7 @@ export const healthProgress = z.object({
   rounds: count.describe("How many rounds of checks this attempt has begun."),
   inRound: z.boolean().optional().describe("True while a round is under way."),
   passed: z.boolean().optional().describe("True if a round has passed since the run last waited at another gate."),
+  passedAt: z.int().optional().describe("When that was, in Unix milliseconds."),
   covered: names.optional().describe("Nodes that ended before this round began. A pass frees their places."),
   unchecked: names.optional().describe("Nodes that have ended and need a later round."),
   lastCleared: z.string().max(2048).optional().describe("The nodes that the latest passes cleared, as text."),

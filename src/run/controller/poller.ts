@@ -63,7 +63,7 @@ export class Poller {
       (error) => ({ at, found: new Map(), error: messageOf(error) }),
     );
     if (this.#requests.get(id) !== request) return;
-    this.findings.set(id, nextFinding(this.findings.get(id), answer));
+    this.findings.set(id, nextFinding(this.findings.get(id), answer, Date.now()));
     request.nextAt = Date.now() + INTERVAL;
   }
 }

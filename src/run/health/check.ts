@@ -25,9 +25,15 @@ export function followCheck(
   const { name, probe, workloads = {}, timeoutSeconds } = check;
   const id = hashOf(known.task.attempt, round.number, name, JSON.stringify(probe ?? workloads));
   const stored = round.stored.find((each) => each.id === id) ?? { name, id, state: "Checking", since: known.now };
-  const timeoutAt = Math.max(stored.since, round.idleSince ?? Infinity) + timeoutSeconds * SECOND;
+  // A check that has passed, and waits for the others, gets a full timeout if it falls sick again.
+  const since = stored.state === "Passed" ? known.now : stored.since;
+  const timeoutAt = Math.max(since, round.idleSince ?? Infinity) + timeoutSeconds * SECOND;
   const facts = { ...known, check, timeoutAt };
   const update = probe ? followProbe(probe, stored, facts) : followWorkloads(workloads, stored, facts);
-  const next = { ...update.next, message: cutMessage(update.next.message, MESSAGE_LENGTH) };
+  const next = {
+    ...update.next,
+    since: update.next.state === "Passed" ? stored.since : since,
+    message: cutMessage(update.next.message, MESSAGE_LENGTH),
+  };
   return { ...update, next, timedOut: (update.unhealthyAt ?? -Infinity) >= timeoutAt };
 }

@@ -5,7 +5,7 @@
 import type { Cause } from "../../api/cluster-job-status.js";
 import type { CheckState, HealthProgress } from "../../api/fields/health.js";
 import type { WaitReason } from "../../api/reasons.js";
-import { earliest } from "../../time/instants.js";
+import { earliest, MINUTE } from "../../time/instants.js";
 import { followCheck } from "../health/check.js";
 import { listNames } from "../status/messages.js";
 import { isFinal } from "../status/results.js";
@@ -67,7 +67,14 @@ function followRound(health: HealthProgress, rollout: Rollout): HealthProgress {
   const checks = updates.map(({ next }) => next);
   if (checks.every(({ state }) => state === "Passed")) {
     const lastCleared = health.covered?.length ? listNames(health.covered) : health.lastCleared;
-    return { rounds: health.rounds, passed: true, unchecked: health.unchecked, lastCleared, checks };
+    return {
+      rounds: health.rounds,
+      passed: true,
+      passedAt: snapshot.now,
+      unchecked: health.unchecked,
+      lastCleared,
+      checks,
+    };
   }
   const failure = updates.find(({ timedOut }) => timedOut);
   if (failure) progress.stop = { reason: "HealthCheckFailed", message: timeoutMessage(failure.next, health, rollout) };
@@ -91,6 +98,19 @@ export function updateHealth(mayStart: boolean, rollout: Rollout): void {
   const followed = expire(progress.health.inRound ? followRound(progress.health, rollout) : progress.health);
   const next = beginRoundIfDue(followed, mayStart, rollout);
   progress.health = next === followed ? followed : followRound(next, rollout);
+}
+
+/**
+ * Call it when a node is about to start. If the run has stood still since its last pass, as for a node that was not Ready,
+ * that pass no longer counts. Returns true then.
+ */
+export function expireOldPass(rollout: Rollout): boolean {
+  const { progress, snapshot } = rollout;
+  const { passed, passedAt = Infinity } = progress.health ?? {};
+  if (!progress.health || !passed || snapshot.now < passedAt + MINUTE || sortRunningNodes(rollout).working > 0)
+    return false;
+  progress.health = { ...progress.health, passed: undefined };
+  return true;
 }
 
 export function waitingForHealth({ progress: { health }, spec }: Rollout): Cause<WaitReason> {

@@ -1,6 +1,7 @@
-import { expect, it } from "vitest";
-import { at, NOW, nodeView, rolloutOf } from "../../../test/support/snapshots.js";
-import { holdsIn } from "./holds.js";
+import { describe, expect, it } from "vitest";
+import { at, NOW, nodeView, podView, rolloutOf, snapshotOf } from "../../../test/support/snapshots.js";
+import { decide } from "./decide.js";
+import { holdsIn, nodeTakenOutBy } from "./holds.js";
 
 const withC = (more) => ({ nodes: [nodeView("a"), nodeView("b"), nodeView("c", more)] });
 const polled = (more) => ({ findings: new Map([["waitForPods", { at: NOW, found: new Map(), ...more }]]) });
@@ -31,4 +32,29 @@ it.each([
   const holdOf = holdsIn(rolloutOf({ spec: { maintenance: { cordon: true, ...maintenance } }, ...facts }));
   const holds = [..."abc"].map((node) => holdOf(node));
   expect(holds.map((hold) => (hold ? (hold.cause?.reason ?? UNKNOWN) : GO))).toEqual(expected);
+});
+
+describe("a node whose check has said go on", () => {
+  const claim = { runUid: "run-uid", attempt: 1, step: "Checking", since: at(-60) };
+  function decideWith(spec) {
+    const maintenance = { cordon: true, check: { command: ["check"] }, maxUnavailable: 1 };
+    const { actions, status } = decide(
+      snapshotOf({
+        spec: { maintenance, ...spec },
+        groups: "a",
+        states: "r",
+        progress: { begunGroups: 1 },
+        nodes: [nodeView("a", { claim })],
+        children: [podView("a", { role: "check", end: { succeeded: true, exitCode: 0, at: at(-50) } })],
+      }),
+    );
+    return [actions.some(nodeTakenOutBy), status.results[0].reason];
+  }
+
+  it.each([
+    ["is taken out", {}, [true, "Checking"]],
+    ["waits while the run is suspended", { suspend: true }, [false, "Paused"]],
+    ["waits for a window", { windows: [{ start: "01:00", end: "02:00" }] }, [false, "Paused"]],
+    ["can still be skipped", { skipNodes: ["a"] }, [false, "SkippedByUser"]],
+  ])("%s", (_case, spec, expected) => expect(decideWith(spec)).toEqual(expected));
 });

@@ -6,8 +6,10 @@ import { isUnavailable, unavailableLimit } from "../../nodes/availability.js";
 import { selectorOf } from "../../nodes/selection.js";
 import { SECOND } from "../../time/instants.js";
 import { listNames } from "../status/messages.js";
+import { skippedByUser } from "../status/results.js";
 import { ifRecent } from "../task/polls.js";
 import type { Action, NodeUpdate } from "../task/task.js";
+import { isPaused } from "./gates.js";
 import { awaitingHealth, type Rollout, recordUpdate } from "./rollout.js";
 
 /** Why a node stays in service for now. It does not count against any timeout. */
@@ -17,6 +19,8 @@ export interface Hold extends Pick<NodeUpdate, "actions" | "wakeAt"> {
 }
 
 const PODS_POLL = "waitForPods";
+
+const PAUSED: Obstacle = { reason: "Paused", message: "The run is suspended, or outside its windows." };
 
 /** The node that this action takes out of service, if it does. */
 export function nodeTakenOutBy(action: Action): string | undefined {
@@ -73,12 +77,22 @@ export function holdsIn(rollout: Rollout): (node: string) => Hold | undefined {
   };
 }
 
-/** A node whose maintenance check says "go on" is claimed, but still in service. It keeps its place while it is held. */
+/**
+ * A node whose maintenance check says "go on" is claimed, but still in service. It keeps its place while it is held. A hold
+ * may last for hours, so such a node also waits for a window or a resume, and may still be skipped.
+ */
 export function holdCheckedNodes(rollout: Rollout): void {
+  const { maintenance, skipNodes } = rollout.spec;
+  if (maintenance?.maxUnavailable === undefined && !maintenance?.waitForPods) return;
   const holdOf = holdsIn(rollout);
+  const pause: Hold | undefined = isPaused(rollout.snapshot) ? { cause: PAUSED } : undefined;
   for (const [node, update] of rollout.updates) {
     if (update.result.state !== "Running" || !update.actions?.some(nodeTakenOutBy)) continue;
-    const hold = holdOf(node);
+    if (skipNodes?.includes(node)) {
+      recordUpdate(node, { result: skippedByUser(rollout.results.get(node)) }, rollout);
+      continue;
+    }
+    const hold = pause ?? holdOf(node);
     if (!hold) continue;
     const actions = [...update.actions.filter((action) => !nodeTakenOutBy(action)), ...(hold.actions ?? [])];
     const wakeAt = Math.min(update.wakeAt ?? Infinity, hold.wakeAt ?? Infinity);

@@ -17,6 +17,7 @@ import { isFinal, skipped, WAITING } from "../status/results.js";
 import { MOST_TURNS } from "../status/size.js";
 import { EXECUTORS, NOT_READY, requestChild, startTimeoutEnd, startTimeoutResult } from "../task/follow.js";
 import type { NodeUpdate, StartRequest } from "../task/task.js";
+import { expireOldPass } from "./health.js";
 import { holdForPods, holdsIn, nodeTakenOutBy } from "./holds.js";
 import {
   awaitingHealth,
@@ -87,7 +88,7 @@ function keepEarlierFailure(node: string, update: NodeUpdate, { results }: Rollo
 
 /**
  * Gives the group's Waiting nodes their turn, as far as there is room. Returns true if a node was skipped or failed at
- * its turn. Nothing is started then, since that may stop the run or end the group: check the stops, and call it again.
+ * its turn, or the health checks must pass again. Nothing is started then: check the stops and gates, and call it again.
  */
 export function giveTurns(group: NodeGroup, queued: number, rollout: Rollout): boolean {
   const { spec, blockedSince } = rollout;
@@ -125,6 +126,8 @@ export function giveTurns(group: NodeGroup, queued: number, rollout: Rollout): b
     if (turns.size >= MOST_TURNS) break;
   }
   if (anyEnded) return true;
+  const startsNode = ({ queued, blockedSince }: NodeUpdate): boolean => queued === true && blockedSince === undefined;
+  if (rollout.progress.health && [...turns.values()].some(startsNode) && expireOldPass(rollout)) return true;
 
   for (const [node, update] of turns) recordUpdate(node, update, rollout);
   rollout.turns = [...turns.keys()];

@@ -22,7 +22,9 @@ export interface Finding {
 /** An answer that is older than this says nothing about the present. */
 const LONGEST_GAP = 10 * SECOND;
 
-export function nextFinding(previous: Finding | undefined, answer: Omit<Finding, "clearSince">): Finding {
+export function nextFinding(previous: Finding | undefined, answer: Omit<Finding, "clearSince">, now: number): Finding {
+  // Two slow answers in a row would be too far apart, and the wait would have neither a cause nor an end.
+  if (now - answer.at > LONGEST_GAP / 2 - SECOND) return { error: "the API server answers too slowly", ...answer };
   if (answer.error !== undefined || answer.found.size > 0) return answer;
   return { ...answer, clearSince: ifRecent(previous, answer.at)?.clearSince ?? answer.at };
 }

@@ -29,6 +29,9 @@ interface NewSidePod {
 
 const NOBODY = 65534;
 
+// Without a limit, a hook that hangs would never be tried again or reported.
+const LONGEST_TRY_SECONDS = 600;
+
 export function isSidePod(child: Child): child is PodView {
   return child.role === "probe" || child.role === "hook";
 }
@@ -44,6 +47,7 @@ function manifestOf({ owner, attempt, role, subject, try: tryIndex, pod }: NewSi
     metadata: ownedMetadata(identity, owner, isHook),
     spec: {
       restartPolicy: "Never",
+      activeDeadlineSeconds: LONGEST_TRY_SECONDS,
       serviceAccountName,
       imagePullSecrets,
       automountServiceAccountToken: serviceAccountName ? undefined : false,
