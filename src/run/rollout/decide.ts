@@ -1,4 +1,4 @@
-import type { ClusterJobStatus, Result } from "../../api/cluster-job-status.js";
+import type { ClusterJobStatus, NodeGroup, Result } from "../../api/cluster-job-status.js";
 import type { HealthProgress } from "../../api/fields/health.js";
 import { pinsOf } from "../../api/pinned-nodes.js";
 import { parseTime, SECOND, timeoutEnd } from "../../time/instants.js";
@@ -46,7 +46,7 @@ export interface Decision {
 
 /** The parts of the next status that a restarted controller could not work out again from Jobs, pods and claims. */
 interface Milestones extends Pick<ClusterJobStatus, "attempt" | "progress"> {
-  groupCount: number;
+  groups: readonly NodeGroup[];
   ended: boolean;
   /** A node has a new result that its children do not show: a skip, a timeout, or Waiting after a stop. */
   hasUnprovenResult: boolean;
@@ -74,7 +74,9 @@ function mustStoreFirst(next: Milestones, stored: ClusterJobStatus = {}): boolea
     next.hasUnprovenResult ||
     next.attempt !== stored.attempt ||
     next.ended !== isFinalPhase(stored) ||
-    next.groupCount !== (stored.nodeGroups?.length ?? 0) ||
+    next.groups.length !== (stored.nodeGroups?.length ?? 0) ||
+    // The first group grows when a node takes the place of a skipped canary.
+    next.groups[0]?.nodes.length !== stored.nodeGroups?.[0]?.nodes.length ||
     next.progress?.stop?.reason !== stored.progress?.stop?.reason ||
     next.progress?.soakStartTime !== stored.progress?.soakStartTime ||
     next.progress?.holdsLock !== stored.progress?.holdsLock ||
@@ -103,7 +105,7 @@ function decideActiveRun(snapshot: Snapshot): PartialDecision {
   const hasUnprovenResult = updates.some(({ result, shownByChildren, beforeTask }) =>
     isFinal(result) ? !shownByChildren : beforeTask && result.state === "Waiting",
   );
-  const milestones = { attempt, progress, groupCount: groups.length, ended: hasEnded(rollout), hasUnprovenResult };
+  const milestones = { attempt, progress, groups, ended: hasEnded(rollout), hasUnprovenResult };
   return {
     finalizer: true,
     // A pinned run was made from this very cache, so its nodes are all there.
@@ -139,7 +141,7 @@ function decideEndedRun(snapshot: Snapshot): PartialDecision {
       milestones: {
         attempt,
         progress,
-        groupCount: nodeGroups.length,
+        groups: nodeGroups,
         ended: isFinalPhase(next),
         hasUnprovenResult: false,
       },

@@ -88,6 +88,8 @@ export function holdCheckedNodes(rollout: Rollout): void {
   const pause: Hold | undefined = isPaused(rollout.snapshot) ? { cause: PAUSED } : undefined;
   for (const [node, update] of rollout.updates) {
     if (update.result.state !== "Running" || !update.actions?.some(nodeTakenOutBy)) continue;
+    // A Node that has registered again is only getting its claim back. Its task has already run.
+    if (!rollout.claimed.has(node)) continue;
     if (skipNodes?.includes(node)) {
       recordUpdate(node, { result: skippedByUser(rollout.results.get(node)) }, rollout);
       continue;
