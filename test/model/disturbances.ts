@@ -1,4 +1,5 @@
 import { randomPolicies } from "./cluster/admission.js";
+import { breakApp } from "./cluster/application.js";
 import { isChild, isDeleting, isNamespaceDeleted, isReady } from "./cluster/store.js";
 import { scheduleWorkload } from "./cluster/workloads.js";
 import { isValid, MAX_PARALLELS, NODE_NAMES, RESERVED, randomLabels, randomNode, WINDOWS } from "./specs.js";
@@ -24,6 +25,24 @@ function deleteChild(child, world) {
   store.delete(child, { foreground: child.kind === "Job" && dice.chance(0.5) });
 }
 
+function deleteRun(run, { store, history }) {
+  history.deletedByOthers(run);
+  store.delete(run);
+}
+
+/** Lists the canaries or any one node, or takes all off the list. */
+function changeSkips({ spec: { skipNodes = [] }, status }, dice) {
+  const first = status?.nodeGroups?.[0]?.nodes ?? [];
+  const more = dice.pick([first, first, [dice.pick(NODE_NAMES)]]);
+  return { skipNodes: dice.chance(0.15) ? [] : [...new Set([...skipNodes, ...more])] };
+}
+
+/** What an administrator does for a run that waits because too many nodes are out. */
+export function repairNodes(world) {
+  for (const node of world.store.list("Node")) world.machines.setReady(node, true);
+  for (const node of world.store.list("Node")) uncordon(node, world, 0);
+}
+
 function addNode(name, world) {
   if (!world.store.get("Node", name)) world.store.create(randomNode(name, world));
 }
@@ -41,12 +60,12 @@ function deleteNamespace({ store, dice }) {
 const cordon = (node, { store }) => store.update(node, { spec: { ...node.spec, unschedulable: true } });
 
 /** The administrator sometimes cordons the node again at once, too quickly for any pass to see it uncordoned. */
-function uncordon(node, world) {
+function uncordon(node, world, cordonsAgain = 0.4) {
   if (!node?.spec.unschedulable) return;
   world.history.noteAboutNode(node.metadata.name, "uncordoned");
   world.store.update(node, { spec: { ...node.spec, unschedulable: undefined } });
   scheduleWorkload(world);
-  if (world.dice.chance(0.4)) cordon(node, world);
+  if (world.dice.chance(cordonsAgain)) cordon(node, world);
 }
 
 // All that people and accidents do to a world, each with its weight. Every edit is one that the API server allows.
@@ -86,8 +105,10 @@ const ANYWHERE = {
     1,
     editing(({ spec }, dice) => spec.failureStrategy === "exit" && { maxFailures: dice.between(0, 3) }),
   ],
+  changeSkips: [2, editing(changeSkips)],
+  breakApp: [3, toOne("Deployment", breakApp)],
   cancel: [1, editing(() => ({ cancel: true }))],
-  deleteRun: [1, toOne("ClusterJob", (run, { store, dice }) => dice.chance(0.3) && store.delete(run))],
+  deleteRun: [1, toOne("ClusterJob", (run, world) => world.dice.chance(0.3) && deleteRun(run, world))],
   retry: [
     8,
     editing(
@@ -112,14 +133,14 @@ export const disturbancesOf = ({ maintenance }) => byWeight({ ...ANYWHERE, ...(m
 
 const INTERRUPTIONS = {
   cancel: [4, (run, _, world) => edit(run, { cancel: true }, world)],
-  deleteRun: [3, (run, _, { store }) => store.delete(run)],
+  deleteRun: [3, (run, _, world) => deleteRun(run, world)],
   uncordon: [3, (_, node, world) => uncordon(node, world)],
   recreateNode: [1, (_, node, world) => node && recreateNode(node, world)],
 };
 
 /** An actor that interferes once a run shows a certain step. Chance alone seldom hits the short steps. */
 export function randomInterruption(dice) {
-  let step = dice.maybe(0.6, "Checking", "Draining", "RunningTask", "RunningTask", "Rebooting", "Rebooting");
+  let step = dice.maybe(0.6, "Checking", "Draining", "RunningTask", "RunningTask", "Rebooting", "Rebooting", "Verifying");
   const interruption = dice.pick(byWeight(INTERRUPTIONS));
   return function* (world) {
     for (const run of step ? world.store.list("ClusterJob") : []) {

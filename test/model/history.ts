@@ -1,5 +1,7 @@
+import { isDeepStrictEqual } from "node:util";
 import { CHILD_ANNOTATIONS } from "../../src/api/names.js";
 import { resultsByNode } from "../support/status-invariants.js";
+import { isHealthy } from "./cluster/application.js";
 import {
   bootIdOf,
   claimOf,
@@ -11,6 +13,8 @@ import {
   isDeleting,
   isReady,
   isRunning,
+  isVerify,
+  sideRoleOf,
   taskRunOf,
 } from "./cluster/store.js";
 
@@ -21,18 +25,19 @@ export function identityOf({ metadata: { annotations } }) {
   return { run, node, attempt: Number(attempt) };
 }
 
-export const isMisplaced = (pod) => pod.spec.nodeName !== undefined && pod.spec.nodeName !== identityOf(pod).node;
+export const isMisplaced = (pod) => !sideRoleOf(pod) && pod.spec.nodeName !== undefined && pod.spec.nodeName !== identityOf(pod).node;
 
 /** What really happened, kept apart from all that the controller sees or says. */
 export class History {
   /**
-   * One for each run, attempt and node that started, by a claim or by a first child. Its `task` and its `check` each
-   * hold the last version of their children by name, and when the first was made. `steps` says when each step began.
+   * One for each run, attempt and node that started, by a claim or by a first child. Its `task`, `check` and `verify`
+   * each hold the last version of their children by name, and when the first was made. `steps` says when each step began.
+   * `lastWorkTick` is when it last did something that a health check must come after.
    */
   starts = [];
   /** The last spec of each run, by name. */
   specs = new Map();
-  /** The last `{ snapshot, decision }` of each run, by name. Every write of the run follows from it. */
+  /** The last `{ snapshot, decision, tick }` of each run, by name. Every write of the run follows from it. */
   decisions = new Map();
   /** The run that cordoned each node, by the node's UID. Any other cordon is an administrator's. */
   cordonedBy = new Map();
@@ -40,6 +45,20 @@ export class History {
   failures = new Map();
   /** By pod name: when the task ended in it, or it ended without the task. */
   podEnds = new Map();
+  /** Each `{ run, check, healthy, at, tick }` is a list of a run's application, or a probe that ran to its end. */
+  looks = [];
+  /** Each `{ run, subject, event, pods }` is an occasion for one hook. */
+  calls = [];
+  /** By "run/attempt": the tick at which it was asked for. */
+  attemptTicks = new Map();
+  /** The runs that were deleted by a person or with their namespace. */
+  deletedRuns = new Set();
+  /** By node: when it last got its labels, and since when it has been cordoned or not Ready. */
+  labelledAt = new Map();
+  outOfServiceSince = new Map();
+  #ticks = 0;
+  /** By pod name. */
+  #probeTicks = new Map();
   /** Each `{ node, from, to }` is a time for which a node was not Ready. */
   #outages = [];
   #nodeEvents = [];
@@ -47,6 +66,20 @@ export class History {
 
   constructor(private readonly world) {
     world.store.watchers.push((change) => this.#record(change));
+  }
+
+  /** Orders events that happen at the same time. */
+  tick() {
+    return ++this.#ticks;
+  }
+
+  callOf({ run, node: subject }) {
+    return this.calls.find((call) => call.run === run && call.subject === subject);
+  }
+
+  noteListOf(deployment) {
+    const { run } = deployment;
+    this.looks.push({ run, check: "workloads", healthy: isHealthy(deployment), at: this.world.now, tick: this.tick() });
   }
 
   startsOf(wanted) {
@@ -60,9 +93,9 @@ export class History {
   }
 
   begin(identity, more) {
-    const [task, check] = [{ children: new Map() }, { children: new Map() }];
+    const [task, check, verify] = [{ children: new Map() }, { children: new Map() }, { children: new Map() }];
     const nodeUid = this.world.store.get("Node", identity.node)?.metadata.uid;
-    this.starts.push({ ...identity, nodeUid, at: this.decidedAt(identity.run), task, check, steps: {}, ...more });
+    this.starts.push({ ...identity, nodeUid, at: this.decidedAt(identity.run), task, check, verify, steps: {}, ...more });
   }
 
   /** The node's result in the stored status, if that describes this attempt. */
@@ -72,7 +105,8 @@ export class History {
   }
 
   deletedByOthers(child) {
-    this.startsOf(identityOf(child))[0].tamperedWith = true;
+    if (child.kind === "ClusterJob") this.deletedRuns.add(child.metadata.name);
+    else if (!sideRoleOf(child)) this.startsOf(identityOf(child))[0].tamperedWith = true;
   }
 
   noteAboutNode(node, what) {
@@ -83,7 +117,7 @@ export class History {
   nodeWas(name, what, since = 0) {
     const node = this.world.store.get("Node", name);
     if ((what === "deleted" && !node) || (what === "unready" && node && !isReady(node))) return true;
-    return this.#nodeEvents.some((event) => event.node === name && event.what === what && event.at >= since);
+    return this.firstTime(name, what, since) < Infinity;
   }
 
   /** When the node was first "deleted" or "uncordoned", from this time on. Infinity if never. */
@@ -102,11 +136,29 @@ export class History {
   }
 
   #record({ object, previous, gone }) {
-    const { kind, metadata } = object;
+    const { kind } = object;
     if (kind === "Node") this.#recordNode(object, previous, gone);
-    else if (kind === "ClusterJob") this.specs.set(metadata.name, object.spec);
+    else if (kind === "ClusterJob") this.#recordRun(object);
+    else if (sideRoleOf(object)) this.#recordSidePod(object, previous);
     else if (isChild(object)) this.#recordChild(object);
     if (kind === "Pod" && gone) this.#departures.push({ pod: object, at: this.world.now });
+  }
+
+  #recordRun({ metadata: { name }, spec }) {
+    this.specs.set(name, spec);
+    const key = `${name}/${spec.attempt}`;
+    if (!this.attemptTicks.has(key)) this.attemptTicks.set(key, this.tick());
+  }
+
+  #recordSidePod(pod, previous) {
+    const { name } = pod.metadata;
+    const identity = identityOf(pod);
+    if (sideRoleOf(pod) === "hook") return this.callOf(identity).pods.set(name, pod);
+    if (!previous) this.#probeTicks.set(name, this.tick());
+    const exit = exitOf(pod);
+    if (!exit?.byItself || exitOf(previous)) return;
+    const tick = this.#probeTicks.get(name);
+    this.looks.push({ run: identity.run, check: "probe", healthy: exit.exitCode === 0, at: exit.at, tick });
   }
 
   #recordNode(node, previous, gone) {
@@ -118,6 +170,9 @@ export class History {
     if (outage && (gone || isReady(node))) outage.to = now;
     else if (!outage && !gone && !isReady(node)) this.#outages.push({ node: name, from: now, to: Infinity });
     if (!node.spec.unschedulable) this.cordonedBy.delete(uid);
+    if (!previous || !isDeepStrictEqual(previous.metadata.labels, node.metadata.labels)) this.labelledAt.set(name, now);
+    if (gone || (isReady(node) && !node.spec.unschedulable)) this.outOfServiceSince.delete(name);
+    else if (!this.outOfServiceSince.has(name)) this.outOfServiceSince.set(name, now);
     const claim = claimOf(node);
     for (const start of this.startsOf({ node: name, nodeUid: uid })) {
       if (isClaimFor(start, claim)) start.steps[claim.step] ??= this.decidedAt(start.run);
@@ -131,13 +186,15 @@ export class History {
 
   #recordChild(child) {
     const [start] = this.startsOf(identityOf(child));
-    const part = isCheck(child) ? start.check : start.task;
+    const part = partOf(child, start);
+    if (!part.children.has(child.metadata.name) && !start.ended) start.lastWorkTick = this.tick();
     part.at ??= this.world.now;
     part.children.set(child.metadata.name, child);
     part.interrupted ||= isRunning(child) && isDeleting(child);
     if (child.kind !== "Pod") return;
     if ((hasTaskEnded(child) || isAbandoned(child)) && !this.podEnds.has(child.metadata.name)) {
       this.podEnds.set(child.metadata.name, this.world.now);
+      if (!start.ended) start.lastWorkTick = this.tick();
     }
     const run = taskRunOf(child);
     if (part === start.task && run && run.nodeUid === start.nodeUid) {
@@ -149,7 +206,11 @@ export class History {
 
 export const isClaimFor = ({ run, attempt }, claim) => claim?.run === run && claim.attempt === attempt;
 
-// These take a start's `task` or `check`.
+export const partOf = (child, { task, check, verify }) => (isCheck(child) ? check : isVerify(child) ? verify : task);
+
+export const allPodsOf = ({ task, check, verify }) => [task, check, verify].flatMap(podsOf);
+
+// These take a start's `task`, `check` or `verify`.
 export const podsOf = (part) => [...(part?.children.values() ?? [])].filter(({ kind }) => kind === "Pod");
 /** How the template's container exited on the intended node, in each pod in which it did. */
 export const exitsOf = (part) => podsOf(part).flatMap((pod) => (!isMisplaced(pod) && exitOf(pod)) || []);

@@ -18,6 +18,13 @@ vi.mock("../../src/run/rollout/decide.js", async (importOriginal) => {
 const mishapsOf = (request, ...mishaps) =>
   ["request lost", "reply lost", "server error", ...mishaps].map((mishap) => `${request}: ${mishap}`);
 
+const HEALTH_SITUATIONS = [
+  ...["Succeeded after verify", "verify tried again", "Failed VerifyFailed", "WaitingForHealth", "HealthCheckFailed"],
+  ...["workloads", "probe"].flatMap((check) => [`place used again after ${check}`, `Completed after ${check}`]),
+  ...["Completed", "Failed", "AwaitingApproval"].map((event) => `hook told of ${event}`),
+  ...["hook tried again", "Skipped SkippedByUser", "canary replaced", "list Deployment: request lost"],
+];
+
 /** A search in which one of its situations is rare proves little. */
 const SEARCHES = [
   {
@@ -25,6 +32,7 @@ const SEARCHES = [
     maintenance: false,
     usualRuns: 250,
     situations: [
+      ...HEALTH_SITUATIONS,
       ...["start by Job", "start by Pod", "start in a retry", "another try", "maxParallel reached", "lock handed over"],
       ...["start after a canary", "start after a soak", "start after approval", "start within the failure budget"],
       ...["restart", "restart amid requests", "stallWatch", "pass failed"],
@@ -54,6 +62,8 @@ const SEARCHES = [
     usualRuns: 300,
     situations: [
       ...["start by Job", "start by Pod", "start in a retry", "another try", "lock handed over", "Waiting Claimed"],
+      ...HEALTH_SITUATIONS,
+      ...["Waiting TooManyUnavailable", "taken out beside another run's node", "an administrator's key stays"],
       ...["restart", "restart amid requests", "as many nodes out as the limit"],
       ...mishapsOf("patch Node", "refused", "conflict"),
       ...mishapsOf("evict Pod", "slow", "aborted"),

@@ -1,5 +1,6 @@
+import { appOf } from "./cluster/application.js";
 import { nodeStatus } from "./cluster/machines.js";
-import { CHECK_COMMAND, TASK } from "./cluster/store.js";
+import { CHECK_COMMAND, TASK, VERIFY_COMMAND } from "./cluster/store.js";
 
 export const NODE_NAMES = ["a", "b", "c", "d", "e", "f", "g"];
 
@@ -13,17 +14,24 @@ export const WINDOWS = [
 
 export const RESERVED = [{ key: "reserved", effect: "NoSchedule" }];
 
+export const GUARD_KEYS = ["karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled"];
+
+const SIDE_POD = { image: "side", command: ["side"] };
+
 export function randomLabels(name, dice) {
   // A hostname need not be the node's name, and a node need not have the label.
   const hostname = name !== "c" && { "kubernetes.io/hostname": `host-${name}` };
-  return { ...hostname, pool: dice.chance(0.9) ? "main" : "spare", ...dice.maybe(0.85, { zone: "x" }, { zone: "y" }) };
+  return { ...hostname, "kubernetes.io/os": "linux", pool: dice.chance(0.9) ? "main" : "spare", ...dice.maybe(0.85, { zone: "x" }, { zone: "y" }) };
 }
 
 export function randomNode(name, { dice, now, maintenance, machines }) {
   const bootId = machines.boot();
+  const adminKeys = GUARD_KEYS.filter(() => dice.chance(0.1));
+  const annotations = Object.fromEntries(adminKeys.map((key) => [key, "true"]));
   return {
     kind: "Node",
-    metadata: { name, labels: randomLabels(name, dice) },
+    adminKeys,
+    metadata: { name, labels: randomLabels(name, dice), annotations },
     spec: { taints: dice.maybe(0.05, RESERVED), unschedulable: dice.maybe(maintenance ? 0.15 : 0, true) },
     status: dice.chance(0.93)
       ? nodeStatus("True", bootId, now + machines.skewOf(bootId))
@@ -44,14 +52,26 @@ function randomStrategy(dice) {
   };
 }
 
-function randomMaintenance(dice) {
+/** Each check is named after its kind. The times are short, since a check that waits polls every second. */
+function randomHealthChecks(run, dice) {
+  const kinds = { workloads: { namespace: appOf(run) }, probe: SIDE_POD };
+  const names = dice.maybe(0.3, ["workloads"], ["workloads"], ["probe"], ["probe"], ["workloads", "probe"]);
+  return names?.map((name) => ({ name, [name]: kinds[name], holdSeconds: dice.pick([0, 0, 2]), timeoutSeconds: dice.pick([10, 60]) }));
+}
+
+function randomHooks(dice) {
+  const all = { name: "all", events: ["Completed", "Failed", "AwaitingApproval"], pod: SIDE_POD };
+  return dice.maybe(0.25, [all], [all], [all, { name: "pager", events: ["Failed"], pod: SIDE_POD }]);
+}
+
+function randomMaintenance(dice, hasRival) {
   const drain = { timeoutSeconds: dice.pick([10, 30]), force: dice.chance(0.5), deleteEmptyDirData: dice.chance(0.5) };
   const steps = {
     check: dice.maybe(0.5, { command: [CHECK_COMMAND] }),
     drain: dice.maybe(0.75, drain),
     awaitReboot: dice.maybe(0.5, { timeoutSeconds: 30 }, { timeoutSeconds: 300 }),
   };
-  return { ...steps, cordon: dice.chance(0.5) || !Object.values(steps).some(Boolean) };
+  return { ...steps, cordon: dice.chance(0.5) || !Object.values(steps).some(Boolean), maxUnavailable: dice.maybe(hasRival ? 0.7 : 0.15, 1, 2, 2) };
 }
 
 /** The API server refuses maintenance with no limit on how many nodes are out. */
@@ -59,7 +79,7 @@ export const isValid = ({ maintenance, strategy }) =>
   !maintenance || strategy.type === "batch" || strategy.maxParallel !== undefined;
 
 /** A run as the API server stores it, with its defaults filled in. */
-export function randomRun(name, lockName, { dice, maintenance }) {
+export function randomRun(name, lockName, { dice, maintenance, runNames }) {
   const failureStrategy = maintenance ? "exit" : dice.pick(["keepgoing", "exit"]);
   const spec = {
     jobTemplate: {
@@ -87,7 +107,11 @@ export function randomRun(name, lockName, { dice, maintenance }) {
     attempt: 1,
     windows: dice.maybe(0.15, ...WINDOWS),
     lockName,
-    maintenance: maintenance ? randomMaintenance(dice) : undefined,
+    maintenance: maintenance ? randomMaintenance(dice, runNames.length > 1 && !lockName) : undefined,
+    verify: dice.maybe(0.25, { command: [VERIFY_COMMAND], timeoutSeconds: dice.pick([5, 60]) }),
+    healthChecks: randomHealthChecks(name, dice),
+    hooks: randomHooks(dice),
+    skipNodes: dice.maybe(0.1, ["a"], ["b", "c"]),
   };
   if (!isValid(spec)) spec.strategy.maxParallel = dice.pick(MAX_PARALLELS);
   return { kind: "ClusterJob", metadata: { name, namespace: "default", generation: 1 }, spec };

@@ -1,15 +1,18 @@
 import { clusterJobController } from "../../src/run/controller/controller.js";
 import { SECOND } from "../../src/time/instants.js";
+import { waitsForRoom } from "./checks/availability.js";
 import { checkNodeWrite, checkTaskStart } from "./checks/maintenance.js";
 import { checkResults } from "./checks/results.js";
 import { checkCreate } from "./checks/start.js";
 import { checkDecision, checkEnd, checkStandstill, heldPods } from "./checks/waits.js";
 import { randomPolicies } from "./cluster/admission.js";
+import { appOf, applications, breakApp, createApp } from "./cluster/application.js";
 import { garbageCollector, jobController, namespaceController } from "./cluster/job-controller.js";
 import { kubelets } from "./cluster/kubelets.js";
+import { exitOf, TASK } from "./cluster/store.js";
 import { scheduleWorkload, workloads } from "./cluster/workloads.js";
-import { disturbancesOf, edit, randomInterruption } from "./disturbances.js";
-import { History } from "./history.js";
+import { disturbancesOf, edit, randomInterruption, repairNodes } from "./disturbances.js";
+import { History, identityOf } from "./history.js";
 import { Simulation } from "./simulation.js";
 import { NODE_NAMES, randomNode, randomRun } from "./specs.js";
 
@@ -21,6 +24,7 @@ const ACTORS = [
   kubelets,
   heldPods,
   workloads,
+  applications,
   ({ machines }) => machines.moves(),
   ({ controller }) => controller.moves(),
 ];
@@ -55,15 +59,18 @@ export class World extends Simulation {
     for (let pods = maintenance ? dice.between(2, 10) : 0; pods > 0; pods--) scheduleWorkload(this);
     const lockName = dice.maybe(0.3, "lock");
     // Without a lock, two runs with maintenance compete for the same nodes.
-    const names = lockName || (maintenance && dice.chance(0.3)) ? ["one", "two"] : ["one"];
-    for (const name of names) this.store.create(randomRun(name, lockName, this));
+    this.runNames = lockName || (maintenance && dice.chance(0.3)) ? ["one", "two"] : ["one"];
+    for (const name of this.runNames) {
+      if (this.store.create(randomRun(name, lockName, this)).spec.healthChecks) createApp(name, this);
+    }
+    this.store.watchers.push((change) => this.#harmApp(change));
     this.store.watchers.push((change) => this.controller.receive(change));
   }
 
   observeDecision(snapshot, decision): void {
     const { name } = snapshot.run.metadata;
     this.log(() => `decide ${name}: first=${decision.storeFirst} wake=${(decision.wakeAt - this.now) / SECOND}`);
-    this.history.decisions.set(name, { snapshot, decision });
+    this.history.decisions.set(name, { snapshot, decision, tick: this.history.tick() });
     checkDecision(snapshot, decision);
   }
 
@@ -83,6 +90,20 @@ export class World extends Simulation {
       }
     }
     await this.settle(Infinity);
+    // Each repair lets at least one more node go.
+    for (let left = 2 * NODE_NAMES.length; left > 0; left--) {
+      if (!this.store.list("ClusterJob").some((run) => waitsForRoom(run, this))) break;
+      this.log(() => "! repairNodes");
+      repairNodes(this);
+      await this.settle(Infinity);
+    }
     checkEnd(this);
+  }
+
+  /** Now and then a task takes the application down as it exits. */
+  #harmApp({ object, previous }): void {
+    if (!object.runs?.[TASK]?.exit || exitOf(previous)) return;
+    const app = this.store.get("Deployment", appOf(identityOf(object).run));
+    if (app && this.dice.chance(0.2)) breakApp(app, this);
   }
 }

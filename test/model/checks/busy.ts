@@ -2,10 +2,10 @@
 import { SECOND } from "../../../src/time/instants.js";
 import { claimOf, hasTaskEnded, isAbandoned, isDeleting, isFinished, isRunning } from "../cluster/store.js";
 import { MAX_LAG } from "../controller/watch.js";
-import { failedTries, hasSucceeded, isClaimFor, isFinal, isMisplaced, podsOf } from "../history.js";
+import { allPodsOf, exitedWith, failedTries, hasSucceeded, isClaimFor, isFinal, isMisplaced, podsOf } from "../history.js";
 
-const unendedPods = ({ task, check }, { store }) =>
-  [...podsOf(task), ...podsOf(check)].filter(
+const unendedPods = (start, { store }) =>
+  allPodsOf(start).filter(
     (pod) => !hasTaskEnded(pod) && !isMisplaced(pod) && !isAbandoned(pod) && store.get("Pod", pod.metadata.name),
   );
 
@@ -48,6 +48,7 @@ export function isBusy(start, world) {
   if (isFinal(history.storedResult(start)) || start.isWithdrawn) return false;
   if (unendedPods(start, world).length > 0) return true;
   if (run.spec.maintenance) return node !== undefined;
+  if (run.spec.verify && hasSucceeded(start.task)) return !exitedWith(start.verify, 0);
   const job = [...start.task.children.values()].find(({ kind }) => kind === "Job");
   if (hasSucceeded(start.task) || (job && (isFinished(job) || isDeleting(job)))) return false;
   const { backoffLimit, activeDeadlineSeconds = Infinity } = run.spec.jobTemplate.spec;

@@ -1,10 +1,11 @@
 // The promises of maintenance, judged by the nodes and their pods: "drained", "limited" and "explained".
 import assert from "node:assert/strict";
 import { LEFT_CORDONED_ANNOTATION } from "../../../src/api/names.js";
-import { claimOf, hasEnded, isChild, isDeleting, isLeftCordoned } from "../cluster/store.js";
+import { claimOf, hasEnded, isChild, isDeleting, isLeftCordoned, sideRoleOf } from "../cluster/store.js";
 import { isBlocker, mustLeave } from "../cluster/workloads.js";
 import { MAX_LAG, REACTION_TIME } from "../controller/watch.js";
 import { identityOf, isClaimFor, isFinal, podsOf } from "../history.js";
+import { checkGuards, checkTakingOut } from "./availability.js";
 import { hasLivePod, isRebootPending } from "./busy.js";
 import { checkClaim } from "./start.js";
 
@@ -72,7 +73,7 @@ export function checkEviction(pod, { store, history, now }) {
   const { drain } = history.specs.get(claimOf(node)?.run)?.maintenance ?? {};
   assert.ok(drain && node.spec.unschedulable, "drained: pods are evicted only from a claimed and cordoned node");
   assert.ok(mustLeave(pod) && !isBlocker(pod, drain), `drained: ${pod.metadata.name} may be evicted`);
-  assert.ok(!isChild(pod) || hasEnded(pod), "drained: the task of a run in the same namespace is left to end");
+  assert.ok(!isChild(pod) || sideRoleOf(pod) || hasEnded(pod), "drained: the task of a run in the same namespace is left to end");
 }
 
 /** Whether nobody can tell that the task did not run: its node was silent, or someone deleted its Job or pod. */
@@ -92,6 +93,7 @@ function checkRelease(start, before, after, world) {
     "truthful: a node is released only once its result is stored",
   );
   if (isRebootPending(start, world)) world.count("released before its reboot");
+  start.lastWorkTick = history.tick();
   start.mayHaveRun = start.ranAt || mayHaveRun(start, world);
   if (start.isWithdrawn) world.count("put back after a stop");
   else if (result?.reason === "Cancelled" || !isFinal(result)) {
@@ -143,6 +145,8 @@ export function checkNodeWrite(before, after, world) {
   const { cordonedBy } = world.history;
   const { name, uid } = after.metadata;
   const start = checkClaimWrite(before, after, world);
+  checkTakingOut(start, before, after, world);
+  checkGuards(after, world);
   if (after.spec.unschedulable && !before.spec.unschedulable) {
     assert.ok(start, "limited: a run cordons only a node that it claims");
     cordonedBy.set(uid, start.run);

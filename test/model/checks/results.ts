@@ -6,8 +6,10 @@ import { INIT, PROXY } from "../cluster/admission.js";
 import { deletedAt, exitOf, isDeleting, isNamespaceDeleted, isRunning, taskRunOf } from "../cluster/store.js";
 import { isBlocker, mustLeave } from "../cluster/workloads.js";
 import { MAX_LAG, REACTION_TIME } from "../controller/watch.js";
-import { exitedWith, exitsOf, failedTries, hasSucceeded, isFinal, podsOf } from "../history.js";
+import { allPodsOf, exitedWith, exitsOf, failedTries, hasSucceeded, isFinal, podsOf } from "../history.js";
 import { rebootWaitStart } from "./busy.js";
+import { checkHealthVerdict } from "./health.js";
+import { noteOccasion } from "./hooks.js";
 
 const ranLongBefore = (pod, now) => isRunning(pod) && taskRunOf(pod).at < now - MAX_LAG - SECOND;
 
@@ -71,11 +73,33 @@ function deletionHidesExit(part, { restartedAt }) {
   );
 }
 
-const wasSentElsewhere = ({ task, check }) => [...podsOf(task), ...podsOf(check)].some((pod) => pod.wasMoved);
+const wasSentElsewhere = (start) => allPodsOf(start).some((pod) => pod.wasMoved);
+
+const hasDoneTask = ({ start, task, spec }) => (spec.maintenance?.awaitReboot ? start?.rebootedAt : exitedWith(task, 0));
+
+function verifyTimedOut({ task, verify, spec, now }) {
+  const isDue = now >= (verify.at ?? task.at) + spec.verify.timeoutSeconds * SECOND;
+  const mustHaveSeen = ({ exitCode, byItself, at }) => exitCode === 0 && byItself && at < now - MAX_LAG;
+  return isDue && !exitsOf(verify).some(mustHaveSeen);
+}
+
+/** The plan changes in one way only: a node moves up to the canaries when the user has skipped them. */
+function checkPlanStands({ spec, status }, previous, world) {
+  const added = status.nodeGroups[0].nodes.filter((node) => !previous.nodeGroups[0].nodes.includes(node));
+  const [canaries, ...later] = previous.nodeGroups;
+  const rest = later.map((group) => ({ ...group, nodes: group.nodes.filter((node) => !added.includes(node)) }));
+  const expected = [{ ...canaries, nodes: [...canaries.nodes, ...added] }, ...rest.filter(({ nodes }) => nodes.length)];
+  assert.deepEqual(status.nodeGroups, expected, "truthful: the plan stands");
+  if (added.length === 0) return;
+  assert.ok(spec.strategy.canaryNodes > 0 && spec.skipNodes, "truthful: only a skipped canary is replaced");
+  world.count("canary replaced");
+}
 
 /** For each way in which a node can end, what must really have happened. */
 const EVIDENCE = {
-  Succeeded: ({ start, task, spec }) => (spec.maintenance?.awaitReboot ? start?.rebootedAt : exitedWith(task, 0)),
+  Succeeded: (facts) => hasDoneTask(facts) && (!facts.spec.verify || exitedWith(facts.verify, 0)),
+  "Failed VerifyFailed": (facts) => hasDoneTask(facts) && verifyTimedOut(facts),
+  "Skipped SkippedByUser": ({ node, task, spec }) => !task?.at && spec.skipNodes?.includes(node),
   "Succeeded NotNeeded": ({ start, check }) =>
     saidNotNeeded(check) && !start.steps.Draining && !start.steps.RunningTask,
   "Failed CheckFailed": ({ task, check, ...facts }) =>
@@ -124,11 +148,12 @@ function countSurroundings(outcome, { task, check, ranInBoot, rebootedInto }, wo
   if (jump) world.count(`${outcome} after the clock went ${jump < 0 ? "back" : "forward"}`);
 }
 
-export function checkResults({ metadata, spec, status }, previous, world) {
+export function checkResults(run, previous, world) {
+  const { metadata, spec, status } = run;
   const { history } = world;
   const now = history.decidedAt(metadata.name);
   checkStatus(status);
-  if (previous?.nodeGroups) assert.deepEqual(status.nodeGroups, previous.nodeGroups, "truthful: the plan stands");
+  if (previous?.nodeGroups) checkPlanStands(run, previous, world);
   const before = resultsByNode(previous ?? {});
   const retried = previous?.attempt !== status.attempt;
 
@@ -136,7 +161,7 @@ export function checkResults({ metadata, spec, status }, previous, world) {
     const [start] = history.startsOf({ run: metadata.name, node, attempt: status.attempt });
     const { state, reason } = result;
     const last = before.get(node);
-    const { task, check } = start ?? {};
+    const { task, check, verify } = start ?? {};
     const hasChild = Boolean(task?.at ?? check?.at);
     const was = (what) => history.nodeWas(node, what);
     // A claim goes with its node, and leaves no trace.
@@ -156,10 +181,10 @@ export function checkResults({ metadata, spec, status }, previous, world) {
     if (!isFinal(result)) continue;
 
     const outcome = reason ? `${state} ${reason}` : state;
-    const facts = { start, task, check, hasChild, spec, status, result, now, history, was, world };
+    const facts = { node, start, task, check, verify, hasChild, spec, status, result, now, history, was, world };
     const earlierFailure = history.failures.get(`${metadata.name}/${node}`);
     assert.ok(
-      state !== "Skipped" || !earlierFailure || was("deleted"),
+      state !== "Skipped" || !earlierFailure || reason === "SkippedByUser" || was("deleted"),
       `truthful: a retry does not skip ${node}, which failed`,
     );
     if (state === "Failed") history.failures.set(`${metadata.name}/${node}`, reason);
@@ -171,6 +196,7 @@ export function checkResults({ metadata, spec, status }, previous, world) {
     const hadNewTurn = start && !hasChild && last?.state === "Waiting" && history.nodeWas(node, "deleted", start.at);
     const isTrue = EVIDENCE[outcome]?.(facts) || (hadNewTurn && EVIDENCE[outcome]?.({ ...facts, start: undefined }));
     assert.ok(isTrue, `truthful: ${node} really ended as ${outcome}`);
+    if (outcome === "Succeeded" && spec.verify) world.count("Succeeded after verify");
     if (start) countSurroundings(outcome, start, world);
     if (start) start.ended ??= { at: now, from: last?.reason };
     world.count(outcome);
@@ -179,5 +205,7 @@ export function checkResults({ metadata, spec, status }, previous, world) {
     const starts = history.startsOf({ run: metadata.name, attempt: status.attempt });
     assert.ok(starts.some(wasSentElsewhere), "truthful: a pod of this attempt was moved");
   }
+  checkHealthVerdict(run, previous, world);
+  noteOccasion(run, world);
   if (status.reason && status.reason !== previous?.reason) world.count(status.reason);
 }

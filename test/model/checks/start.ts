@@ -2,10 +2,12 @@
 import assert from "node:assert/strict";
 import { SECOND } from "../../../src/time/instants.js";
 import { resultsByNode } from "../../support/status-invariants.js";
-import { claimOf, isCheck, isRunning } from "../cluster/store.js";
+import { bootIdOf, claimOf, isCheck, isRunning, isVerify, sideRoleOf, taskRunOf } from "../cluster/store.js";
 import { MAX_LAG } from "../controller/watch.js";
-import { exitedWith, exitsOf, failedTries, hasSucceeded, identityOf, isClaimFor, isFinal, podsOf } from "../history.js";
+import { allPodsOf, partOf, exitedWith, exitsOf, failedTries, hasSucceeded, identityOf, isClaimFor, isFinal } from "../history.js";
 import { isBusy, isRebootPending } from "./busy.js";
+import { checkPlace } from "./health.js";
+import { checkHookPod } from "./hooks.js";
 
 const amountOf = (amount, whole, round) =>
   typeof amount === "string" ? round((Number.parseInt(amount, 10) * whole) / 100) : amount;
@@ -21,8 +23,9 @@ function checkOnce(identity, world) {
   assert.ok(!world.succeeded.has(`${identity.run}/${identity.node}`), "once: a node that Succeeded never starts again");
   const earlier = history
     .startsOf({ run: identity.run, node: identity.node })
-    .flatMap(({ task, check }) => [...podsOf(task), ...podsOf(check)]);
-  const runs = (pod) => isRunning(pod) && store.get("Pod", pod.metadata.name);
+    .flatMap(allPodsOf);
+  const bootId = bootIdOf(store.get("Node", identity.node));
+  const runs = (pod) => isRunning(pod) && taskRunOf(pod).bootId === bootId && store.get("Pod", pod.metadata.name);
   assert.ok(!earlier.some(runs), "once: no pod starts beside an earlier one");
 }
 
@@ -33,6 +36,12 @@ function checkAnotherTry(manifest, part, spec, world) {
   assert.ok(!isCheck(manifest) && !spec.maintenance?.awaitReboot, "once: a check or a reboot gets one try");
   assert.ok(!hasSucceeded(part), "once: no try follows a success");
   assert.ok(failedTries(part) <= spec.jobTemplate.spec.backoffLimit, "once: tries stay within backoffLimit");
+}
+
+function checkVerifyPod(manifest, start, spec, world) {
+  assert.ok(spec.maintenance?.awaitReboot ? start.rebootedAt : exitedWith(start.task, 0), "verified: verify follows the task, and its reboot");
+  assert.ok(!start.verify.children.has(manifest.metadata.name), "once: a verify pod is created once");
+  if (start.verify.at) world.count("verify tried again");
 }
 
 function checkGroup({ run, groups, index, limit, starts, results }, world) {
@@ -48,7 +57,7 @@ function checkGroup({ run, groups, index, limit, starts, results }, world) {
   if (limit > 1 && busy.length === limit - 1) world.count("maxParallel reached");
 }
 
-function checkStops({ spec, stored, groups, index, starts, results, now }, world) {
+function checkStops({ run, spec, stored, groups, index, starts, results, now }, world) {
   assert.ok(!spec.cancel, "bounded: no start after cancel");
   const isMisplaced = (start) => world.history.storedResult(start)?.reason === "Misplaced";
   assert.ok(!starts.some(isMisplaced), "bounded: no start after a misplacement");
@@ -61,15 +70,18 @@ function checkStops({ spec, stored, groups, index, starts, results, now }, world
 
   const statesIn = (some) => some.flatMap(({ nodes }) => nodes).map((node) => results.get(node).state);
   const failedIn = (some) => statesIn(some).filter((state) => state === "Failed").length;
-  // Without maxParallel, a group that has begun starts all its nodes.
+  const isLimited = (spec.strategy.maxParallel ?? spec.maintenance?.maxUnavailable) !== undefined;
+  // Without a limit, a group that has begun starts all its nodes.
   const begun = stored.progress.begunGroups > index || starts.some(({ node }) => groups[index].nodes.includes(node));
-  if (spec.failureStrategy === "exit" && (spec.strategy.maxParallel !== undefined || !begun)) {
-    const failed = failedIn(spec.strategy.maxParallel === undefined ? groups.slice(0, index) : groups);
+  if (spec.failureStrategy === "exit" && (isLimited || !begun)) {
+    const failed = failedIn(isLimited ? groups : groups.slice(0, index));
     const budget = amountOf(spec.maxFailures ?? 0, statesIn(groups).length, Math.floor);
     assert.ok(failed <= budget, "bounded: no start beyond maxFailures");
     if (failed > 0) world.count("start within the failure budget");
   }
-  if (groups[0].name.endsWith("-canary") && index > 0) {
+  if (spec.strategy.canaryNodes > 0 && index > 0) {
+    const hasTried = (node) => world.succeeded.has(`${run}/${node}`);
+    assert.ok(groups[0].nodes.some(hasTried), "bounded: no other node starts before a canary has succeeded");
     const canary = statesIn(groups.slice(0, 1));
     assert.ok(canary.includes("Succeeded") && !canary.includes("Failed"), "bounded: no start after a failed canary");
     world.count("start after a canary");
@@ -112,12 +124,13 @@ function checkTurn(identity, world) {
   const groups = stored.nodeGroups ?? [];
   const index = groups.findIndex(({ nodes }) => nodes.includes(node));
   assert.ok(index >= 0, "bounded: the node is in the stored plan");
+  assert.ok(!spec.skipNodes?.includes(node), "bounded: a node in skipNodes does not start");
   const size = groups[index].nodes.length;
   const limit = amountOf(spec.strategy.maxParallel, size, Math.ceil) ?? Infinity;
   const starts = history.startsOf({ run, attempt });
   const results = resultsByNode(decision.status);
   const turn = { run, spec, stored, groups, index, limit, starts, results, now: snapshot.now };
-  for (const check of [checkGroup, checkStops, checkGates, checkLock]) check(turn, world);
+  for (const check of [checkGroup, checkStops, checkGates, checkLock, checkPlace]) check(turn, world);
   world.count(`start by ${spec.executor}`);
   if (attempt > 1) world.count("start in a retry");
   history.begin(identity, { limit: Math.min(limit, size) });
@@ -138,6 +151,8 @@ export function checkClaim(identity, world) {
 }
 
 export function checkCreate(manifest, world) {
+  if (sideRoleOf(manifest) === "hook") checkHookPod(manifest, world);
+  if (sideRoleOf(manifest)) return;
   const identity = identityOf(manifest);
   const [start] = world.history.startsOf(identity);
   const spec = world.history.specs.get(identity.run);
@@ -151,7 +166,9 @@ export function checkCreate(manifest, world) {
     const isNeeded = !spec.maintenance.check || exitedWith(start.check, 0);
     assert.ok(isCheck(manifest) ? !start.task.at : isNeeded, "once: a task follows a check that exited 0");
   }
+  if (isVerify(manifest)) return checkVerifyPod(manifest, start, spec, world);
   if (!start) return checkTurn(identity, world);
-  const part = isCheck(manifest) ? start.check : start.task;
+  assert.ok(!start.verify.at, "once: no task follows verify");
+  const part = partOf(manifest, start);
   if (part.children.size > 0) checkAnotherTry(manifest, part, spec, world);
 }

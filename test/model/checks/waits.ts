@@ -13,6 +13,8 @@ import {
   isReady,
 } from "../cluster/store.js";
 import { REACTION_TIME } from "../controller/watch.js";
+import { checkGuards, waitsForRoom } from "./availability.js";
+import { checkCallsAtEnd } from "./hooks.js";
 
 export function checkDecision({ children, now }, { status, storeFirst, actions, wakeAt }) {
   assert.ok(wakeAt > now, "never stuck: wakeAt lies ahead");
@@ -35,15 +37,19 @@ export function* heldPods({ store }) {
 }
 
 /** Once nothing more will happen by itself, a run has ended or says that it waits for a person. */
-export function checkStandstill({ store }) {
-  for (const { spec, status } of store.list("ClusterJob")) {
+export function checkStandstill(world) {
+  for (const run of world.store.list("ClusterJob")) {
+    const { spec, status } = run;
+    if (waitsForRoom(run, world)) continue;
     const ended = status?.completionTime && status.attempt === spec.attempt;
     const gated = ["Suspended", "AwaitingApproval", "WaitingForLock"].includes(status?.reason);
     assert.ok(ended || (gated && status.nodeCounts.running === 0), "never stuck: only a gate holds a run for ever");
   }
 }
 
-export function checkEnd({ store, history }) {
+export function checkEnd(world) {
+  const { store, history } = world;
+  checkCallsAtEnd(world);
   const waitsForKubelet = store.children("Pod").some((pod) => !isFinished(pod));
   assert.ok(
     !isNamespaceDeleted(store) || store.list("ClusterJob").length === 0 || waitsForKubelet,
@@ -62,6 +68,7 @@ export function checkEnd({ store, history }) {
     assert.equal(run.spec.ttlSecondsAfterFinished, undefined, "never stuck: a run goes after its TTL");
   }
   for (const node of store.list("Node")) {
+    checkGuards(node, world);
     assert.ok(!claimOf(node), "never stuck: no claim remains");
     assert.ok(!node.metadata.annotations?.[REBOOT_PENDING_ANNOTATION], "never stuck: no reboot stays pending");
     assert.equal(

@@ -1,4 +1,5 @@
 // Policies that rewrite a run's pods: one moves them to other nodes, and one adds containers.
+import { sideRoleOf } from "./store.js";
 
 export const INIT = "mesh-init";
 export const PROXY = "mesh-proxy";
@@ -23,7 +24,7 @@ function moved(spec, { replaces, zone, nodeName }) {
 
 /** The pod as the API server stores it. `wasMoved` is the model's own, and the controller does not read it. */
 export function admit(pod, { policies: { move, inject }, dice }) {
-  const wasMoved = move !== undefined && dice.chance(move.share);
+  const wasMoved = move !== undefined && !sideRoleOf(pod) && dice.chance(move.share);
   const spec = wasMoved ? moved(pod.spec, move) : { ...pod.spec };
   if (inject.includes(INIT)) spec.initContainers = [{ name: INIT }];
   if (inject.includes(PROXY)) spec.containers = spec.containers.toSpliced(dice.between(0, 1), 0, { name: PROXY });

@@ -67,7 +67,8 @@ function countPodWrite(before, after, world) {
 const HANDLERS = {
   get: (request, world) => find(request, world),
 
-  list({ kind, namespace, query }, { store }) {
+  list({ kind, namespace, query }, { store, history }) {
+    if (kind === "Deployment") history.noteListOf(store.get(kind, namespace));
     return { metadata: {}, items: store.list(kind).filter((object) => matches(object, { namespace, ...query })) };
   },
 

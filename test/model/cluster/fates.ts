@@ -2,7 +2,7 @@
 import { SECOND } from "../../../src/time/instants.js";
 import { identityOf } from "../history.js";
 import { INIT, PROXY } from "./admission.js";
-import { isCheck, TASK } from "./store.js";
+import { isCheck, isVerify, sideRoleOf, TASK } from "./store.js";
 
 const fates = new WeakMap();
 
@@ -14,6 +14,10 @@ function randomTask(pod, { dice, failureRate, history }) {
     stopsAfter: dice.pick([0, 0, 5, 30, 30, 100, 3000]) * SECOND,
     exitCodeOnStop: dice.pick([143, 143, 137, 0, 1]),
   };
+  if (sideRoleOf(pod) || isVerify(pod)) {
+    const failsAt = sideRoleOf(pod) === "probe" ? 0.1 : 0.35;
+    return { ...task, runsFor: dice.pick([0, 0, 1, 1, 1, 4, 4, 25]) * SECOND, exitCode: dice.maybe(failsAt, 1) ?? 0 };
+  }
   if (isCheck(pod)) return { ...task, exitCode: dice.pick([0, 0, 0, 0, 0, 1, 1, task.exitCode]) };
   if (!history.specs.get(identityOf(pod).run).maintenance?.awaitReboot || task.exitCode !== 0) return task;
   const reboot = dice.maybe(0.9, "kills the task", "follows the task");
@@ -24,7 +28,7 @@ function randomContainers(pod, world) {
   const { dice } = world;
   const added = { pullsFor: 0, stopsAfter: dice.pick([0, 5]) * SECOND, exitCodeOnStop: dice.pick([0, 143]) };
   return {
-    [TASK]: randomTask(pod, world),
+    [sideRoleOf(pod) ?? TASK]: randomTask(pod, world),
     [INIT]: { ...added, runsFor: dice.maybe(0.15, Infinity) ?? SECOND, exitCode: dice.maybe(0.2, 1) ?? 0 },
     [PROXY]: { ...added, runsFor: dice.pick([0, 3, 30, Infinity, Infinity]) * SECOND, exitCode: dice.pick([0, 1, 1]) },
   };

@@ -89,7 +89,7 @@ export function* namespaceController({ store, history }) {
   const pods = store.children("Pod");
   for (const object of pods.length > 0 ? pods : [...store.list("Job"), ...store.list("ClusterJob")]) {
     const act = () => {
-      if (object.kind !== "ClusterJob") history.deletedByOthers(object);
+      history.deletedByOthers(object);
       store.delete(object);
     };
     if (!isDeleting(object)) yield { act };

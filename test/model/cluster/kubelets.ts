@@ -1,20 +1,25 @@
 // A pod's `runs` say what each container really did, by the true time. Its status shows that by the node's clock.
 import { formatTime, SECOND } from "../../../src/time/instants.js";
-import { isMisplaced } from "../history.js";
+import { identityOf, isMisplaced } from "../history.js";
 import { fits } from "./admission.js";
+import { appOf, isHealthy } from "./application.js";
 import { fateOf } from "./fates.js";
-import { bootIdOf, deletedAt, hasEnded, isCheck, isDeleting, isReady, TASK } from "./store.js";
+import { bootIdOf, deletedAt, hasEnded, isCheck, isDeleting, isReady, isVerify, sideRoleOf, TASK } from "./store.js";
 
 const LOST_IN_REBOOT = { exitCode: 255, reason: "Unknown" };
 const PULL_FAILS = { reason: "ImagePullBackOff", message: "no such image" };
 const PAST_DEADLINE = { phase: "Failed", reason: "DeadlineExceeded", message: "active longer than the deadline" };
 const REJECTED = { phase: "Failed", reason: "NodeAffinity", message: "Pod was rejected: NodeAffinity failed" };
 
+// A task tolerates a node that is not Ready. Other pods are evicted after the default toleration.
+const TOLERATION = 300 * SECOND;
+
 const namesOf = (containers = []) => containers.map(({ name }) => name);
 const markFailed = (pod, store) => store.update(pod, { status: { ...pod.status, phase: "Failed" } });
 
 function* schedule(pod, { store, dice }) {
-  const nodes = store.list("Node").filter((node) => isReady(node) && fits(pod, node));
+  const isTolerated = ({ spec }) => !sideRoleOf(pod) || !(spec.unschedulable || spec.taints);
+  const nodes = store.list("Node").filter((node) => isReady(node) && isTolerated(node) && fits(pod, node));
   const bind = ({ metadata }) =>
     store.update(pod, { spec: { ...pod.spec, nodeName: metadata.name }, status: { phase: "Pending" } });
   if (isDeleting(pod)) yield { act: () => markFailed(pod, store) };
@@ -50,7 +55,7 @@ function report(pod, changes, { store }, verdict) {
 
 function startContainer(name, pod, node, world) {
   if (name === TASK && isMisplaced(pod)) world.count("pod runs on another node");
-  else if (name === TASK && !isCheck(pod)) world.checks.taskStart(pod, node, world);
+  else if (name === TASK && !isCheck(pod) && !isVerify(pod)) world.checks.taskStart(pod, node, world);
   const state = { running: { startedAt: formatTime(world.machines.clockOf(node)) } };
   report(pod, { [name]: { at: world.now, nodeUid: node.metadata.uid, bootId: bootIdOf(node), state } }, world);
 }
@@ -63,6 +68,7 @@ function exited(run, { exitCode, reason, byItself }, node, { machines, now }) {
 
 function finishWork(name, pod, node, world) {
   const fate = fateOf(pod, world)[name];
+  if (name === "probe" && !isHealthy(world.store.get("Deployment", appOf(identityOf(pod).run)))) fate.exitCode = 1;
   if (fate.reboot) {
     world.count(`reboot ${fate.reboot}`);
     world.machines.reboot(node, fate.rebootsAfter, pod);
@@ -127,5 +133,9 @@ export function* kubelets(world) {
     } else if (!pod.spec.nodeName) yield* schedule(pod, world);
     else if (!node) yield { act: () => [markFailed(pod, store), remove()] };
     else if (isReady(node)) yield* runPod(pod, node, world);
+    else if (sideRoleOf(pod) && !isDeleting(pod)) {
+      const [{ from }] = world.history.outagesOf(node.metadata.name, Infinity);
+      yield { at: from + TOLERATION, act: () => store.delete(pod) };
+    }
   }
 }

@@ -1,11 +1,12 @@
-import { CLAIM_ANNOTATION, LEFT_CORDONED_ANNOTATION, RUN_LABEL } from "../../../src/api/names.js";
+import { CHILD_ANNOTATIONS, CLAIM_ANNOTATION, LEFT_CORDONED_ANNOTATION, RUN_LABEL } from "../../../src/api/names.js";
 import { formatTime, SECOND } from "../../../src/time/instants.js";
 
-export const KINDS = ["NodeSetup", "ClusterJob", "Job", "Pod", "Node", "Event", "Namespace"];
+export const KINDS = ["NodeSetup", "ClusterJob", "Job", "Pod", "Node", "Event", "Namespace", "Deployment", "StatefulSet", "DaemonSet"];
 
 /** The name of the template's only container. */
 export const TASK = "task";
 export const CHECK_COMMAND = "is-needed";
+export const VERIFY_COMMAND = "is-well";
 
 const GRACE_SECONDS = 30;
 
@@ -18,8 +19,13 @@ export const isDeleting = (object) => object.metadata.deletionTimestamp !== unde
 export const isAbandoned = (pod) => isDeleting(pod) && !pod.spec.nodeName;
 export const holds = (object, finalizer) => object.metadata.finalizers?.includes(finalizer) ?? false;
 export const ownerUid = (object) => object.metadata.ownerReferences?.[0]?.uid;
-/** What the template's container really did in this pod, once it has started. */
-export const taskRunOf = (pod) => (pod.runs?.[TASK]?.at ? pod.runs[TASK] : undefined);
+/** "probe" or "hook", which is also the name of its container, for a pod that belongs to no node. */
+export const sideRoleOf = ({ metadata }) => metadata.annotations?.[CHILD_ANNOTATIONS.node]?.match(/^(probe|hook):/)?.[1];
+/** What the template's container, or a probe's or hook's, really did in this pod, once it has started. */
+export function taskRunOf({ runs }) {
+  const run = runs?.[TASK] ?? runs?.probe ?? runs?.hook;
+  return run?.at ? run : undefined;
+}
 export const exitOf = (pod) => taskRunOf(pod)?.exit;
 /** These two ask about the template's container. The pod may outlive it. */
 export const hasTaskEnded = (pod) => hasEnded(pod) || exitOf(pod) !== undefined;
@@ -29,8 +35,10 @@ export const deletedAt = ({ metadata }) =>
   Date.parse(metadata.deletionTimestamp) - metadata.deletionGracePeriodSeconds * SECOND;
 /** A Job or pod of a run, as opposed to a workload. */
 export const isChild = (object) => object.metadata.labels?.[RUN_LABEL] !== undefined;
-export const isCheck = ({ spec }) =>
-  (spec.template?.spec ?? spec).containers.some(({ command }) => command?.[0] === CHECK_COMMAND);
+const hasCommand = ({ spec }, wanted) =>
+  (spec.template?.spec ?? spec).containers.some(({ command }) => command?.[0] === wanted);
+export const isCheck = (child) => hasCommand(child, CHECK_COMMAND);
+export const isVerify = (child) => hasCommand(child, VERIFY_COMMAND);
 export const bootIdOf = (node) => node?.status.nodeInfo.bootID;
 export const claimOf = (node) => JSON.parse(node?.metadata.annotations?.[CLAIM_ANNOTATION] ?? "null");
 export const isLeftCordoned = (node) => node.metadata.annotations?.[LEFT_CORDONED_ANNOTATION] !== undefined;
