@@ -94,7 +94,11 @@ export function followHooks(facts: HookFacts): { calls: HookCall[]; actions: Act
     (call): CallUpdate => (isPending(call) ? followCall(call, facts) : { call }),
   );
   const pending = new Set(status?.hooks?.filter(isPending).map(subjectOf));
-  const chores = facts.sidePods.flatMap((pod) => (pod.role === "hook" ? tidyUp(pod, pending.has(pod.node)) : []));
+  const pods = facts.sidePods.filter(({ role }) => role === "hook");
+  // A later try is proof enough. Holding on to a deleted pod would keep a drain of its node waiting.
+  const isReplaced = (pod: PodView): boolean =>
+    !pod.end?.succeeded && pods.some((other) => other.node === pod.node && other.try > pod.try);
+  const chores = pods.flatMap((pod) => tidyUp(pod, pending.has(pod.node) && !isReplaced(pod)));
   return {
     calls: updates.map(({ call }) => call),
     actions: [...updates.flatMap(({ actions = [] }) => actions), ...chores],
