@@ -140,7 +140,16 @@ const INTERRUPTIONS = {
 
 /** An actor that interferes once a run shows a certain step. Chance alone seldom hits the short steps. */
 export function randomInterruption(dice) {
-  let step = dice.maybe(0.6, "Checking", "Draining", "RunningTask", "RunningTask", "Rebooting", "Rebooting", "Verifying");
+  let step = dice.maybe(
+    0.6,
+    "Checking",
+    "Draining",
+    "RunningTask",
+    "RunningTask",
+    "Rebooting",
+    "Rebooting",
+    "Verifying",
+  );
   const interruption = dice.pick(byWeight(INTERRUPTIONS));
   return function* (world) {
     for (const run of step ? world.store.list("ClusterJob") : []) {
@@ -153,5 +162,19 @@ export function randomInterruption(dice) {
       };
       yield { act };
     }
+  };
+}
+
+/** An actor that may take one node down during a soak, which chance alone seldom does. */
+export function randomSoakOutage(dice) {
+  let isDue = dice.chance(0.4);
+  return function* ({ store, machines }) {
+    const run = isDue && store.list("ClusterJob").find(({ status }) => status?.reason === "Soaking");
+    const node = run && store.get("Node", run.status.results.find(({ state }) => state === "Succeeded")?.nodes.at(-1));
+    const act = () => {
+      isDue = false;
+      machines.setReady(node, false);
+    };
+    if (node) yield { act };
   };
 }

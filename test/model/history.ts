@@ -25,7 +25,8 @@ export function identityOf({ metadata: { annotations } }) {
   return { run, node, attempt: Number(attempt) };
 }
 
-export const isMisplaced = (pod) => !sideRoleOf(pod) && pod.spec.nodeName !== undefined && pod.spec.nodeName !== identityOf(pod).node;
+export const isMisplaced = (pod) =>
+  !sideRoleOf(pod) && pod.spec.nodeName !== undefined && pod.spec.nodeName !== identityOf(pod).node;
 
 /** What really happened, kept apart from all that the controller sees or says. */
 export class History {
@@ -95,7 +96,16 @@ export class History {
   begin(identity, more) {
     const [task, check, verify] = [{ children: new Map() }, { children: new Map() }, { children: new Map() }];
     const nodeUid = this.world.store.get("Node", identity.node)?.metadata.uid;
-    this.starts.push({ ...identity, nodeUid, at: this.decidedAt(identity.run), task, check, verify, steps: {}, ...more });
+    this.starts.push({
+      ...identity,
+      nodeUid,
+      at: this.decidedAt(identity.run),
+      task,
+      check,
+      verify,
+      steps: {},
+      ...more,
+    });
   }
 
   /** The node's result in the stored status, if that describes this attempt. */

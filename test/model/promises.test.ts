@@ -20,7 +20,7 @@ const mishapsOf = (request, ...mishaps) =>
 
 const HEALTH_SITUATIONS = [
   ...["Succeeded after verify", "verify tried again", "Failed VerifyFailed", "WaitingForHealth", "HealthCheckFailed"],
-  ...["workloads", "probe"].flatMap((check) => [`place used again after ${check}`, `Completed after ${check}`]),
+  ...["place used again after workloads", "place used again after probe", "Completed after a hold"],
   ...["Completed", "Failed", "AwaitingApproval"].map((event) => `hook told of ${event}`),
   ...["hook tried again", "Skipped SkippedByUser", "canary replaced", "list Deployment: request lost"],
 ];

@@ -21,7 +21,12 @@ const SIDE_POD = { image: "side", command: ["side"] };
 export function randomLabels(name, dice) {
   // A hostname need not be the node's name, and a node need not have the label.
   const hostname = name !== "c" && { "kubernetes.io/hostname": `host-${name}` };
-  return { ...hostname, "kubernetes.io/os": "linux", pool: dice.chance(0.9) ? "main" : "spare", ...dice.maybe(0.85, { zone: "x" }, { zone: "y" }) };
+  return {
+    ...hostname,
+    "kubernetes.io/os": "linux",
+    pool: dice.chance(0.9) ? "main" : "spare",
+    ...dice.maybe(0.85, { zone: "x" }, { zone: "y" }),
+  };
 }
 
 export function randomNode(name, { dice, now, maintenance, machines }) {
@@ -56,7 +61,12 @@ function randomStrategy(dice) {
 function randomHealthChecks(run, dice) {
   const kinds = { workloads: { namespace: appOf(run) }, probe: SIDE_POD };
   const names = dice.maybe(0.3, ["workloads"], ["workloads"], ["probe"], ["probe"], ["workloads", "probe"]);
-  return names?.map((name) => ({ name, [name]: kinds[name], holdSeconds: dice.pick([0, 0, 2]), timeoutSeconds: dice.pick([10, 60]) }));
+  return names?.map((name) => ({
+    name,
+    [name]: kinds[name],
+    holdSeconds: dice.pick([0, 0, 2]),
+    timeoutSeconds: dice.pick([10, 60]),
+  }));
 }
 
 function randomHooks(dice) {
@@ -71,7 +81,11 @@ function randomMaintenance(dice, hasRival) {
     drain: dice.maybe(0.75, drain),
     awaitReboot: dice.maybe(0.5, { timeoutSeconds: 30 }, { timeoutSeconds: 300 }),
   };
-  return { ...steps, cordon: dice.chance(0.5) || !Object.values(steps).some(Boolean), maxUnavailable: dice.maybe(hasRival ? 0.7 : 0.15, 1, 2, 2) };
+  return {
+    ...steps,
+    cordon: dice.chance(0.5) || !Object.values(steps).some(Boolean),
+    maxUnavailable: dice.maybe(hasRival ? 0.7 : 0.15, 1, 2, 2),
+  };
 }
 
 /** The API server refuses maintenance with no limit on how many nodes are out. */
@@ -113,6 +127,9 @@ export function randomRun(name, lockName, { dice, maintenance, runNames }) {
     hooks: randomHooks(dice),
     skipNodes: dice.maybe(0.1, ["a"], ["b", "c"]),
   };
+  // Two checks go one node at a time. Beside a long task, a probe that is stuck would keep the other polling for hours.
+  if (spec.healthChecks && (spec.healthChecks.length > 1 || dice.chance(0.5))) spec.strategy.maxParallel = 1;
+  if (spec.healthChecks && dice.chance(0.5)) spec.strategy.batch.size = 3;
   if (!isValid(spec)) spec.strategy.maxParallel = dice.pick(MAX_PARALLELS);
   return { kind: "ClusterJob", metadata: { name, namespace: "default", generation: 1 }, spec };
 }

@@ -6,12 +6,12 @@ import { checkResults } from "./checks/results.js";
 import { checkCreate } from "./checks/start.js";
 import { checkDecision, checkEnd, checkStandstill, heldPods } from "./checks/waits.js";
 import { randomPolicies } from "./cluster/admission.js";
-import { appOf, applications, breakApp, createApp } from "./cluster/application.js";
+import { applications, appOf, breakApp, createApp } from "./cluster/application.js";
 import { garbageCollector, jobController, namespaceController } from "./cluster/job-controller.js";
 import { kubelets } from "./cluster/kubelets.js";
 import { exitOf, TASK } from "./cluster/store.js";
 import { scheduleWorkload, workloads } from "./cluster/workloads.js";
-import { disturbancesOf, edit, randomInterruption, repairNodes } from "./disturbances.js";
+import { disturbancesOf, edit, randomInterruption, randomSoakOutage, repairNodes } from "./disturbances.js";
 import { History, identityOf } from "./history.js";
 import { Simulation } from "./simulation.js";
 import { NODE_NAMES, randomNode, randomRun } from "./specs.js";
@@ -45,7 +45,7 @@ export class World extends Simulation {
     this.maintenance = maintenance;
     this.disturbances = disturbancesOf(this);
     const { dice } = this;
-    this.actors = maintenance ? [...ACTORS, randomInterruption(dice)] : ACTORS;
+    this.actors = [...ACTORS, maintenance ? randomInterruption(dice) : randomSoakOutage(dice)];
     this.turbulence = dice.pick([0, 0.05, 0.1, 0.25]);
     this.failureRate = dice.pick([0, 0.2, 0.5]);
     this.hasSkewedClocks = dice.chance(0.5);
@@ -86,7 +86,9 @@ export class World extends Simulation {
     await this.settle(LONG_WAIT);
     for (const run of this.store.list("ClusterJob")) {
       if (!run.status?.completionTime || run.status.attempt !== run.spec.attempt) {
-        edit(run, { suspend: false, approvedGroupCount: 1000 }, this);
+        // A run that waits for room would see its window open and close for ever.
+        const windows = run.spec.maintenance?.maxUnavailable ? undefined : run.spec.windows;
+        edit(run, { suspend: false, approvedGroupCount: 1000, windows }, this);
       }
     }
     await this.settle(Infinity);

@@ -9,10 +9,15 @@ import { GUARD_KEYS } from "../specs.js";
 const isTakenOut = (node) => ![undefined, "Checking"].includes(claimOf(node)?.step);
 
 const isOut = (node) =>
-  !isReady(node) || node.spec.unschedulable || isTakenOut(node) || node.metadata.annotations?.[REBOOT_PENDING_ANNOTATION];
+  !isReady(node) ||
+  node.spec.unschedulable ||
+  isTakenOut(node) ||
+  node.metadata.annotations?.[REBOOT_PENDING_ANNOTATION];
 
-const isSelected = ({ metadata: { name, labels } }, { nodeNames, nodeLabelSelector }) =>
-  (nodeNames?.includes(name) ?? true) && (!nodeLabelSelector || labels.pool === nodeLabelSelector.matchLabels.pool);
+const isSelected = ({ metadata: { name, labels } }, { nodeNames, nodeLabelSelector, strategy }) =>
+  (strategy.type !== "perNodeGroup" || !strategy.perNodeGroup.ignoreNull || labels.zone !== undefined) &&
+  (nodeNames?.includes(name) ?? true) &&
+  (!nodeLabelSelector || labels.pool === nodeLabelSelector.matchLabels.pool);
 
 /** Counts a node against a start that took its own node out, if the controller must have known that it is selected. */
 function countAgainst(start, node, world) {
@@ -66,5 +71,6 @@ export function checkGuards(node, world) {
     return assert.deepEqual(borne, GUARD_KEYS, `guarded: ${name} is kept from autoscalers`);
   assert.deepEqual(borne, node.adminKeys, `guarded: only an administrator's keys stay on ${name}`);
   assert.ok(!annotations[GUARDS_ANNOTATION], `guarded: no note of our keys stays on ${name}`);
-  if (borne.length > 0 && world.history.startsOf({ node: name }).length > 0) world.count("an administrator's key stays");
+  if (borne.length > 0 && world.history.startsOf({ node: name }).length > 0)
+    world.count("an administrator's key stays");
 }

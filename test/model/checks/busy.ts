@@ -2,7 +2,16 @@
 import { SECOND } from "../../../src/time/instants.js";
 import { claimOf, hasTaskEnded, isAbandoned, isDeleting, isFinished, isRunning } from "../cluster/store.js";
 import { MAX_LAG } from "../controller/watch.js";
-import { allPodsOf, exitedWith, failedTries, hasSucceeded, isClaimFor, isFinal, isMisplaced, podsOf } from "../history.js";
+import {
+  allPodsOf,
+  exitedWith,
+  failedTries,
+  hasSucceeded,
+  isClaimFor,
+  isFinal,
+  isMisplaced,
+  podsOf,
+} from "../history.js";
 
 const unendedPods = (start, { store }) =>
   allPodsOf(start).filter(

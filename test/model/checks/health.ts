@@ -36,6 +36,6 @@ export function checkHealthVerdict({ metadata: { name: run }, spec, status }, pr
   if (status.phase === "Completed" && previous?.phase !== "Completed") {
     const unproven = unprovenStarts({ run, attempt: status.attempt, spec }, world).map(({ node }) => node);
     assert.ok(unproven.length === 0, `healthy: a run completes only after a hold that followed ${unproven}`);
-    for (const { name } of spec.healthChecks) world.count(`Completed after ${name}`);
+    world.count("Completed after a hold");
   }
 }

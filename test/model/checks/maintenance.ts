@@ -73,7 +73,10 @@ export function checkEviction(pod, { store, history, now }) {
   const { drain } = history.specs.get(claimOf(node)?.run)?.maintenance ?? {};
   assert.ok(drain && node.spec.unschedulable, "drained: pods are evicted only from a claimed and cordoned node");
   assert.ok(mustLeave(pod) && !isBlocker(pod, drain), `drained: ${pod.metadata.name} may be evicted`);
-  assert.ok(!isChild(pod) || sideRoleOf(pod) || hasEnded(pod), "drained: the task of a run in the same namespace is left to end");
+  assert.ok(
+    !isChild(pod) || sideRoleOf(pod) || hasEnded(pod),
+    "drained: the task of a run in the same namespace is left to end",
+  );
 }
 
 /** Whether nobody can tell that the task did not run: its node was silent, or someone deleted its Job or pod. */

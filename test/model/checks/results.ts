@@ -75,7 +75,8 @@ function deletionHidesExit(part, { restartedAt }) {
 
 const wasSentElsewhere = (start) => allPodsOf(start).some((pod) => pod.wasMoved);
 
-const hasDoneTask = ({ start, task, spec }) => (spec.maintenance?.awaitReboot ? start?.rebootedAt : exitedWith(task, 0));
+const hasDoneTask = ({ start, task, spec }) =>
+  spec.maintenance?.awaitReboot ? start?.rebootedAt : exitedWith(task, 0);
 
 function verifyTimedOut({ task, verify, spec, now }) {
   const isDue = now >= (verify.at ?? task.at) + spec.verify.timeoutSeconds * SECOND;

@@ -4,7 +4,17 @@ import { SECOND } from "../../../src/time/instants.js";
 import { resultsByNode } from "../../support/status-invariants.js";
 import { bootIdOf, claimOf, isCheck, isRunning, isVerify, sideRoleOf, taskRunOf } from "../cluster/store.js";
 import { MAX_LAG } from "../controller/watch.js";
-import { allPodsOf, partOf, exitedWith, exitsOf, failedTries, hasSucceeded, identityOf, isClaimFor, isFinal } from "../history.js";
+import {
+  allPodsOf,
+  exitedWith,
+  exitsOf,
+  failedTries,
+  hasSucceeded,
+  identityOf,
+  isClaimFor,
+  isFinal,
+  partOf,
+} from "../history.js";
 import { isBusy, isRebootPending } from "./busy.js";
 import { checkPlace } from "./health.js";
 import { checkHookPod } from "./hooks.js";
@@ -21,9 +31,7 @@ function checkOnce(identity, world) {
   const { history, store } = world;
   assert.ok(!isFinal(history.storedResult(identity)), "once: a node that has ended does not start in that attempt");
   assert.ok(!world.succeeded.has(`${identity.run}/${identity.node}`), "once: a node that Succeeded never starts again");
-  const earlier = history
-    .startsOf({ run: identity.run, node: identity.node })
-    .flatMap(allPodsOf);
+  const earlier = history.startsOf({ run: identity.run, node: identity.node }).flatMap(allPodsOf);
   const bootId = bootIdOf(store.get("Node", identity.node));
   const runs = (pod) => isRunning(pod) && taskRunOf(pod).bootId === bootId && store.get("Pod", pod.metadata.name);
   assert.ok(!earlier.some(runs), "once: no pod starts beside an earlier one");
@@ -39,7 +47,10 @@ function checkAnotherTry(manifest, part, spec, world) {
 }
 
 function checkVerifyPod(manifest, start, spec, world) {
-  assert.ok(spec.maintenance?.awaitReboot ? start.rebootedAt : exitedWith(start.task, 0), "verified: verify follows the task, and its reboot");
+  assert.ok(
+    spec.maintenance?.awaitReboot ? start.rebootedAt : exitedWith(start.task, 0),
+    "verified: verify follows the task, and its reboot",
+  );
   assert.ok(!start.verify.children.has(manifest.metadata.name), "once: a verify pod is created once");
   if (start.verify.at) world.count("verify tried again");
 }
@@ -80,7 +91,9 @@ function checkStops({ run, spec, stored, groups, index, starts, results, now }, 
     if (failed > 0) world.count("start within the failure budget");
   }
   if (spec.strategy.canaryNodes > 0 && index > 0) {
-    const hasTried = (node) => world.succeeded.has(`${run}/${node}`);
+    const hasPassed = ({ task, verify }) => exitedWith(spec.verify ? verify : task, 0);
+    const hasTried = (node) =>
+      world.succeeded.has(`${run}/${node}`) || starts.some((start) => start.node === node && hasPassed(start));
     assert.ok(groups[0].nodes.some(hasTried), "bounded: no other node starts before a canary has succeeded");
     const canary = statesIn(groups.slice(0, 1));
     assert.ok(canary.includes("Succeeded") && !canary.includes("Failed"), "bounded: no start after a failed canary");

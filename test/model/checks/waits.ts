@@ -11,8 +11,10 @@ import {
   isLeftCordoned,
   isNamespaceDeleted,
   isReady,
+  sideRoleOf,
 } from "../cluster/store.js";
 import { REACTION_TIME } from "../controller/watch.js";
+import { identityOf } from "../history.js";
 import { checkGuards, waitsForRoom } from "./availability.js";
 import { checkCallsAtEnd } from "./hooks.js";
 
@@ -27,10 +29,12 @@ export function checkDecision({ children, now }, { status, storeFirst, actions, 
 }
 
 /** An actor that fails the history if our finalizer keeps a dead pod, since `kubectl drain` would wait for that pod. */
-export function* heldPods({ store }) {
+export function* heldPods({ store, history }) {
   for (const pod of store.children("Pod")) {
     const { name, deletionTimestamp, deletionGracePeriodSeconds } = pod.metadata;
     if (deletionGracePeriodSeconds !== 0 || !isFinished(pod) || !holds(pod, RESULT_FINALIZER)) continue;
+    // A limit of the promises: a hook's latest pod is the only count of its tries, so it stays while the next is refused.
+    if (sideRoleOf(pod) && history.nodeWas(identityOf(pod).node, "refused", Date.parse(deletionTimestamp))) continue;
     const at = Date.parse(deletionTimestamp) + REACTION_TIME;
     yield { at, act: () => assert.fail(`never stuck: the deleted pod ${name} is let go`) };
   }

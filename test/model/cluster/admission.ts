@@ -12,7 +12,7 @@ export function randomPolicies(dice) {
     nodeName: dice.pick(["a", "b"]),
     share: dice.pick([0.3, 1]),
   };
-  return { move: dice.maybe(0.15, move), inject: dice.maybe(0.35, [INIT], [PROXY], [PROXY], [INIT, PROXY]) ?? [] };
+  return { move: dice.maybe(0.15, move), inject: dice.maybe(0.4, [INIT], [PROXY], [PROXY], [INIT, PROXY]) ?? [] };
 }
 
 function moved(spec, { replaces, zone, nodeName }) {

@@ -15,10 +15,10 @@ function randomTask(pod, { dice, failureRate, history }) {
     exitCodeOnStop: dice.pick([143, 143, 137, 0, 1]),
   };
   if (sideRoleOf(pod) || isVerify(pod)) {
-    const failsAt = sideRoleOf(pod) === "probe" ? 0.1 : 0.35;
+    const failsAt = sideRoleOf(pod) === "probe" ? 0.05 : 0.35;
     return { ...task, runsFor: dice.pick([0, 0, 1, 1, 1, 4, 4, 25]) * SECOND, exitCode: dice.maybe(failsAt, 1) ?? 0 };
   }
-  if (isCheck(pod)) return { ...task, exitCode: dice.pick([0, 0, 0, 0, 0, 1, 1, task.exitCode]) };
+  if (isCheck(pod)) return { ...task, exitCode: dice.pick([0, 0, 0, 0, 0, 1, 1, 1, task.exitCode]) };
   if (!history.specs.get(identityOf(pod).run).maintenance?.awaitReboot || task.exitCode !== 0) return task;
   const reboot = dice.maybe(0.9, "kills the task", "follows the task");
   return { ...task, reboot, rebootsAfter: reboot === "kills the task" ? 0 : dice.pick([0, 2, 15]) * SECOND };

@@ -1,7 +1,18 @@
 import { CHILD_ANNOTATIONS, CLAIM_ANNOTATION, LEFT_CORDONED_ANNOTATION, RUN_LABEL } from "../../../src/api/names.js";
 import { formatTime, SECOND } from "../../../src/time/instants.js";
 
-export const KINDS = ["NodeSetup", "ClusterJob", "Job", "Pod", "Node", "Event", "Namespace", "Deployment", "StatefulSet", "DaemonSet"];
+export const KINDS = [
+  "NodeSetup",
+  "ClusterJob",
+  "Job",
+  "Pod",
+  "Node",
+  "Event",
+  "Namespace",
+  "Deployment",
+  "StatefulSet",
+  "DaemonSet",
+];
 
 /** The name of the template's only container. */
 export const TASK = "task";
@@ -20,7 +31,8 @@ export const isAbandoned = (pod) => isDeleting(pod) && !pod.spec.nodeName;
 export const holds = (object, finalizer) => object.metadata.finalizers?.includes(finalizer) ?? false;
 export const ownerUid = (object) => object.metadata.ownerReferences?.[0]?.uid;
 /** "probe" or "hook", which is also the name of its container, for a pod that belongs to no node. */
-export const sideRoleOf = ({ metadata }) => metadata.annotations?.[CHILD_ANNOTATIONS.node]?.match(/^(probe|hook):/)?.[1];
+export const sideRoleOf = ({ metadata }) =>
+  metadata.annotations?.[CHILD_ANNOTATIONS.node]?.match(/^(probe|hook):/)?.[1];
 /** What the template's container, or a probe's or hook's, really did in this pod, once it has started. */
 export function taskRunOf({ runs }) {
   const run = runs?.[TASK] ?? runs?.probe ?? runs?.hook;

@@ -54,7 +54,7 @@ export class Network {
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
       const request = parseRequest(sent);
-      const isSlow = request.verb === "evict" && world.mishap("evict Pod: slow");
+      const isSlow = request.verb === "evict" && world.mishap("evict Pod: slow", 3);
       const call = { request, resolve, reject, at: isSlow ? world.now + world.dice.between(100, 1500) : 0 };
       this.pending.add(call);
       signal?.addEventListener("abort", () => {
