@@ -133,7 +133,7 @@ export const disturbancesOf = ({ maintenance }) => byWeight({ ...ANYWHERE, ...(m
 
 const INTERRUPTIONS = {
   cancel: [4, (run, _, world) => edit(run, { cancel: true }, world)],
-  deleteRun: [3, (run, _, world) => deleteRun(run, world)],
+  deleteRun: [5, (run, _, world) => deleteRun(run, world)],
   uncordon: [3, (_, node, world) => uncordon(node, world)],
   recreateNode: [1, (_, node, world) => node && recreateNode(node, world)],
 };

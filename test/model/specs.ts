@@ -84,7 +84,7 @@ function randomMaintenance(dice, hasRival) {
   return {
     ...steps,
     cordon: dice.chance(0.5) || !Object.values(steps).some(Boolean),
-    maxUnavailable: dice.maybe(hasRival ? 0.7 : 0.15, 1, 2, 2),
+    maxUnavailable: dice.maybe(hasRival ? 0.85 : 0.15, 1, 2, 2),
   };
 }
 
@@ -130,6 +130,13 @@ export function randomRun(name, lockName, { dice, maintenance, runNames }) {
   // Two checks go one node at a time. Beside a long task, a probe that is stuck would keep the other polling for hours.
   if (spec.healthChecks && (spec.healthChecks.length > 1 || dice.chance(0.5))) spec.strategy.maxParallel = 1;
   if (spec.healthChecks && dice.chance(0.5)) spec.strategy.batch.size = 3;
+  // Rivals that begin at once, and with different nodes, race for the same room.
+  if (spec.maintenance?.maxUnavailable && runNames.length > 1 && !lockName && dice.chance(0.7)) {
+    Object.assign(spec, { healthChecks: undefined, windows: undefined, suspend: false });
+    Object.assign(spec.strategy, { type: "batch", batch: { size: 2, order: "random" }, approval: "None" });
+    spec.maintenance.check = undefined;
+    spec.maintenance.cordon = true;
+  }
   if (!isValid(spec)) spec.strategy.maxParallel = dice.pick(MAX_PARALLELS);
   return { kind: "ClusterJob", metadata: { name, namespace: "default", generation: 1 }, spec };
 }
