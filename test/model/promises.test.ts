@@ -20,7 +20,7 @@ const mishapsOf = (request, ...mishaps) =>
 
 const HEALTH_SITUATIONS = [
   ...["Succeeded after verify", "verify tried again", "Failed VerifyFailed", "WaitingForHealth", "HealthCheckFailed"],
-  ...["place used again after workloads", "place used again after probe", "Completed after a hold"],
+  ...["place used again after a hold", "Completed after a hold"],
   ...["Completed", "Failed"].map((event) => `hook told of ${event}`),
   ...["hook tried again", "Skipped SkippedByUser", "canary replaced", "list Deployment: request lost"],
 ];
@@ -33,7 +33,7 @@ const SEARCHES = [
     usualRuns: 250,
     situations: [
       ...HEALTH_SITUATIONS,
-      "hook told of AwaitingApproval",
+      ...["place used again after workloads", "place used again after probe", "hook told of AwaitingApproval"],
       ...["start by Job", "start by Pod", "start in a retry", "another try", "maxParallel reached", "lock handed over"],
       ...["start after a canary", "start after a soak", "start after approval", "start within the failure budget"],
       ...["restart", "restart amid requests", "stallWatch", "pass failed"],

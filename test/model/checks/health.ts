@@ -28,7 +28,9 @@ export function checkPlace({ run, spec, stored, groups, index, limit, starts }, 
   assert.ok(unproven.every(isInGroup), `healthy: a group begins only after a hold that followed ${unproven}`);
   assert.ok(unproven.length < limit, `healthy: a place is used again only after a hold that followed ${unproven}`);
   const isReused = starts.filter(({ node }) => isInGroup(node)).length >= limit;
-  if (isReused) for (const { name } of spec.healthChecks) world.count(`place used again after ${name}`);
+  if (!isReused) return;
+  world.count("place used again after a hold");
+  for (const { name } of spec.healthChecks) world.count(`place used again after ${name}`);
 }
 
 export function checkHealthVerdict({ metadata: { name: run }, spec, status }, previous, world) {

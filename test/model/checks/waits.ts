@@ -47,7 +47,8 @@ export function checkStandstill(world) {
     if (waitsForRoom(run, world)) continue;
     const ended = status?.completionTime && status.attempt === spec.attempt;
     const gated = ["Suspended", "AwaitingApproval", "WaitingForLock"].includes(status?.reason);
-    assert.ok(ended || (gated && status.nodeCounts.running === 0), "never stuck: only a gate holds a run for ever");
+    const isAtWork = ({ state, reason }) => state === "Running" && reason !== "Paused";
+    assert.ok(ended || (gated && !status.results.some(isAtWork)), "never stuck: only a gate holds a run for ever");
   }
 }
 
