@@ -28,10 +28,11 @@ const ARROWS = {
   },
   "src/run": {
     controller: ["rollout"],
-    rollout: ["maintenance", "health", "hooks"],
+    rollout: ["maintenance", "health", "hooks", "records"],
     maintenance: ["task"],
     health: ["task"],
     hooks: ["task"],
+    records: ["task"],
     task: ["status"],
   },
   "src/kit": {

@@ -1,5 +1,9 @@
 import manifest from "../package.json" with { type: "json" };
+import { ClusterCronJob } from "./api/cluster-cron-job.js";
+import { ClusterJob } from "./api/cluster-job.js";
+import { ClusterJobRecord } from "./api/cluster-job-record.js";
 import { OPERATOR_NAME } from "./api/names.js";
+import { NodeSetup } from "./api/node-setup.js";
 import { cronController } from "./cron/controller.js";
 import { extras } from "./install/extras.js";
 import { refuseWhileActive, removeRuns } from "./install/uninstall.js";
@@ -10,6 +14,7 @@ import { setupController } from "./setup/controller/controller.js";
 export const operator = defineOperator({
   name: OPERATOR_NAME,
   version: manifest.version,
+  resources: [ClusterJob, ClusterCronJob, NodeSetup, ClusterJobRecord],
   controllers: [clusterJobController(), cronController, setupController()],
   refuseDowngrades: true,
   runAsImageUser: true,

@@ -32,6 +32,10 @@ priorityClassName: ""
 maintenance:
   enabled: true
 
+# Installs the controller's right to read logs, which it needs to keep output in records.
+logs:
+  enabled: true
+
 # These two need the Prometheus Operator's CRDs. Set the labels by which your Prometheus selects them.
 serviceMonitor:
   enabled: false

@@ -29,6 +29,7 @@ spec:
           - clusterjobs.cluster-batch.beer1.com
           - clustercronjobs.cluster-batch.beer1.com
           - nodesetups.cluster-batch.beer1.com
+          - clusterjobrecords.cluster-batch.beer1.com
         operations:
           - UPDATE
   variables:
@@ -332,7 +333,7 @@ spec:
           jsonPath: .metadata.creationTimestamp
       schema:
         openAPIV3Schema:
-          title: schema 303
+          title: schema 309
           type: object
           description: Runs a task once on every selected node, group by group, and ends.
           required:
@@ -5541,6 +5542,25 @@ spec:
                     - rule: self.all(a, self.exists_one(b, a.name == b.name))
                       message: "two entries have the same name: rename one"
                   description: Pods that are started when the run ends or awaits approval. They never change its phase.
+                output:
+                  type: object
+                  properties:
+                    keep:
+                      type: string
+                      enum:
+                        - Failed
+                        - All
+                        - None
+                      default: Failed
+                      description: Whose output is stored in the run's records.
+                    tailBytes:
+                      type: integer
+                      minimum: 1
+                      maximum: 262144
+                      format: int32
+                      default: 16384
+                      description: How much of the end of each node's output.
+                  description: What the run's records keep of the nodes' output. At most 8 MiB in all, failures first.
                 startTimeoutSeconds:
                   type: integer
                   minimum: 1
@@ -6355,7 +6375,7 @@ spec:
           jsonPath: .metadata.creationTimestamp
       schema:
         openAPIV3Schema:
-          title: schema 209
+          title: schema 215
           type: object
           description: Creates a ClusterJob on a schedule. Each run plans afresh.
           required:
@@ -11632,6 +11652,25 @@ spec:
                             - rule: self.all(a, self.exists_one(b, a.name == b.name))
                               message: "two entries have the same name: rename one"
                           description: Pods that are started when the run ends or awaits approval. They never change its phase.
+                        output:
+                          type: object
+                          properties:
+                            keep:
+                              type: string
+                              enum:
+                                - Failed
+                                - All
+                                - None
+                              default: Failed
+                              description: Whose output is stored in the run's records.
+                            tailBytes:
+                              type: integer
+                              minimum: 1
+                              maximum: 262144
+                              format: int32
+                              default: 16384
+                              description: How much of the end of each node's output.
+                          description: What the run's records keep of the nodes' output. At most 8 MiB in all, failures first.
                         startTimeoutSeconds:
                           type: integer
                           minimum: 1
@@ -11919,7 +11958,7 @@ spec:
           jsonPath: .metadata.creationTimestamp
       schema:
         openAPIV3Schema:
-          title: schema 215
+          title: schema 221
           type: object
           description: Keeps a task done on every selected node, also on nodes that join later. It works by creating ClusterJobs.
           required:
@@ -17152,6 +17191,25 @@ spec:
                             - rule: self.all(a, self.exists_one(b, a.name == b.name))
                               message: "two entries have the same name: rename one"
                           description: Pods that are started when the run ends or awaits approval. They never change its phase.
+                        output:
+                          type: object
+                          properties:
+                            keep:
+                              type: string
+                              enum:
+                                - Failed
+                                - All
+                                - None
+                              default: Failed
+                              description: Whose output is stored in the run's records.
+                            tailBytes:
+                              type: integer
+                              minimum: 1
+                              maximum: 262144
+                              format: int32
+                              default: 16384
+                              description: How much of the end of each node's output.
+                          description: What the run's records keep of the nodes' output. At most 8 MiB in all, failures first.
                         startTimeoutSeconds:
                           type: integer
                           minimum: 1
@@ -17511,6 +17569,74 @@ spec:
             - rule: size(self.metadata.name) <= 52
               message: "metadata.name is too long: use at most 52 characters"
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterjobrecords.cluster-batch.beer1.com
+  labels:
+    app.kubernetes.io/name: clusterjob
+  annotations:
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+spec:
+  group: cluster-batch.beer1.com
+  scope: Namespaced
+  names:
+    kind: ClusterJobRecord
+    listKind: ClusterJobRecordList
+    plural: clusterjobrecords
+    singular: clusterjobrecord
+  versions:
+    - name: v1alpha
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Run
+          type: string
+          jsonPath: .metadata.ownerReferences[0].name
+        - name: Page
+          type: integer
+          jsonPath: .spec.page
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          title: schema 7
+          type: object
+          description: "One page of a ClusterJob's record of its nodes: times, results and output. Only the controller writes it, and it goes with its run."
+          required:
+            - spec
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - page
+                - data
+              properties:
+                page:
+                  type: integer
+                  minimum: 0
+                  maximum: 2147483647
+                  format: int32
+                  description: The page's number, from 0. If two pages have an entry for a node and attempt, the later counts.
+                data:
+                  type: string
+                  description: The entries and outputs, as JSON that is compressed with gzip and then encoded in base64.
+              description: The page.
+            status:
+              type: object
+              properties: {}
+              description: Not used.
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -17609,6 +17735,15 @@ rules:
     resources:
       - clustercronjobs/status
     verbs:
+      - update
+  - apiGroups:
+      - cluster-batch.beer1.com
+    resources:
+      - clusterjobrecords
+    verbs:
+      - create
+      - get
+      - list
       - update
   - apiGroups:
       - cluster-batch.beer1.com
@@ -17787,6 +17922,14 @@ rules:
       - patch
       - delete
   - apiGroups:
+      - cluster-batch.beer1.com
+    resources:
+      - clusterjobrecords
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
       - ""
     resources:
       - pods
@@ -17839,6 +17982,35 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: clusterjob-maintenance
+subjects:
+  - kind: ServiceAccount
+    name: clusterjob
+    namespace: clusterjob-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: clusterjob-logs
+  labels:
+    app.kubernetes.io/name: clusterjob
+rules:
+  - apiGroups:
+      - ""
+    resources:
+      - pods/log
+    verbs:
+      - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: clusterjob-logs
+  labels:
+    app.kubernetes.io/name: clusterjob
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: clusterjob-logs
 subjects:
   - kind: ServiceAccount
     name: clusterjob

@@ -168,6 +168,7 @@ export const EVENT_REASONS = {
   HookFailed: "A hook could not start, or failed three times.",
   UnknownGroupLabel: "No selected node has the label `groupLabel`, so all of them form one group.",
   CleanupFailed: "A Job or pod could not be ended, deleted or freed of our finalizer. It is tried again.",
+  RecordFailed: "A page of the run's record could not be written. The run goes on, and the write is tried again.",
   ReconcileFailed: "The controller hit an error, such as a refused status write. It tries again.",
   NewRevision: "A NodeSetup has a new current revision.",
   RevisionStable: "A NodeSetup has a new stable revision.",

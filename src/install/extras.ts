@@ -2,9 +2,9 @@ import type { Operator } from "../kit/index.js";
 import { downgradePolicy } from "../kit/install/downgrade-policy.js";
 import { serviceAccountOf } from "../kit/install/objects.js";
 import type { Extra } from "../kit/runtime/operator.js";
+import { controllerRoles } from "./controller-roles.js";
 import { healthPolicy } from "./health-policy.js";
 import { maintenancePolicy } from "./maintenance-policy.js";
-import { maintenanceRole } from "./maintenance-role.js";
 import { rightsPolicies } from "./rights-policy.js";
 import { setupPolicy } from "./setup-policy.js";
 import { userRoles } from "./user-roles.js";
@@ -15,6 +15,6 @@ export function extras(operator: Operator): Extra[] {
     ...downgradePolicy(operator),
     ...rightsPolicies(maintenancePolicy, setupPolicy, healthPolicy),
     ...userRoles(operator.resources),
-    ...maintenanceRole(serviceAccountOf(operator)),
+    ...controllerRoles(serviceAccountOf(operator)),
   ];
 }

@@ -1,3 +1,4 @@
+import { ClusterJobRecord } from "../api/cluster-job-record.js";
 import { ClusterRole } from "../kit/core/builtins.js";
 import type { Kind } from "../kit/index.js";
 import type { Extra } from "../kit/runtime/operator.js";
@@ -7,8 +8,12 @@ const READ = ["get", "list", "watch"];
 /** Roles to bind for people. Neither writes status, and neither joins a built-in role: access is granted on purpose. */
 export function userRoles(kinds: Kind[]): Extra<ClusterRole>[] {
   const onKinds = (verbs: string[]) =>
-    kinds.map(({ group, plural }) => ({ apiGroups: [group], resources: [plural], verbs }));
+    kinds
+      .filter((kind) => kind !== ClusterJobRecord)
+      .map(({ group, plural }) => ({ apiGroups: [group], resources: [plural], verbs }));
+  // Output can hold secrets, so only editors read logs and records. Nobody but the controller writes a record.
   const forLogs = [
+    { apiGroups: [ClusterJobRecord.group], resources: [ClusterJobRecord.plural], verbs: READ },
     { apiGroups: [""], resources: ["pods"], verbs: READ },
     { apiGroups: [""], resources: ["pods/log"], verbs: ["get"] },
   ];

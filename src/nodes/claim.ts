@@ -12,6 +12,8 @@ const claim = z.object({
   lockName: z.string().optional(),
   attempt: z.int(),
   step: z.enum(Object.keys(STEP_REASONS) as StepName[]),
+  /** When the first step began. */
+  claimedAt: z.number().optional(),
   /** When the step began. */
   since: z.number(),
   /** This run set the cordon, or took it over. Someone may have replaced it since: see `hasOwnCordon`. */

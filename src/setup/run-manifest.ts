@@ -33,9 +33,9 @@ export function isSuspended({ spec }: NodeSetup): boolean {
 
 /** All nodes start at once, and none waits for a gate or for another's result. */
 function ungatedSettings(settings: Settings, { maintenance }: RevisionTemplate) {
-  const { startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy, hooks } = settings;
+  const { startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy, hooks, output } = settings;
   return {
-    ...{ startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy, hooks },
+    ...{ startTimeoutSeconds, unreachableTimeoutSeconds, deletedNodePolicy, hooks, output },
     // A node that is not Ready any more is taken up again later.
     unreadyNodePolicy: "Skip",
     // Maintenance insists on these three, so give them values that hold nothing back.

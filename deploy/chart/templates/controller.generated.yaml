@@ -102,6 +102,15 @@ rules:
   - apiGroups:
       - cluster-batch.beer1.com
     resources:
+      - clusterjobrecords
+    verbs:
+      - create
+      - get
+      - list
+      - update
+  - apiGroups:
+      - cluster-batch.beer1.com
+    resources:
       - clusterjobs
     verbs:
       - create
@@ -276,6 +285,14 @@ rules:
       - patch
       - delete
   - apiGroups:
+      - cluster-batch.beer1.com
+    resources:
+      - clusterjobrecords
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
       - ""
     resources:
       - pods
@@ -331,6 +348,39 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: clusterjob-maintenance
+subjects:
+  - kind: ServiceAccount
+    name: clusterjob
+    namespace: {{ quote .Release.Namespace }}
+{{- end }}
+{{- if .Values.logs.enabled }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: clusterjob-logs
+  labels:
+    app.kubernetes.io/name: clusterjob
+rules:
+  - apiGroups:
+      - ""
+    resources:
+      - pods/log
+    verbs:
+      - get
+{{- end }}
+{{- if .Values.logs.enabled }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: clusterjob-logs
+  labels:
+    app.kubernetes.io/name: clusterjob
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: clusterjob-logs
 subjects:
   - kind: ServiceAccount
     name: clusterjob

@@ -7,6 +7,7 @@ import { hooks } from "./hooks.js";
 import { jobTemplate, podExecutorRules } from "./job-template.js";
 import { maintenance, maintenanceRules } from "./maintenance.js";
 import { nodeLabelSelector, nodeNames, skipNodes } from "./node-selection.js";
+import { output } from "./output.js";
 import { count, timeout } from "./scalars.js";
 import { strategy } from "./strategy.js";
 import { windows } from "./window.js";
@@ -68,6 +69,9 @@ export const runSettings = z.object({
   hooks: hooks
     .optional()
     .describe("Pods that are started when the run ends or awaits approval. They never change its phase."),
+  output: output
+    .optional()
+    .describe("What the run's records keep of the nodes' output. At most 8 MiB in all, failures first."),
   startTimeoutSeconds: timeout
     .default(600)
     .describe("How long each node may take until its first container runs, including the image pull."),

@@ -1,4 +1,5 @@
 import { ClusterJob } from "../../api/cluster-job.js";
+import { ClusterJobRecord } from "../../api/cluster-job-record.js";
 import { RUN_FINALIZER } from "../../api/names.js";
 import {
   type Caches,
@@ -115,6 +116,7 @@ export function clusterJobController(): Controller {
       { kind: ClusterJob, verbs: ["delete"] },
       { kind: Job, verbs: ["get", "create", "patch", "delete"] },
       { kind: Pod, verbs: ["get", "create", "patch", "delete"] },
+      { kind: ClusterJobRecord, verbs: ["get", "list", "create", "update"] },
       ...WORKLOAD_KINDS.map((kind) => ({ kind, verbs: ["list"] })),
     ],
 

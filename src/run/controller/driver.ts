@@ -1,9 +1,11 @@
 import { ClusterJob } from "../../api/cluster-job.js";
+import type { ClusterJobStatus } from "../../api/cluster-job-status.js";
 import { RUN_FINALIZER, STARTED_ANNOTATION } from "../../api/names.js";
 import { type Caches, type Context, keyOf, type ReconcileContext } from "../../kit/index.js";
 import { type Decision, decide } from "../rollout/decide.js";
 import { nodeTakenOutBy } from "../rollout/holds.js";
 import type { Snapshot } from "../rollout/snapshot.js";
+import { attemptHasEnded } from "../status/conditions.js";
 import type { Child } from "../task/child-view.js";
 import type { Action } from "../task/task.js";
 import { ChildCleaner, type Chore } from "./child-cleaner.js";
@@ -13,10 +15,12 @@ import { NodeDrainer } from "./node-drainer.js";
 import { NodeWriter } from "./node-writer.js";
 import { Pace } from "./pace.js";
 import { Poller } from "./poller.js";
+import { Recorder } from "./records/recorder.js";
 import { deletedNamespaceSource, nodeSource, warningSource } from "./sources.js";
 import { StatusWriter } from "./status-writer.js";
 
 const CACHE_LAG_MS = 100;
+const CHECK_LOGS_MS = 50;
 
 type RunContext = ReconcileContext<ClusterJob>;
 
@@ -36,6 +40,7 @@ export class RunDriver {
   readonly #nodes: NodeWriter;
   readonly #drainer: NodeDrainer;
   readonly #poller: Poller;
+  readonly #recorder: Recorder;
   readonly #children = new ChildList();
   readonly #cleaner = new ChildCleaner();
   readonly #statusWriter = new StatusWriter();
@@ -43,12 +48,14 @@ export class RunDriver {
   /** Unknown after a restart. Using the present time can only lengthen a timeout. */
   #lastPodEndAt = Date.now();
 
-  constructor({ metadata }: ClusterJob, { client, cache }: Context) {
+  constructor(run: ClusterJob, { client, cache }: Context) {
+    const { metadata } = run;
     this.runUid = metadata.uid;
     this.#creator = new ChildCreator(client, metadata.uid, () => this.pace.noteTaskStartOrEnd(Date.now()));
     this.#nodes = new NodeWriter(client, cache(nodeSource));
     this.#drainer = new NodeDrainer(client, keyOf(metadata));
     this.#poller = new Poller(client);
+    this.#recorder = new Recorder(client, run);
   }
 
   /** `next` is undefined for a child that is gone, or whose annotations now name another run. */
@@ -57,6 +64,14 @@ export class RunDriver {
     if (previous?.kind === "Pod" && !previous.finished && (!next || next.finished)) {
       this.#lastPodEndAt = Date.now();
       this.#creator.retryQuotaRefusalsSoon();
+    }
+    if (
+      next?.kind === "Pod" &&
+      (next.end || next.deleteBy !== undefined) &&
+      next.genuine &&
+      next.runUid === this.runUid
+    ) {
+      this.#recorder.outputs.readEarly(next);
     }
     if (next) this.#children.add(next);
     else if (previous) this.#children.remove(previous);
@@ -72,6 +87,7 @@ export class RunDriver {
   async reconcile(run: ClusterJob, others: Others, context: RunContext): Promise<number> {
     if (Date.now() < this.pace.restUntil) return this.pace.restUntil;
     this.isTakingLock = false;
+    this.#recorder.outputs.update(run);
     await this.#creator.confirmCreates();
     if (!(await this.#nodes.confirmWrites())) return Date.now() + CACHE_LAG_MS;
     for (const node of this.takingOut) if (!this.#nodes.isUnsettled(node)) this.takingOut.delete(node);
@@ -92,7 +108,9 @@ export class RunDriver {
     this.#drainer.stopOthersThan(decision.actions);
     this.#poller.stopOthersThan(decision.actions);
     const nextActionAt = await this.#act(run, decision, context);
-    return Math.min(decision.wakeAt, nextActionAt, this.#creator.wakeAt(), isBusy ? busyUntil : Infinity);
+    for (const pod of decision.expiringLogs ?? []) this.#recorder.outputs.readEarly(pod);
+    const nextRecordAt = await this.#recorder.catchUp(run, attemptHasEnded(run), context);
+    return Math.min(decision.wakeAt, nextActionAt, nextRecordAt, this.#creator.wakeAt(), isBusy ? busyUntil : Infinity);
   }
 
   #snapshot(
@@ -122,8 +140,13 @@ export class RunDriver {
 
   async #act(run: ClusterJob, decision: Decision, context: RunContext): Promise<number> {
     const { storeFirst, actions, finalizer } = decision;
-    const writeAt = this.#statusWriter.dueAt(run, storeFirst);
-    const mayWrite = Date.now() >= writeAt;
+    let writeAt = this.#statusWriter.dueAt(run, storeFirst);
+    const now = Date.now();
+    const ended = (now >= writeAt && decision.endedNodes?.()) || [];
+    // A deleted run takes its record with it.
+    const toRecord = run.metadata.deletionTimestamp ? [] : ended;
+    if (!storeFirst && toRecord.length > 0 && this.#recorder.awaitsLogs(toRecord)) writeAt = now + CHECK_LOGS_MS;
+    const mayWrite = now >= writeAt;
     if (storeFirst && !mayWrite) return writeAt;
     if (decision.expired) {
       // With the resourceVersion, a run that was retried a moment ago is not deleted.
@@ -137,9 +160,13 @@ export class RunDriver {
     if (finalizer && !run.metadata.deletionTimestamp) await context.setFinalizer(RUN_FINALIZER, true);
     if (decision.hasStarted)
       await context.setAnnotation(STARTED_ANNOTATION, `${run.metadata.name}/${run.metadata.uid}`);
-    if (status && storeFirst) await this.#statusWriter.write(run, status, decision, context);
+    const store = async (next: ClusterJobStatus): Promise<void> => {
+      await this.#recorder.record(run, toRecord, context);
+      await this.#statusWriter.write(run, next, { warning: decision.warning, ended }, context);
+    };
+    if (status && storeFirst) await store(status);
     const nextActionAt = await this.#perform(actions, context);
-    if (status && !storeFirst) await this.#statusWriter.write(run, status, decision, context);
+    if (status && !storeFirst) await store(status);
     if (!finalizer) await context.setFinalizer(RUN_FINALIZER, false);
     return Math.min(nextActionAt, mayWrite ? Infinity : writeAt);
   }

@@ -2,6 +2,7 @@ import { Counter, Histogram } from "prom-client";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { ClusterJobStatus } from "../../api/cluster-job-status.js";
 import type { ReconcileContext } from "../../kit/index.js";
+import type { EndedNode } from "../records/ended-nodes.js";
 import type { Decision } from "../rollout/decide.js";
 import { eventsBetween } from "../status/events.js";
 import { routinePause, urgentPause } from "./pace.js";
@@ -35,15 +36,16 @@ export class StatusWriter {
   async write(
     run: ClusterJob,
     status: ClusterJobStatus,
-    decision: Decision,
+    { warning, ended }: Pick<Decision, "warning"> & { ended: readonly EndedNode[] },
     context: ReconcileContext<ClusterJob>,
   ): Promise<void> {
     if (!(await context.writeStatus(status))) return;
     const bytes = JSON.stringify(status).length;
     this.#last = { at: Date.now(), bytes, inARow: this.#last.inARow + 1 };
     statusBytesWritten.inc(bytes);
-    for (const { state, seconds } of decision.endedNodes?.() ?? []) nodeDuration.observe({ state }, seconds);
-    for (const event of [...(decision.warning ? [decision.warning] : []), ...eventsBetween(run.status, status)]) {
+    for (const { result, seconds } of ended)
+      if (seconds !== undefined) nodeDuration.observe({ state: result.state }, seconds);
+    for (const event of [...(warning ? [warning] : []), ...eventsBetween(run.status, status)]) {
       context.record(event);
       context.log.info({ reason: event.reason }, event.message);
     }

@@ -71,7 +71,17 @@ export function claimFor(
   const failedBefore = wasLeftCordonedBy(node, runUid) || wasLeftCordonedBy(node, parentUid);
   const ownsCordon = cordons || failedBefore || (isClaimed(node) && hasOwnCordon(node));
   const holder = { namespace, run, runUid, parentUid, lockName, attempt: task.attempt };
-  return { claim: { ...holder, step, since: now, ownsCordon, failedBefore }, unschedulable: cordons || undefined };
+  return {
+    claim: {
+      ...holder,
+      step,
+      claimedAt: node.claim ? node.claim.claimedAt : now,
+      since: now,
+      ownsCordon,
+      failedBefore,
+    },
+    unschedulable: cordons || undefined,
+  };
 }
 
 /** Asks for a write to the node, unless the API server has just refused one. */

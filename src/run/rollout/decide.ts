@@ -1,26 +1,25 @@
-import type { ClusterJobStatus, NodeGroup, Result } from "../../api/cluster-job-status.js";
+import type { ClusterJobStatus, NodeGroup } from "../../api/cluster-job-status.js";
 import type { HealthProgress } from "../../api/fields/health.js";
 import { pinsOf } from "../../api/pinned-nodes.js";
-import { parseTime, SECOND, timeoutEnd } from "../../time/instants.js";
+import { parseTime, timeoutEnd } from "../../time/instants.js";
 import { newCalls, withCalls } from "../hooks/calls.js";
 import { followHooks } from "../hooks/follow.js";
+import { podsNearJobDeadline } from "../records/deadline.js";
+import type { EndedNode } from "../records/ended-nodes.js";
 import { attemptHasEnded, conditionsFor, isDiscarded, isFinalPhase } from "../status/conditions.js";
 import type { RunEvent } from "../status/events.js";
 import { hooksAwaitedUntil } from "../status/hooks.js";
 import { isFinal } from "../status/results.js";
 import { ignoreAddedContainers } from "../task/admission.js";
+import type { PodView } from "../task/child-view.js";
 import { isSidePod } from "../task/side-pod.js";
 import { type Action, taskOf } from "../task/task.js";
 import { advance } from "./advance.js";
 import { cleanUp, findStoppingTasks } from "./cleanup.js";
-import { hasEnded, type Rollout, restoreRollout } from "./rollout.js";
+import { endedNodesOf } from "./ended.js";
+import { hasEnded, restoreRollout } from "./rollout.js";
 import { nodesClaimedBy, type Snapshot } from "./snapshot.js";
 import { buildStatus, waitingForRelease } from "./status.js";
-
-export interface EndedNode {
-  state: Result["state"];
-  seconds: number;
-}
 
 export interface Decision {
   /** Whether the run needs its finalizer. Add it before the actions, and remove it after them. */
@@ -35,8 +34,10 @@ export interface Decision {
   hasStarted?: boolean;
   /** To record once the status is stored. */
   warning?: RunEvent;
-  /** The nodes whose final result is new in this status, and how long each took. */
+  /** The nodes whose final result is new in this status. */
   endedNodes?(): EndedNode[];
+  /** Read these pods' logs now: their Jobs are about to delete them. */
+  expiringLogs?: PodView[];
   /** The run's TTL has passed. Delete it, and do nothing else. */
   expired?: boolean;
   actions: Action[];
@@ -87,19 +88,10 @@ function mustStoreFirst(next: Milestones, stored: ClusterJobStatus = {}): boolea
   );
 }
 
-function endedNodesOf({ updates, children, snapshot }: Rollout): EndedNode[] {
-  return [...updates].flatMap(([node, { result, shownByChildren }]) => {
-    const own = children.get(node) ?? [];
-    if (!isFinal(result) || !own[0]) return [];
-    // Such a result may be stored seconds after it was seen.
-    const endedAt = shownByChildren ? Math.max(...own.map(({ seenAt }) => seenAt)) : snapshot.now;
-    return { state: result.state, seconds: Math.max(0, endedAt - own[0].createdAt) / SECOND };
-  });
-}
-
 function decideActiveRun(snapshot: Snapshot): PartialDecision {
   const rollout = restoreRollout(snapshot);
-  const wakeAt = advance(rollout);
+  const expiring = podsNearJobDeadline(rollout.spec, snapshot.children, snapshot.now);
+  const wakeAt = Math.min(advance(rollout), expiring.wakeAt);
   const { attempt, progress, groups, newPlan } = rollout;
   const updates = [...rollout.updates.values()];
   const hasUnprovenResult = updates.some(({ result, shownByChildren, beforeTask }) =>
@@ -114,6 +106,7 @@ function decideActiveRun(snapshot: Snapshot): PartialDecision {
       (progress.holdsLock && !snapshot.run.status?.progress?.holdsLock),
     hasStarted: groups.length > 0,
     warning: newPlan?.warning,
+    expiringLogs: expiring.pods,
     endedNodes: () => endedNodesOf(rollout),
     actions: [...updates, rollout.checking ?? {}]
       .filter(({ actions }) => actions?.length)

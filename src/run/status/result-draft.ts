@@ -29,6 +29,10 @@ export class ResultDraft {
     return this.#counts[state];
   }
 
+  changes(): Results {
+    return this.#changes;
+  }
+
   /** A copy. Later changes do not affect it. */
   all(): Results {
     const results = new Map(this.base);

@@ -70,6 +70,11 @@ export function childName(identity: ChildIdentity): string {
   return withHash(prefix, hashOf(runUid, node, attempt, storedTry(identity)), MAX_LENGTH - POD_SUFFIX_LENGTH);
 }
 
+/** The name of a page of a run's record. */
+export function recordName(run: { name: string; uid: string }, page: number): string {
+  return `${withHash(run.name, hashOf(run.uid), MAX_LENGTH)}-${page}`;
+}
+
 /** A cheap filter. It is true for the names of all our Jobs and pods, and for few other names. */
 export function resemblesChildName(name: string): boolean {
   return /-[0-9a-f]{12}(-|$)/.test(name);

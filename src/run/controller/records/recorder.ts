@@ -1,0 +1,131 @@
+// A node's entry is written before its result is stored in status, and its pods are ended or freed only after that.
+// So a stored result always has its entry, and a log is read before we do anything that could lose it.
+
+import type { ClusterJob } from "../../../api/cluster-job.js";
+import { DEFAULT_OUTPUT } from "../../../api/fields/output.js";
+import { type Client, hasCode, messageOf, type ReconcileContext } from "../../../kit/index.js";
+import { MINUTE, SECOND } from "../../../time/instants.js";
+import type { EndedNode } from "../../records/ended-nodes.js";
+import { hashOfOutput, tailOf, templateHash } from "../../records/entry.js";
+import type { RunEvent } from "../../status/events.js";
+import { cutMessage } from "../../status/messages.js";
+import { type NewEntry, RecordBook } from "./book.js";
+import { type Capture, type Log, OutputCollector } from "./collector.js";
+
+type RunContext = ReconcileContext<ClusterJob>;
+
+const LONGEST_POSTPONEMENT = 5 * SECOND;
+
+// A record that cannot be written holds status back for this long. Then the run goes on, and we try beside it for a while.
+const PATIENCE = 30 * SECOND;
+const RETRY_AFTER = 10 * SECOND;
+const GIVE_UP_AFTER = 10 * MINUTE;
+
+/** tailBytes is for the whole node. What a short log leaves of its share goes to the longer ones. */
+function shareTail(logs: readonly Log[], tailBytes: number): Log[] {
+  const sized = logs.map((log) => ({ log, bytes: Buffer.byteLength(log.text) }));
+  let room = tailBytes;
+  for (const [index, each] of sized.toSorted((a, b) => a.bytes - b.bytes).entries()) {
+    const share = Math.floor(room / (sized.length - index));
+    room -= Math.min(each.bytes, share);
+    if (each.bytes <= share) continue;
+    const text = tailOf(Buffer.from(each.log.text), share);
+    each.log = { ...each.log, text, hash: hashOfOutput(text), cut: "TailBytes" };
+  }
+  return sized.map(({ log }) => log);
+}
+
+function entryOf(
+  { node, result, start, end }: EndedNode,
+  captures: Capture[],
+  { spec }: ClusterJob,
+  template: string,
+): NewEntry {
+  const { state, reason, exitCode } = result;
+  const read = shareTail(
+    captures.flatMap(({ logs = [] }) => logs),
+    (spec.output ?? DEFAULT_OUTPUT).tailBytes,
+  );
+  const logs = read.length > 0 ? read.map(({ text: _, ...log }) => log) : undefined;
+  const missing = captures.find((capture) => !capture.logs)?.missing;
+  const message = cutMessage(result.message);
+  return {
+    entry: { node, attempt: spec.attempt, state, reason, exitCode, message, start, end, template, logs, missing },
+    texts: new Map(read.map(({ hash, text }) => [hash, text])),
+  };
+}
+
+/** Keeps the record of one run. */
+export class Recorder {
+  readonly outputs: OutputCollector;
+  /** Dropped when the run has ended, since a controller holds a Recorder for every run that exists. */
+  #book?: RecordBook;
+  #unwritten: NewEntry[] = [];
+  #failure?: { since: number; lastAt: number };
+  #postponedSince?: number;
+
+  constructor(
+    private readonly client: Client,
+    run: ClusterJob,
+  ) {
+    this.outputs = new OutputCollector(client, run, (ofFailure) => {
+      const heldBack = this.#unwritten.flatMap(({ texts }) => [...texts.values()]);
+      return heldBack.reduce((room, text) => room - text.length, this.#openBook().room(ofFailure));
+    });
+  }
+
+  /** Begins to read these nodes' logs. True if a status write that nothing waits for had better wait for them. */
+  awaitsLogs(ended: readonly EndedNode[]): boolean {
+    const isReading = ended.flatMap((node) => this.#capturesOf(node)).some(({ isDone }) => !isDone);
+    this.#postponedSince = isReading ? (this.#postponedSince ?? Date.now()) : undefined;
+    return Date.now() < (this.#postponedSince ?? -Infinity) + LONGEST_POSTPONEMENT;
+  }
+
+  /** If this rejects, do not store these results. */
+  async record(run: ClusterJob, ended: readonly EndedNode[], context: RunContext): Promise<void> {
+    this.#postponedSince = undefined;
+    if (ended.length === 0) return;
+    const captures = ended.map((node) => this.#capturesOf(node));
+    await this.outputs.finish(captures.flat());
+    const template = templateHash(run.spec);
+    await this.#write(
+      run,
+      ended.map((node, index) => entryOf(node, captures[index] ?? [], run, template)),
+      context,
+    );
+  }
+
+  /** Tries again what could not be written. Resolves with the time to call it again. */
+  async catchUp(run: ClusterJob, hasEnded: boolean, context: RunContext): Promise<number> {
+    if (this.#failure && hasEnded && Date.now() >= this.#failure.since + GIVE_UP_AFTER) this.#unwritten = [];
+    const dueAt = (): number => (this.#unwritten.length > 0 ? (this.#failure?.lastAt ?? 0) + RETRY_AFTER : Infinity);
+    if (Date.now() >= dueAt()) await this.#write(run, [], context);
+    if (hasEnded && this.#unwritten.length === 0) this.#book = undefined;
+    return dueAt();
+  }
+
+  #openBook(): RecordBook {
+    this.#book ??= new RecordBook(this.client);
+    return this.#book;
+  }
+
+  #capturesOf({ pods, result }: EndedNode): Capture[] {
+    return pods.flatMap((pod) => this.outputs.read(pod, result.state !== "Succeeded") ?? []);
+  }
+
+  async #write(run: ClusterJob, entries: NewEntry[], { record }: RunContext): Promise<void> {
+    const all = [...this.#unwritten, ...entries];
+    try {
+      await this.#openBook().add(run, all);
+      this.#unwritten = [];
+      this.#failure = undefined;
+    } catch (error) {
+      this.#failure = { since: this.#failure?.since ?? Date.now(), lastAt: Date.now() };
+      const isRefusal = hasCode(error, 400, 403, 404, 413, 422) || this.#unwritten.length > 0;
+      if (!isRefusal && Date.now() < this.#failure.since + PATIENCE) throw error;
+      this.#unwritten = all;
+      const message = `Cannot write the run's record: ${messageOf(error)}`;
+      record({ type: "Warning", reason: "RecordFailed", message } satisfies RunEvent);
+    }
+  }
+}
