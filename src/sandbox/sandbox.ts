@@ -25,6 +25,8 @@ export interface SandboxOptions {
   nodes: number;
   /** Default: only when real nodes are unavailable. */
   simulate?: boolean;
+  /** Lets simulated nodes serve the `log` of their outcomes. Real nodes always serve logs. */
+  logs?: boolean;
   /** Installed before the controller manager starts, so that garbage collection covers them at once. */
   crds?: CustomResourceDefinition[];
   /** Keeps the default request limits of the controller manager and the scheduler. */
@@ -97,7 +99,7 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
     } else {
       api = await startApiServerOnLoopback(setup, apiServerFlags);
       await completeControlPlane(setup, api, options);
-      simulated = await startSimulatedNodes(api.client);
+      simulated = await startSimulatedNodes(api.client, options.logs ? authority : undefined);
       await simulated.add(nodes);
     }
     signal?.throwIfAborted();

@@ -1,5 +1,7 @@
+import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, test } from "vitest";
 import { Deployment, Job, Namespace, Node, Pod, ServiceAccount } from "../../src/kit/core/builtins.js";
+import { hasCode } from "../../src/kit/core/errors.js";
 import { startSandbox } from "../../src/sandbox/sandbox.js";
 
 let sandbox;
@@ -7,7 +9,7 @@ let client;
 let nodes;
 
 beforeAll(async () => {
-  sandbox = await startSandbox({ nodes: 3, simulate: true });
+  sandbox = await startSandbox({ nodes: 3, simulate: true, logs: true });
   ({ client, simulated: nodes } = sandbox);
 });
 afterAll(() => sandbox?.stop());
@@ -28,6 +30,7 @@ async function scene(namespace, expect) {
       client.create(Pod, { metadata: { ...ref, ...metadata }, spec: { restartPolicy: "Never", containers, ...spec } }),
     reaches: (phase) => expect.poll(async () => (await status())?.phase).toBe(phase),
     container: async () => (await status())?.containerStatuses?.[0],
+    openLog: (query) => client.stream({ path: `/api/v1/namespaces/${namespace}/pods/task/log`, query }),
     executions: () => nodes.executions.filter((execution) => execution.namespace === namespace),
   };
 }
@@ -51,6 +54,30 @@ describe.concurrent("simulated nodes", () => {
       terminated: { exitCode: 3, reason: "Error", message: "disk full", ...times },
     });
     expect(pod.executions()).toMatchObject([{ node: "node-2", pod: "task", exitCode: 3 }]);
+  });
+
+  test("a pod's log is served until the node has removed the pod", async ({ expect }) => {
+    const pod = await scene("logs", expect);
+    const read = async (query) => text(await pod.openLog(query));
+    let finish;
+    nodes.script("logs", () => new Promise((resolve) => (finish = resolve)));
+    await pod.create({}, { finalizers: ["example.com/hold"] });
+    await expect.poll(pod.executions).toHaveLength(1);
+    expect(await read()).toBe("");
+    const followed = read({ follow: true });
+    finish({ exitCode: 0, log: "one\n\nthree" });
+    expect(await followed).toBe("one\n\nthree");
+    expect(await read({ tailLines: 2, limitBytes: 3 })).toBe("\nth");
+    expect(await read({ tailLines: 1, timestamps: true })).toMatch(/^\S+\.\d{9}Z three$/);
+    expect(await read({ sinceTime: "2000-01-01T00:00:00Z" })).toBe("one\n\nthree");
+    expect(await read({ sinceTime: "2200-01-01T00:00:00Z" })).toBe("");
+
+    nodes.scriptLogs("logs", async ({ body, response }) => response.end((await body()).subarray(0, 2)));
+    expect(await read()).toBe("on");
+    await pod.reaches("Succeeded");
+    await client.delete(Pod, pod.ref);
+    await expect.poll(() => read().catch((error) => hasCode(error, 404))).toBe(true);
+    expect(await pod.status()).toBeDefined();
   });
 
   test("under OnFailure a Job's pod restarts in place", async ({ expect }) => {

@@ -107,6 +107,8 @@ export async function createFleet(sandbox, nodes, namespaceLabels, defaults = {}
       simulated.scriptContainer(namespace, container, (pod) => script(short(pod.spec.nodeName), pod)),
     scriptStart: (obstacle) => simulated.scriptStart(namespace, (pod) => obstacle(short(pod.spec.nodeName), pod)),
     scriptStop: (stop) => simulated.scriptStop(namespace, (pod) => stop(short(pod.spec.nodeName))),
+    /** `script` gets the node's name and a LogRequest, and must answer it. Needs `useCluster({ logs: true })`. */
+    scriptLogs: (script) => simulated.scriptLogs(namespace, (request) => script(short(request.node), request)),
     /** The nodes' own record. */
     executions: () => executions().map((execution) => ({ ...execution, node: short(execution.node) })),
     /** A node's name for each task that it has started, sorted. */

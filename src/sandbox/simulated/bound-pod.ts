@@ -3,6 +3,7 @@ import type { Client } from "../../kit/client/client.js";
 import { Pod } from "../../kit/core/builtins.js";
 import { hasCode, isConflict, isNotFound, isOutcomeUnknown } from "../../kit/core/errors.js";
 import type { Stored } from "../../kit/core/kind.js";
+import { ContainerLog } from "./container-log.js";
 import type { PodStatus } from "./pod-status.js";
 import type { PodView } from "./pod-view.js";
 
@@ -29,6 +30,8 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 export class BoundPod {
   view: PodView;
   gone = false;
+  /** By name, for the containers that have started. */
+  readonly logs = new Map<string, ContainerLog>();
   readonly #dependencies: Dependencies;
   #wakeUp?: () => void;
 
@@ -48,6 +51,13 @@ export class BoundPod {
   /** The time by the node's clock, which may be wrong. Every timestamp in the pod's status comes from it. */
   nodeTime(): number {
     return this.#dependencies.nodeTime();
+  }
+
+  /** Call it before the container's start is reported, since a request for its log may follow at once. */
+  openLog(container: string): ContainerLog {
+    const log = new ContainerLog(this.logs.get(container));
+    this.logs.set(container, log);
+    return log;
   }
 
   update(view: PodView | undefined): void {

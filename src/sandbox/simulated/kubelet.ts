@@ -16,7 +16,13 @@ const boundPods = defineSource(Pod, { fieldSelector: "spec.nodeName!=", project:
  * Acts as the kubelet of all simulated nodes, with one watch. Each pod UID gets one lifecycle, so no pod runs twice.
  */
 export class Kubelet {
-  readonly scripts: Scripts = { task: new Map(), start: new Map(), stop: new Map(), containers: new Map() };
+  readonly scripts: Scripts = {
+    task: new Map(),
+    start: new Map(),
+    stop: new Map(),
+    logs: new Map(),
+    containers: new Map(),
+  };
   readonly executions: Execution[] = [];
   /** How many milliseconds each node's clock is ahead. */
   readonly clockOffsets = new Map<string, number>();
@@ -42,6 +48,13 @@ export class Kubelet {
 
   hasNode(name: string): boolean {
     return this.#machines.has(name);
+  }
+
+  /** Undefined once the node has removed the pod, even if a finalizer keeps it in the API. */
+  findPod(namespace: string, name: string): BoundPod | undefined {
+    for (const { pod } of this.#pods.values())
+      if (pod.view.name === name && pod.view.namespace === namespace && !pod.gone) return pod;
+    return undefined;
   }
 
   timeOn(node: string): number {

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { V1NodeCondition, V1Taint } from "@kubernetes/client-node";
 import type { Node } from "../../kit/core/builtins.js";
 import type { Wire } from "../../kit/core/kind.js";
+import { LOOPBACK } from "../host/network.js";
 
 export interface NodeOptions {
   name: string;
@@ -15,7 +16,7 @@ export interface NodeOptions {
 const NOT_READY = "node.kubernetes.io/not-ready";
 const CAPACITY = { cpu: "8", memory: "32Gi", "ephemeral-storage": "100Gi", pods: "110" };
 
-export function nodeObject(options: NodeOptions, kubeletVersion: string): Node {
+export function nodeObject(options: NodeOptions, kubeletVersion: string, logPort?: number): Node {
   const { name, labels, taints, ready = true, clockOffsetMs = 0 } = options;
   return {
     metadata: {
@@ -31,6 +32,10 @@ export function nodeObject(options: NodeOptions, kubeletVersion: string): Node {
     },
     spec: { taints: ready ? taints : taintsWhen(ready, taints) },
     status: {
+      ...(logPort && {
+        addresses: [{ type: "InternalIP", address: LOOPBACK }],
+        daemonEndpoints: { kubeletEndpoint: { Port: logPort } },
+      }),
       capacity: CAPACITY,
       allocatable: CAPACITY,
       conditions: [readyCondition(ready, Date.now() + clockOffsetMs)],

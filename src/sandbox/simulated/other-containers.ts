@@ -35,9 +35,11 @@ export class OtherContainers {
     const script = this.#scripts.get(name);
     if (!script || this.#states.has(name)) return;
     const startedAt = this.#pod.nodeTime();
+    const log = this.#pod.openLog(name);
     const stopping = new AbortController();
     const end = (outcome: Outcome): void => {
       if (!this.#stoppers.delete(name)) return;
+      log.end(outcome.log, this.#pod.nodeTime());
       this.#states.set(name, terminated(outcome, startedAt, this.#pod.nodeTime()));
       this.changed = true;
       stopping.abort();

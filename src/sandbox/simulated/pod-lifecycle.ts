@@ -66,7 +66,11 @@ export class PodLifecycle {
   }
 
   async #runInitContainers(): Promise<void> {
-    for (const { name } of this.#pod.view.initContainers.filter(({ name }) => this.#others.has(name))) {
+    for (const { name } of this.#pod.view.initContainers) {
+      if (!this.#others.has(name)) {
+        this.#pod.openLog(name).end("", this.#pod.nodeTime());
+        continue;
+      }
       const object = await this.#pod.read();
       if (!object || this.#others.anyFailed || this.#mustStop()) return;
       this.#others.start(name, object);
@@ -137,11 +141,24 @@ export class PodLifecycle {
   /** Gives undefined if the pod was stopped before its container could start. */
   async #runOnce(): Promise<ContainerState | undefined> {
     const startedAt = this.#pod.nodeTime();
-    const object = await this.#pod.writeStatus(this.#status("Running", running(startedAt)), () => !this.#mustStop());
-    if (!object) return undefined;
     const { name, namespace, node, restartPolicy, containers } = this.#pod.view;
+    const logs = containers.flatMap(({ name }) =>
+      name === this.#task || !this.#others.has(name) ? { name, log: this.#pod.openLog(name) } : [],
+    );
+    const endLogs = (text?: string) => {
+      for (const { name, log } of logs) log.end(name === this.#task ? text : "", this.#pod.nodeTime());
+    };
+    const object = await this.#pod.writeStatus(this.#status("Running", running(startedAt)), () => !this.#mustStop());
+    if (!object) {
+      endLogs();
+      return undefined;
+    }
     for (const container of containers) if (container.name !== this.#task) this.#others.start(container.name, object);
-    const runScript = (task: TaskScript) => this.#runScript(object, task, running(startedAt));
+    const runScript = async (task: TaskScript) => {
+      const outcome = await this.#runScript(object, task, running(startedAt));
+      endLogs(outcome.log);
+      return outcome;
+    };
     if (restartPolicy === "Always")
       return terminated(await runScript(() => new Promise(() => {})), startedAt, this.#pod.nodeTime());
 

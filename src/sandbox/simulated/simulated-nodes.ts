@@ -4,9 +4,11 @@ import pLimit from "p-limit";
 import type { Client } from "../../kit/client/client.js";
 import { Node } from "../../kit/core/builtins.js";
 import { isConflict, UserError } from "../../kit/core/errors.js";
+import type { Authority } from "../host/certificates.js";
 import { Kubelet } from "./kubelet.js";
+import { startLogServer } from "./log-server.js";
 import { type NodeOptions, nodeObject, readyCondition, taintsWhen } from "./node-object.js";
-import type { Execution, StartScript, StopScript, TaskScript } from "./scripts.js";
+import type { Execution, LogScript, StartScript, StopScript, TaskScript } from "./scripts.js";
 
 export type { Execution, Outcome } from "./scripts.js";
 
@@ -37,6 +39,8 @@ export interface SimulatedNodes {
   scriptStart(namespace: string, obstacle: StartScript): void;
   /** How a running pod ends when it is deleted; by default it exits 143 at once. */
   scriptStop(namespace: string, stop: StopScript): void;
+  /** Takes over requests for the logs of pods that exist, to count, stall or break them. Needs `logs: true`. */
+  scriptLogs(namespace: string, script: LogScript): void;
   /** What the nodes actually ran: an entry for each start of a task, including container restarts. */
   readonly executions: Execution[];
   stop(): Promise<void>;
@@ -45,10 +49,12 @@ export interface SimulatedNodes {
 const CONCURRENT_CREATES = 16;
 const TIMER_SLACK_MS = 10;
 
-export async function startSimulatedNodes(client: Client): Promise<SimulatedNodes> {
+/** With `logAuthority`, which the API server must trust, the nodes serve logs. */
+export async function startSimulatedNodes(client: Client, logAuthority?: Authority): Promise<SimulatedNodes> {
   const { gitVersion } = await client.request<{ gitVersion: string }>({ method: "GET", path: "/version" });
   const kubelet = new Kubelet(client);
   await kubelet.start();
+  const logServer = logAuthority && (await startLogServer(kubelet, logAuthority));
   const limit = pLimit(CONCURRENT_CREATES);
   const requireNode = (name: string) => {
     if (!kubelet.hasNode(name)) throw new UserError(`There is no simulated node "${name}". Add it first.`);
@@ -61,7 +67,7 @@ export async function startSimulatedNodes(client: Client): Promise<SimulatedNode
   return {
     async add(nodes) {
       const addOne = async (node: NodeOptions) => {
-        await client.create(Node, nodeObject(node, gitVersion));
+        await client.create(Node, nodeObject(node, gitVersion, logServer?.port));
         kubelet.clockOffsets.set(node.name, node.clockOffsetMs ?? 0);
         kubelet.setNode(node.name, node.ready ?? true);
       };
@@ -96,8 +102,15 @@ export async function startSimulatedNodes(client: Client): Promise<SimulatedNode
     script: (namespace, task) => void kubelet.scripts.task.set(namespace, task),
     scriptStart: (namespace, obstacle) => void kubelet.scripts.start.set(namespace, obstacle),
     scriptStop: (namespace, stop) => void kubelet.scripts.stop.set(namespace, stop),
+    scriptLogs(namespace, script) {
+      if (!logServer) throw new UserError("These nodes serve no logs. Start the sandbox with `logs: true`.");
+      kubelet.scripts.logs.set(namespace, script);
+    },
     executions: kubelet.executions,
-    stop: () => kubelet.stop(),
+    stop() {
+      logServer?.stop();
+      return kubelet.stop();
+    },
   };
 }
 
