@@ -1,4 +1,4 @@
-// Measures the controller against its released version, the floors and a peer. Run it with `npm run bench`.
+// Measures the controller against earlier builds, the floors and a peer. Run it with `npm run bench`.
 
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";

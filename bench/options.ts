@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { parseArgs } from "node:util";
 import { UserError } from "../src/kit/core/errors.js";
 import { releaseUnavailable } from "../test/support/released.js";
@@ -5,10 +6,19 @@ import { SCENARIOS } from "./scenarios.js";
 import { isPeer, PEERS } from "./subjects/peer.js";
 
 const OURS = ["product", "released", "floor"];
-const ALL = [...OURS, ...Object.keys(PEERS)];
-const FLAGS = "only subjects runs peer-runs scale peer-controller peer-crds node-flags controller-flags".split(" ");
+const ALL = [...OURS, "baseline", ...Object.keys(PEERS)];
+const FLAGS = "only subjects runs peer-runs scale baseline peer-controller peer-crds node-flags controller-flags".split(
+  " ",
+);
 
 export type Options = ReturnType<typeof readOptions>;
+
+function commitOf(ref: string): string {
+  const args = ["rev-parse", "--verify", "--end-of-options", `${ref}^{commit}`];
+  const { error, status, stdout } = spawnSync("git", args, { encoding: "utf8" });
+  if (status !== 0) throw new UserError(`Cannot use --baseline: ${error?.message ?? `git knows no commit "${ref}"`}.`);
+  return stdout.trim();
+}
 
 export function readOptions() {
   const { values } = parseArgs({
@@ -28,7 +38,12 @@ export function readOptions() {
   const words = (flag: string) => values[flag]?.split(" ").filter(Boolean) ?? [];
 
   const { "peer-controller": peerController, "peer-crds": peerCrdFiles = "" } = values;
-  const subjects = choose("subjects", ALL, peerController ? ALL : OURS);
+  const baseline = values.baseline === undefined ? undefined : commitOf(values.baseline);
+  const available = ALL.filter((name) => (isPeer(name) ? peerController : name !== "baseline" || baseline));
+  const subjects = choose("subjects", ALL, available);
+  if (subjects.includes("baseline") && !baseline) {
+    throw new UserError("To measure a baseline, give --baseline with a commit, branch or tag.");
+  }
   if (subjects.some(isPeer) && !(peerController && peerCrdFiles)) {
     throw new UserError("To measure the peer, give both --peer-controller and --peer-crds.");
   }
@@ -41,6 +56,7 @@ export function readOptions() {
     runs,
     peerRuns: positive("peer-runs", runs),
     scale: positive("scale", 1),
+    baseline,
     peerController,
     peerCrdFiles,
     nodeFlags: words("node-flags"),

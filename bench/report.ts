@@ -17,7 +17,7 @@ const COLUMNS = {
   statusKiB: "Status KiB",
 };
 
-const round = (value: number) => Number(value.toFixed(value < 10 ? 2 : value < 100 ? 1 : 0));
+const round = (value: number) => Number(value.toFixed(value < 0.1 ? 3 : value < 10 ? 2 : value < 100 ? 1 : 0));
 const table = (head: string[], rows: (string | number)[][]) =>
   [head, head.map(() => "---"), ...rows].map((row) => `| ${row.join(" | ")} |`).join("\n");
 const valuesOf = (runs: Figures[], figure: string) => runs.flatMap((run) => run[figure] ?? []).sort((a, b) => a - b);

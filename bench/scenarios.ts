@@ -1,19 +1,20 @@
 import type { ClusterSize } from "./harness/cluster.js";
 import type { Measure } from "./harness/measure.js";
 import type { Workload } from "./harness/workload.js";
+import { measureBaseline, measureReleased } from "./subjects/earlier-builds.js";
 import { measureFatNodes } from "./subjects/fat-nodes.js";
 import { measureFloor } from "./subjects/floor.js";
 import { measureIdle } from "./subjects/idle.js";
 import { measureMessages } from "./subjects/messages.js";
 import { measureBesideJob } from "./subjects/neighbour.js";
 import { measureBurst, measureJoins } from "./subjects/node-setup.js";
+import { measureOutput } from "./subjects/output.js";
 import { PEERS } from "./subjects/peer.js";
 import { measureProduct } from "./subjects/product.js";
-import { measureReleased } from "./subjects/released.js";
 import { measureBesideSmallRun } from "./subjects/small-run.js";
 
 const alone = { product: measureProduct };
-const withBaselines = { ...alone, released: measureReleased, floor: measureFloor };
+const withBaselines = { ...alone, baseline: measureBaseline, released: measureReleased, floor: measureFloor };
 const withPeers = { ...withBaselines, ...PEERS };
 
 export interface Scenario extends Workload, ClusterSize {
@@ -35,6 +36,14 @@ export const SCENARIOS: Record<string, Scenario> = {
   "fat-5000": { executor: "Pod", nodes: 5000, subjects: { product: measureFatNodes } },
   idle: { executor: "Pod", nodes: 5000, subjects: { product: measureIdle } },
   "messages-5000": { executor: "Pod", nodes: 5000, nameLength: 60, subjects: { product: measureMessages } },
+  "output-5000": { executor: "Pod", nodes: 5000, logs: true, subjects: { product: measureOutput } },
+  "output-5000-failures": {
+    executor: "Pod",
+    nodes: 5000,
+    logs: true,
+    failures: 20,
+    subjects: { product: measureOutput },
+  },
   "setup-5000": { executor: "Pod", nodes: 5000, subjects: { product: measureJoins } },
   "setup-burst": { executor: "Pod", nodes: 1, subjects: { product: measureBurst } },
 };

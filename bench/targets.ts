@@ -43,6 +43,19 @@ export function targetsOf(median: (scenario: string, figure: string, subject?: s
     figure("fat-5000", "peakMiB", 200),
     figure("pod-1000", "writesPerNode", 2.1),
     figure("job-1000", "writesPerNode", 3.1),
+    {
+      what: "pod-5000: time ÷ the baseline's",
+      value: median("pod-5000", "seconds") / median("pod-5000", "seconds", "baseline"),
+      atMost: 1.05,
+    },
+    figure("pod-5000", "recordWritesPerNode", 0.05),
+    ...["output-5000", "output-5000-failures"].flatMap((scenario) => [
+      figure(scenario, "recordWritesPerNode", 0.05),
+      figure(scenario, "outputKiB", 8192),
+      // Half of the 1.5 MiB that etcd takes by default.
+      figure(scenario, "largestPageKiB", 768),
+      figure(scenario, "peakMiB", 150),
+    ]),
     ...growth("pod-500", "pod-5000"),
     ...growth("pod-500-batches", "pod-5000-batches"),
     figure("idle", "idleWrites", 0),

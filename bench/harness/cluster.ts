@@ -28,16 +28,25 @@ export interface ClusterSize {
   nodes: number;
   /** Pads the names of the nodes to this length. */
   nameLength?: number;
+  /** Whether the nodes serve logs. */
+  logs?: boolean;
 }
 
 /** Every measurement gets a new control plane, which is far quicker than deleting thousands of pods. */
 export async function withCluster<T>(
-  { nodes: count, nameLength = 0, scale, crds }: ClusterSize & { scale: number; crds: CustomResourceDefinition[] },
+  {
+    nodes: count,
+    nameLength = 0,
+    logs,
+    scale,
+    crds,
+  }: ClusterSize & { scale: number; crds: CustomResourceDefinition[] },
   measure: (cluster: Cluster) => Promise<T>,
 ): Promise<T> {
   const starting = startSandbox({
     nodes: 0,
     simulate: true,
+    logs,
     stockLimits: true,
     crds: [...operator.resources.map(crdOf), ...crds],
   });

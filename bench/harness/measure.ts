@@ -11,6 +11,8 @@ export interface Programs {
   nodeFlags: string[];
   controllerFlags: string[];
   leaderElect?: boolean;
+  /** The full hash of the commit that --baseline names. */
+  baseline?: string;
   peerController?: string;
 }
 

@@ -1,4 +1,5 @@
 import type { ClusterJob } from "../../src/api/cluster-job.js";
+import type { OutputSettings } from "../../src/api/fields/output.js";
 import type { InputOf } from "../../src/kit/index.js";
 import { NAMESPACE } from "./cluster.js";
 
@@ -12,13 +13,17 @@ export interface Workload {
   /** The size of each batch. Without it, all nodes run at once. */
   batch?: number;
   nodeSelector?: Record<string, string>;
+  keep?: OutputSettings["keep"];
+  /** How many nodes fail. --scale does not change it. */
+  failures?: number;
 }
 
-export function runManifest({ executor, batch, nodeSelector }: Workload): InputOf<typeof ClusterJob> {
+export function runManifest({ executor, batch, nodeSelector, keep }: Workload): InputOf<typeof ClusterJob> {
   return {
     metadata: RUN,
     spec: {
       executor,
+      output: keep && { keep },
       strategy: batch ? { type: "batch", batch: { size: batch } } : { type: "all" },
       jobTemplate: { spec: { backoffLimit: 0, template: { spec: { ...POD_SPEC, nodeSelector } } } },
     },

@@ -9,6 +9,7 @@ import { LOOPBACK, listenOnLoopback } from "../../src/sandbox/host/network.js";
 import { assertRanOnce, type Cluster, hasCompletionTime, secondsOf, watchEnds } from "../harness/cluster.js";
 import type { Measure, Programs } from "../harness/measure.js";
 import { startProcess } from "../harness/process.js";
+import { watchRecords } from "../harness/records.js";
 import { RUN, runManifest, type Workload } from "../harness/workload.js";
 
 const QUIET_MS = 1500;
@@ -76,7 +77,9 @@ export async function timeRun(cluster: Cluster, workload: Workload, nodes = clus
     await endOf(RUN.name);
   });
   const { phase, nodeCounts } = await endOf(RUN.name);
-  if (nodeCounts?.succeeded !== nodes.length) throw new Error(`The run is ${phase}: ${JSON.stringify(nodeCounts)}`);
+  const { failures = 0 } = workload;
+  if (nodeCounts?.succeeded !== nodes.length - failures)
+    throw new Error(`The run is ${phase}: ${JSON.stringify(nodeCounts)}`);
   assertRanOnce(executionsOfRun(cluster), nodes);
   return seconds;
 }
@@ -90,9 +93,10 @@ export function timeCleanUp({ client }: Cluster): Promise<number> {
 
 export const measureProduct: Measure = async (cluster, workload, programs) => {
   const controller = await startController(cluster, programs);
+  const recordFigures = await watchRecords(cluster);
   const seconds = await timeRun(cluster, workload);
   const cleanUpSeconds = await timeCleanUp(cluster);
   const figures = await controller.finish(cluster.nodes.length);
   assertRanOnce(executionsOfRun(cluster), cluster.nodes);
-  return { seconds, ...figures, cleanUpSeconds };
+  return { seconds, ...figures, cleanUpSeconds, ...(await recordFigures()) };
 };

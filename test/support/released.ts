@@ -25,15 +25,17 @@ export function releaseUnavailable(): string | undefined {
   return `git history lacks the released commit ${RELEASED_COMMIT.slice(0, 7)} (in a shallow clone, run \`git fetch --unshallow\`)`;
 }
 
-/** Builds the released commit with the dependencies of its own lock file. The build is kept in the user's cache. */
-export async function buildRelease(): Promise<Release> {
+export const buildRelease = () => buildCommit(RELEASED_COMMIT);
+
+/** Builds a commit, given by its full hash, with the dependencies of its own lock file. The user's cache keeps the build. */
+export async function buildCommit(commit: string): Promise<Release> {
   const releases = join(cacheFolder(), `releases-${process.platform}-${process.arch}`);
-  const folder = join(releases, RELEASED_COMMIT);
+  const folder = join(releases, commit);
   if (!existsSync(folder)) {
     await fillCache(releases, async ({ output, scratch }) => {
       const archive = join(scratch, "source.tar");
-      const cwd = join(output, RELEASED_COMMIT);
-      await run("git", ["archive", `--output=${archive}`, RELEASED_COMMIT]);
+      const cwd = join(output, commit);
+      await run("git", ["archive", `--output=${archive}`, commit]);
       await mkdir(cwd);
       await extract({ file: archive, cwd, preserveOwner: false });
       // Its prebuild script runs `npm ci`.
