@@ -2,7 +2,8 @@
 # account besides root has user ID 0. The other nodes still run.
 # Change: MAX_DISK_PERCENT, and the checks. Mount any other file that your checks read.
 #
-#   clusterjob run -f examples/audit-nodes.yaml --output-dir reports --rm
+#   clusterjob run -f examples/audit-nodes.yaml --output-dir reports
+#   clusterjob report audit-nodes > audit.html
 apiVersion: cluster-batch.beer1.com/v1alpha
 kind: ClusterJob
 metadata:
@@ -11,6 +12,7 @@ spec:
   strategy:
     type: all
   executor: Pod
+  output: { keep: All } # The reports of nodes without findings outlive their pods too.
   jobTemplate:
     spec:
       backoffLimit: 0
