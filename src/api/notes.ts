@@ -1,7 +1,10 @@
 // Who created or steered an object with the command line. Anyone who may edit the object can change these notes.
 
-import { z } from "zod";
+import * as z from "zod";
 import { NOTES_ANNOTATION } from "./names.js";
+
+/** The user of a note, if the API server did not say who it was. */
+export const UNKNOWN_USER = "(unknown)";
 
 const MOST_NOTES = 32;
 const LONGEST_TEXT = 256;

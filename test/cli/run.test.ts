@@ -3,6 +3,8 @@ import { ClusterCronJob } from "../../src/api/cluster-cron-job.js";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { STARTED_ANNOTATION, TASK_FLAGS_ANNOTATION } from "../../src/api/names.js";
 import { NodeSetup } from "../../src/api/node-setup.js";
+import { notesOf } from "../../src/api/notes.js";
+import { patchWithNote } from "../../src/cli/steer/notes.js";
 import { Deployment } from "../../src/kit/core/builtins.js";
 import { clusterjob, kubectl, startClusterjob } from "../support/cli.js";
 import { handleOf, latch, oneAtATime, runManifest, useCluster } from "../support/cluster.js";
@@ -65,6 +67,8 @@ describe.concurrent("skips and health", () => {
     end("d");
     expect((await task.ended()).phase).toBe("Completed");
     expect(fleet.started()).toEqual(["a", "d"]);
+    const notes = notesOf(await task.find()).map(({ action, detail = "" }) => `${action} ${detail}`);
+    expect(notes.sort()).toEqual(["create ", `skip ${a}, ${b}`, `skip ${c}`]);
   });
 
   it.for([
@@ -83,6 +87,7 @@ describe.concurrent("skips and health", () => {
       fleet.full("a"),
       "later",
     ]);
+    expect(notesOf(await client.get(kind, metadata))).toMatchObject([{ action: "skip" }]);
   });
 
   it("fails when the last node breaks the application, and names the retry", async ({ expect }) => {
@@ -136,14 +141,21 @@ describe.concurrent("run", () => {
     fleet.script((node) => (node === "a" ? { exitCode: 0, message: "renewed" } : { exitCode: 3 }));
     const { code, stdout } = await cli(runArgs("-o", "json"));
 
+    const time = expect.stringMatching(/^\d{4}-.*Z$/);
+    const recorded = { attempt: 1, startTime: time, endTime: time, template: expect.any(String) };
+    const whoami = await kubectl(cluster.sandbox, ["auth", "whoami", "-o", "jsonpath={.status.userInfo.username}"]);
     expect(JSON.parse(stdout)).toEqual({
       name: "task",
       namespace: fleet.namespace,
       phase: "Failed",
       reason: "NodesFailed",
+      attempt: 1,
+      startTime: time,
+      completionTime: time,
+      createdBy: whoami.stdout,
       nodes: [
-        { name: fleet.full("a"), group: "task-all", state: "Succeeded", exitCode: 0, message: "renewed" },
-        { name: fleet.full("b"), group: "task-all", state: "Failed", reason: "TaskFailed", exitCode: 3 },
+        { name: fleet.full("a"), group: "task-all", state: "Succeeded", exitCode: 0, message: "renewed", ...recorded },
+        { name: fleet.full("b"), group: "task-all", state: "Failed", reason: "TaskFailed", exitCode: 3, ...recorded },
       ],
     });
     expect(code).toBe(1);
@@ -262,6 +274,34 @@ describe.concurrent("steering", () => {
     await cli(["resume", "run"]);
     expect((await run.ended()).phase).toBe("Completed");
     expect(await cli(["retry", "run"])).toMatchObject({ code: 2, stderr: expect.stringContaining("has completed") });
+    expect(notesOf(await run.find())).toMatchObject([
+      { action: "approve", detail: "group run-0" },
+      { action: "pause" },
+      { action: "approve", detail: "every group" },
+      { action: "resume" },
+    ]);
+  });
+
+  it("loses no note when several people act at once, and copies none to a new run", async ({ expect }) => {
+    const { fleet, cli } = await fleetWithCli(1);
+    const { client } = cluster.sandbox;
+    const run = await fleet.submit({ executor: "Pod", suspend: true, output: { tailBytes: 99 } });
+    const stale = await run.find();
+    const details = ["1", "2", "3", "4"];
+    await Promise.all(details.map((detail) => patchWithNote(client, ClusterJob, stale, { action: "pause", detail })));
+    const noted = await run.find();
+    expect(
+      notesOf(noted)
+        .map(({ detail }) => detail)
+        .sort(),
+    ).toEqual(details);
+
+    const { stdout } = await cli(
+      ["run", "-f", "-", "--dry-run", "-o", "json", "--keep-output", "All"],
+      JSON.stringify(noted),
+    );
+    const copy = JSON.parse(stdout);
+    expect([notesOf(copy), copy.spec.output]).toEqual([[], { keep: "All", tailBytes: 99 }]);
   });
 
   it("retries only what is left, with a corrected template", async ({ expect }) => {

@@ -1,6 +1,6 @@
 import { describe, it } from "vitest";
 import { parse } from "yaml";
-import { clusterjob, startClusterjob } from "../support/cli.js";
+import { clusterjob, kubectl, startClusterjob } from "../support/cli.js";
 import { oneAtATime, useCluster } from "../support/cluster.js";
 
 const cluster = useCluster();
@@ -34,8 +34,8 @@ describe.concurrent("status", () => {
 
     const forms = [["run"], ["run", "-o", "json"], ["run", "-o", "yaml"], ["-A"]];
     const [detail, json, yaml, all] = await Promise.all(forms.map((args) => status(fleet, ...args).ended));
-    expect(detail).toMatchObject({ code: 0, stdout: expect.stringMatching(`run-1 +${b} +Failed +TaskFailed`) });
-    expect(JSON.parse(json.stdout).nodes).toEqual([
+    expect(detail).toMatchObject({ code: 0, stdout: expect.stringMatching(`run-1 +${b} +Failed +\\d.*s +TaskFailed`) });
+    expect(JSON.parse(json.stdout).nodes).toMatchObject([
       { name: a, group: "run-0", state: "Succeeded", exitCode: 0 },
       { name: b, group: "run-1", state: "Failed", reason: "TaskFailed", exitCode: 3, message: "disk \x1b[2Jfull" },
     ]);
@@ -52,6 +52,40 @@ describe.concurrent("status", () => {
       code: 0,
       stdout: expect.stringMatching("Completed"),
     });
+  });
+
+  it("shows each attempt's times and template, and to a viewer only the results", async ({ expect }) => {
+    const fleet = await cluster.fleet(4);
+    const { namespace } = fleet;
+    fleet.script((node, { spec }) => ({ exitCode: node === "b" && spec.containers[0].image !== "fixed:1" ? 1 : 0 }));
+    const run = await fleet.submit({ executor: "Pod" });
+    await run.ended();
+    const spec = { nodeSelector: { fleet: namespace }, containers: [{ name: "task", image: "fixed:1" }] };
+    const input = JSON.stringify({ apiVersion: "v1", kind: "Pod", spec });
+    await clusterjob(["retry", "run", "-f", "-", "-n", namespace], { kubeconfig: cluster.sandbox.kubeconfig, input });
+    const { startTime, completionTime } = await run.ended();
+
+    const forms = [["run"], ["run", "-o", "json"], ["-o", "json"]];
+    const [detail, json, list] = await Promise.all(forms.map((args) => status(fleet, ...args).ended));
+    console.log(detail.stdout, json.stdout); // LOOK
+    const report = JSON.parse(json.stdout);
+    expect(report).toMatchObject({ attempt: 2, startTime, completionTime });
+    expect(JSON.parse(list.stdout)).toEqual([report]);
+    const [a, b] = report.nodes;
+    expect([a.attempt, a.earlier, b.attempt]).toEqual([1, undefined, 2]);
+    expect(b.earlier).toMatchObject([{ attempt: 1, state: "Failed", exitCode: 1, template: a.template }]);
+    expect(Date.parse(b.earlier[0].startTime)).toBeLessThanOrEqual(Date.parse(b.endTime));
+    expect(detail.stdout).toMatch(new RegExp(`TOOK +ATTEMPT.*Slowest:.*${b.template} ran on 1 node: ${b.name}`, "s"));
+
+    for (const line of [
+      "role runs --verb=get,list --resource=clusterjobs",
+      `rolebinding runs --role=runs --serviceaccount=${namespace}:default`,
+    ]) {
+      await kubectl(cluster.sandbox, ["-n", namespace, "create", ...line.split(" ")]);
+    }
+    const kubeconfig = await cluster.sandbox.kubeconfigFor({ name: "default", namespace });
+    const viewed = await clusterjob(["status", "run", "-n", namespace], { kubeconfig });
+    expect(viewed).toEqual({ code: 0, stderr: "", stdout: expect.stringMatching(/STATE +DETAIL/) });
   });
 
   it("names what is missing", async ({ expect }) => {

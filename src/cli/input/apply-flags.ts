@@ -50,6 +50,7 @@ export function applyRunFlags(spec: Draft["spec"], flags: RunFlags): void {
     spec.jobTemplate.spec.activeDeadlineSeconds = secondsOf("--task-timeout", flags.taskTimeout);
   }
   if (flags.executor) spec.executor = flags.executor;
+  if (flags.keepOutput) spec.output = { ...spec.output, keep: flags.keepOutput };
   if (flags.drain) {
     if (strategy.type !== "batch" && strategy.maxParallel === undefined) {
       throw new UserError("--drain needs a limit on how many nodes are out at once. Add --max-parallel or --batch.");

@@ -20,6 +20,7 @@ export interface RunFlags {
   verify?: string;
   healthy?: string[];
   executor?: "Job" | "Pod";
+  keepOutput?: "Failed" | "All" | "None";
 }
 
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
@@ -51,5 +52,12 @@ export function addRunFlags(command: Command): Command {
     .option("--drain", "drain each node first, and stop at a failure; needs --max-parallel or --batch")
     .option("--verify <text>", "after the task, repeat this with sh -c on the node until it exits 0")
     .option("--healthy <namespace>", "go on only while its workloads are all available; may be repeated", collect)
-    .addOption(new Option("--executor <kind>", "what to create for each node").choices(["Job", "Pod"]));
+    .addOption(new Option("--executor <kind>", "what to create for each node").choices(["Job", "Pod"]))
+    .addOption(
+      new Option("--keep-output <nodes>", "whose output the run's record keeps (default: Failed)").choices([
+        "Failed",
+        "All",
+        "None",
+      ]),
+    );
 }

@@ -25,10 +25,12 @@ import { startedNodes } from "../logs/selection.js";
 import { explainMissingCrd, nextCommand } from "../lookup/runs.js";
 import { checkExcludedNodes } from "../plan/excluded-nodes.js";
 import { checkGroupLabel } from "../plan/group-label.js";
+import { userOf, withCreationNote } from "../steer/notes.js";
 import { followRun } from "../view/follow.js";
 import { healthLines } from "../view/health.js";
+import { printReport, recordOf } from "../view/history.js";
 import { paragraphs } from "../view/layout.js";
-import { type Format, printReport } from "../view/report.js";
+import type { Format } from "../view/report.js";
 import { headlineOf, resultLines, summaryOf } from "../view/summary.js";
 import { duration } from "../view/wording.js";
 import { confirmRun } from "./confirm.js";
@@ -51,7 +53,8 @@ interface Flags {
 async function create(client: Client, manifest: RunManifest): Promise<ClusterJob> {
   const { name, namespace } = manifest.metadata;
   try {
-    return await client.create(ClusterJob, manifest).catch((error) => explainMissingCrd(error, client));
+    const noted = await withCreationNote(client, manifest);
+    return await client.create(ClusterJob, noted).catch((error) => explainMissingCrd(error, client));
   } catch (error) {
     if (isAlreadyExists(error)) {
       throw new UserError(
@@ -88,7 +91,7 @@ async function followToEnd(client: Client, manifest: RunManifest, flags: Flags, 
   const last = flags.rm && collected ? await awaitHooks(client, run, signal) : run;
   const cause = whyKept(last, Boolean(collected), signal);
   const isKept = !flags.rm || cause !== undefined;
-  if (flags.output) printReport(last, flags.output);
+  if (flags.output) printReport(last, flags.output, await recordOf(client, last));
   else
     console.log(isKept ? summaryOf(last, program) : paragraphs(headlineOf(last), resultLines(last), healthLines(last)));
   if (!isKept) await client.delete(ClusterJob, run.metadata, { uid: run.metadata.uid }).catch(ignoreNotFound);
@@ -145,6 +148,7 @@ export async function runTask(program: Command, command: Command): Promise<void>
     return;
   }
   await withClient(program, async (client) => {
+    void userOf(client);
     const manifest = await manifestFrom(command, client.namespace);
     await checkGroupLabel(client, manifest, flags);
     await checkExcludedNodes(client, flags);

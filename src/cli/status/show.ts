@@ -8,12 +8,16 @@ import { runsOf } from "../lookup/cron-jobs.js";
 import { activeRollout, setupNamed, stateOfSetup } from "../lookup/node-setups.js";
 import { explainMissingCrd, getRun, ignoreUnavailable } from "../lookup/runs.js";
 import { followRun } from "../view/follow.js";
-import { type Format, printReport, reportOf, serializeReport } from "../view/report.js";
+import { printReport, recordOf, reportWithHistory } from "../view/history.js";
+import { chunks } from "../view/layout.js";
+import { type Format, serializeReport } from "../view/report.js";
 import { summaryOf } from "../view/summary.js";
 import { detailOf, tableOfRuns } from "../view/tables.js";
 import { detailOfCronJob, tableOfCronJobs } from "./cron-jobs.js";
 import { followSetup } from "./follow-setup.js";
 import { detailOfSetup, reportOfSetup, tableOfSetups } from "./node-setups.js";
+
+const RECORDS_AT_ONCE = 8;
 
 export interface StatusFlags {
   allNamespaces?: boolean;
@@ -24,7 +28,16 @@ export interface StatusFlags {
 export async function showAll(client: Client, { allNamespaces = false, output }: StatusFlags): Promise<void> {
   const selection = allNamespaces ? {} : { namespace: client.namespace };
   const runs = await client.list(ClusterJob, selection).catch((error) => explainMissingCrd(error, client));
-  if (output) return console.log(serializeReport(runs.map(reportOf), output));
+  if (output) {
+    const reports = [];
+    // A few at a time, because each record can hold megabytes of output.
+    for (const some of chunks(runs, RECORDS_AT_ONCE)) {
+      reports.push(
+        ...(await Promise.all(some.map(async (run) => reportWithHistory(run, await recordOf(client, run))))),
+      );
+    }
+    return console.log(serializeReport(reports, output));
+  }
   const cronJobs = (await client.list(ClusterCronJob, selection).catch(ignoreUnavailable)) ?? [];
   const setups = (await client.list(NodeSetup, selection).catch(ignoreUnavailable)) ?? [];
   const tables = [];
@@ -64,6 +77,6 @@ async function showRun(program: Command, client: Client, name: string, flags: St
     run = await followRun(client, run, { signal: interruption() });
     if (run.status?.phase === "Failed") process.exitCode = 1;
   }
-  if (flags.output) printReport(run, flags.output);
-  else console.log(flags.watch ? summaryOf(run, program) : detailOf(run, program));
+  if (flags.output) printReport(run, flags.output, await recordOf(client, run));
+  else console.log(flags.watch ? summaryOf(run, program) : detailOf(run, program, await recordOf(client, run)));
 }

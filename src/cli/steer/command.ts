@@ -22,17 +22,19 @@ export function addSteeringCommands(program: Command): void {
       .addHelpText("after", examples(program, `${verb} rotate-certs`, ...moreExamples));
   }
 
-  async function apply(name: string, editOf: EditOf, steerSetup: SteerSetup): Promise<void> {
+  async function apply(verb: string, name: string, editOf: EditOf, steerSetup: SteerSetup): Promise<void> {
     const steering = await import("./steering.js");
     const { nextCommand } = await import("../lookup/runs.js");
     const { setupNamed, withKindInName } = await import("../lookup/node-setups.js");
+    const { userOf } = await import("./notes.js");
     const { subject, message } = await withClient(program, async (client) => {
+      void userOf(client);
       const setup = await setupNamed(client, name);
       if (setup) {
         const message = await steerSetup(await import("./node-setup.js"), client, setup);
         return { subject: withKindInName(setup.metadata), message };
       }
-      const { run, message } = await steering.steer(client, name, (run) => editOf(steering, run));
+      const { run, message } = await steering.steer(client, name, verb, (run) => editOf(steering, run));
       return { subject: run, message };
     });
     console.error(`${subject.metadata.name} ${message}.\nNext: ${nextCommand(program, subject, "status", "--watch")}`);
@@ -40,6 +42,7 @@ export function addSteeringCommands(program: Command): void {
 
   add("pause", "start no further node; running nodes finish").action((name: string) =>
     apply(
+      "pause",
       name,
       ({ pause }) => pause(),
       ({ pause }, client, setup) => pause(client, setup),
@@ -47,6 +50,7 @@ export function addSteeringCommands(program: Command): void {
   );
   add("resume", "let a paused or restored run go on").action((name: string) =>
     apply(
+      "resume",
       name,
       ({ resume }, run) => resume(run),
       ({ resume }, client, setup) => resume(client, setup),
@@ -56,6 +60,7 @@ export function addSteeringCommands(program: Command): void {
     .option("--all", "approve every group")
     .action((name: string, { all = false }: { all?: boolean }) =>
       apply(
+        "approve",
         name,
         ({ approve }, run) => approve(run, all),
         ({ approve }, client, setup) => approve(client, setup, all),
@@ -63,6 +68,7 @@ export function addSteeringCommands(program: Command): void {
     );
   add("cancel", "end the running tasks and fail the run").action((name: string) =>
     apply(
+      "cancel",
       name,
       ({ cancel }, run) => cancel(run),
       ({ refuseCancel }, client, setup) => refuseCancel(program, client, setup),
@@ -87,6 +93,7 @@ export function addSteeringCommands(program: Command): void {
           : await (await import("../input/manifest-file.js")).draftFromFile(filename, program);
       const { refuseOwnedRun } = await import("./node-setup.js");
       await apply(
+        "retry",
         name,
         ({ retry }, run) => {
           refuseOwnedRun(program, run);

@@ -13,13 +13,16 @@ import { isSuspended } from "../../setup/run-manifest.js";
 import { viewSetupRun } from "../../setup/run-view.js";
 import { activeRollout, hasCurrentStatus, owningSetup, rereadSetup, withKindInName } from "../lookup/node-setups.js";
 import { nextCommand } from "../lookup/runs.js";
+import { patchWithNote } from "./notes.js";
 import { approve as approveRun, resume as resumeRun, steer } from "./steering.js";
 
 const PICK_UP_MS = 5000;
 const POLL_MS = 100;
 
-export async function pause(client: Client, { metadata }: NodeSetup): Promise<string> {
-  await client.patch(NodeSetup, metadata, { spec: { suspend: true } });
+const setSuspend = (spec: string, value: boolean) => ({ op: "add", path: `${spec}/suspend`, value });
+
+export async function pause(client: Client, setup: NodeSetup): Promise<string> {
+  await patchWithNote(client, NodeSetup, setup, { action: "pause", patch: [setSuspend("/spec", true)] });
   return "is paused. Running nodes finish, and nodes that join wait too";
 }
 
@@ -27,12 +30,15 @@ export async function pause(client: Client, { metadata }: NodeSetup): Promise<st
 export async function resume(client: Client, setup: NodeSetup): Promise<string> {
   if (isSuspended(setup)) {
     // The controller copies this to the active runs.
-    const template = setup.spec.clusterJobTemplate.spec.suspend ? { spec: { suspend: false } } : undefined;
-    await client.patch(NodeSetup, setup.metadata, { spec: { suspend: false, clusterJobTemplate: template } });
+    const patch = [setSuspend("/spec", false)];
+    if (setup.spec.clusterJobTemplate.spec.suspend) patch.push(setSuspend("/spec/clusterJobTemplate/spec", false));
+    await patchWithNote(client, NodeSetup, setup, { action: "resume", patch });
     return "is resumed";
   }
   const rollout = await activeRollout(client, setup);
-  return rollout?.spec.suspend ? (await steer(client, rollout.metadata.name, resumeRun)).message : "is not paused";
+  return rollout?.spec.suspend
+    ? (await steer(client, rollout.metadata.name, "resume", resumeRun)).message
+    : "is not paused";
 }
 
 export async function approve(client: Client, setup: NodeSetup, all: boolean): Promise<string> {
@@ -43,7 +49,7 @@ export async function approve(client: Client, setup: NodeSetup, all: boolean): P
         "Check its status, and approve once it shows AwaitingApproval.",
     );
   }
-  return (await steer(client, rollout.metadata.name, (run) => approveRun(run, all))).message;
+  return (await steer(client, rollout.metadata.name, "approve", (run) => approveRun(run, all))).message;
 }
 
 export async function retry(client: Client, setup: NodeSetup, hasFile: boolean): Promise<string> {
@@ -61,7 +67,7 @@ export async function retry(client: Client, setup: NodeSetup, hasFile: boolean):
     );
   }
   const annotations = { [RETRY_ANNOTATION]: randomUUID() };
-  const patched = await client.patch(NodeSetup, metadata, { metadata: { annotations } });
+  const patched = await patchWithNote(client, NodeSetup, setup, { action: "retry", annotations });
   if (!(await statusChanges(client, patched))) return "is marked for a retry, but no controller has picked that up yet";
   return `runs its failed and waiting nodes again${isSuspended(setup) ? " once it is resumed" : ""}`;
 }

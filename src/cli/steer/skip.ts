@@ -14,6 +14,7 @@ import { activeRollout, owningSetup, setupNamed, withKindInName } from "../looku
 import { absentNodes } from "../lookup/nodes.js";
 import { getRun, ignoreUnavailable, nextCommand } from "../lookup/runs.js";
 import { table } from "../view/layout.js";
+import { type Change, patchWithNote, userOf } from "./notes.js";
 
 type Target = ClusterJob | ClusterCronJob | NodeSetup;
 
@@ -29,7 +30,7 @@ const MOST_TRIES = 20;
 async function addToList<T extends Target>(
   first: T,
   nodes: string[],
-  io: { read(): Promise<T>; write(patch: object[]): Promise<T> },
+  io: { read(): Promise<T>; write(target: T, change: Change): Promise<T> },
 ): Promise<T> {
   const { name, uid } = first.metadata;
   for (let target = first, tries = 1; ; tries++) {
@@ -41,11 +42,11 @@ async function addToList<T extends Target>(
     const added = nodes.filter((node) => !listed.includes(node));
     if (added.length === 0) return target;
     try {
-      return await io.write([
-        { op: "test", path: "/metadata/uid", value: uid },
+      const patch = [
         { op: "test", path: "/metadata/generation", value: metadata.generation },
         { op: "add", path, value: [...listed, ...added] },
-      ]);
+      ];
+      return await io.write(target, { action: "skip", detail: added.join(", "), patch });
     } catch (error) {
       if (!hasCode(error, 422)) throw error;
       target = await io.read();
@@ -101,7 +102,7 @@ async function skipInRun(found: ClusterJob, request: Request): Promise<string[]>
 
   const run = await addToList(found, nodes, {
     read: () => getRun(client, metadata.name),
-    write: (patch) => client.patch(ClusterJob, metadata, patch, { type: "json" }),
+    write: (target, change) => patchWithNote(client, ClusterJob, target, change),
   });
   const next = attemptHasEnded(run)
     ? nextCommand(program, run, "retry")
@@ -119,7 +120,7 @@ async function skipInSetup(found: NodeSetup, request: Request): Promise<string[]
   await warnOfAbsentNodes(request);
   const setup = await addToList(found, nodes, {
     read: () => client.get(NodeSetup, metadata),
-    write: (patch) => client.patch(NodeSetup, metadata, patch, { type: "json" }),
+    write: (target, change) => patchWithNote(client, NodeSetup, target, change),
   });
   const rollout = await activeRollout(client, setup).catch(ignoreUnavailable);
   return [
@@ -135,7 +136,7 @@ async function skipInCronJob(found: ClusterCronJob, request: Request): Promise<s
   await warnOfAbsentNodes(request);
   await addToList(found, nodes, {
     read: () => client.get(ClusterCronJob, metadata),
-    write: (patch) => client.patch(ClusterCronJob, metadata, patch, { type: "json" }),
+    write: (target, change) => patchWithNote(client, ClusterCronJob, target, change),
   });
   const runs = (await runsOf(client, found).catch(ignoreUnavailable)) ?? [];
   const unchanged = runs.flatMap((run) => {
@@ -154,6 +155,7 @@ async function skipInCronJob(found: ClusterCronJob, request: Request): Promise<s
 
 /** Resolves with what to tell the user. A bare name is a run's, or else a cron job's, or else a NodeSetup's. */
 export async function skipNodes(program: Command, client: Client, name: string, nodes: string[]): Promise<string[]> {
+  void userOf(client);
   const request = { program, client, nodes };
   const setup = await setupNamed(client, name);
   if (setup) return skipInSetup(setup, request);

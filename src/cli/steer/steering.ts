@@ -9,6 +9,7 @@ import { attemptHasEnded } from "../../run/status/conditions.js";
 import type { Draft } from "../input/manifest-file.js";
 import { getRun } from "../lookup/runs.js";
 import { correctTemplate } from "./corrected-template.js";
+import { annotationPath, patchWithNote } from "./notes.js";
 
 /** A change to a run's spec, and what to tell the user. No fields means that there is nothing to do. */
 export interface Edit {
@@ -16,6 +17,8 @@ export interface Edit {
   /** New values for annotations that the run already has. Undefined removes one. */
   annotations?: Record<string, string | undefined>;
   message: string;
+  /** For the note of who did it. */
+  detail?: string;
 }
 
 // Used before the plan is known. No plan has this many groups.
@@ -56,9 +59,9 @@ export function approve(run: ClusterJob, all: boolean): Edit {
   let index = Math.max(spec.approvedGroupCount ?? 0, status?.progress?.begunGroups ?? 0);
   while (index < groupCount && !needsApproval(spec, index)) index++;
   if (index >= groupCount) return { message: "has no group that needs approval" };
-  if (all) return { fields: { approvedGroupCount: groupCount }, message: "may run every group" };
+  if (all) return { fields: { approvedGroupCount: groupCount }, message: "may run every group", detail: "every group" };
   const group = status?.nodeGroups?.[index]?.name ?? `number ${index + 1}`;
-  return { fields: { approvedGroupCount: index + 1 }, message: `may start group ${group}` };
+  return { fields: { approvedGroupCount: index + 1 }, message: `may start group ${group}`, detail: `group ${group}` };
 }
 
 export function retry(run: ClusterJob, file?: Draft, dropFlags = false): Edit {
@@ -81,6 +84,7 @@ export function retry(run: ClusterJob, file?: Draft, dropFlags = false): Edit {
   return {
     fields: { attempt, ...(spec.cancel && { cancel: false }), ...fields },
     annotations,
+    detail: `attempt ${attempt}${file ? ", with a template from a file" : ""}`,
     message: `begins attempt ${attempt}${spec.suspend ? " once it is resumed" : ""}${keeps}`,
   };
 }
@@ -90,7 +94,7 @@ function annotationPatch({ metadata }: ClusterJob, annotations: Edit["annotation
   return Object.entries(annotations).flatMap(([key, value]) => {
     const before = metadata.annotations?.[key];
     if (before === undefined) return [];
-    const path = `/metadata/annotations/${key.replace("/", "~1")}`;
+    const path = annotationPath(key);
     return [
       { op: "test", path, value: before },
       value === undefined ? { op: "remove", path } : { op: "replace", path, value },
@@ -99,19 +103,18 @@ function annotationPatch({ metadata }: ClusterJob, annotations: Edit["annotation
 }
 
 /** Patches the spec only if it has not changed since it was read, so two approvals at once cannot open two gates. */
-export async function steer(client: Client, name: string, editOf: (run: ClusterJob) => Edit) {
+export async function steer(client: Client, name: string, action: string, editOf: (run: ClusterJob) => Edit) {
   const run = await getRun(client, name);
-  const { fields, annotations, message } = editOf(run);
+  const { fields, annotations, message, detail } = editOf(run);
   if (!fields) return { run, message };
-  const { uid, generation } = run.metadata;
+  const { generation } = run.metadata;
   const patch = [
-    { op: "test", path: "/metadata/uid", value: uid },
     { op: "test", path: "/metadata/generation", value: generation },
     ...Object.entries(fields).map(([field, value]) => ({ op: "add", path: `/spec/${field}`, value })),
     ...annotationPatch(run, annotations),
   ];
   try {
-    return { run: await client.patch(ClusterJob, run.metadata, patch, { type: "json" }), message };
+    return { run: await patchWithNote(client, ClusterJob, run, { action, detail, patch }), message };
   } catch (error) {
     if (!hasCode(error, 422)) throw error;
     const now = (await getRun(client, name)).metadata;

@@ -6,6 +6,7 @@ import { TRIGGER_ANNOTATION } from "../../api/names.js";
 import { type Client, isNotFound, UserError } from "../../kit/index.js";
 import { runsOf } from "../lookup/cron-jobs.js";
 import { explainMissingCrd, nextCommand } from "../lookup/runs.js";
+import { patchWithNote, userOf } from "./notes.js";
 
 const TIMEOUT_MS = 5000;
 const POLL_MS = 200;
@@ -53,9 +54,11 @@ function wasDropped({ spec, status }: ClusterCronJob, value: string): boolean {
 }
 
 async function annotate(client: Client, name: string, value: string): Promise<ClusterCronJob> {
-  const patch = { metadata: { annotations: { [TRIGGER_ANNOTATION]: value } } };
+  void userOf(client);
+  const annotations = { [TRIGGER_ANNOTATION]: value };
   try {
-    return await client.patch(ClusterCronJob, { name }, patch).catch((error) => explainMissingCrd(error, client));
+    const cronJob = await client.get(ClusterCronJob, { name }).catch((error) => explainMissingCrd(error, client));
+    return await patchWithNote(client, ClusterCronJob, cronJob, { action: "trigger", annotations });
   } catch (error) {
     if (!isNotFound(error)) throw error;
     throw new UserError(

@@ -38,10 +38,6 @@ export function reportOf(run: ClusterJob): Report {
   return { name, namespace, ...phaseOf(run), nodes, checks: reportOfChecks(run), hooks: reportOfHooks(run) };
 }
 
-export function printReport(run: ClusterJob, format: Format): void {
-  console.log(serializeReport(reportOf(run), format));
-}
-
 /**
  * A report contains text that tasks wrote, so every control character is escaped to keep it safe for a terminal.
  * Parsing the output gives the original text back.

@@ -1,10 +1,11 @@
 import type { Command } from "commander";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import type { RunRecord } from "../../run/controller/records/pages.js";
 import { healthLines } from "./health.js";
+import { historyLines, historyOf, tookMs } from "./history.js";
 import { paragraphs, table } from "./layout.js";
 import { bandsOf } from "./node-map.js";
-import { reportOf } from "./report.js";
 import type { State } from "./states.js";
 import { headlineOf, nextSteps, resultLines } from "./summary.js";
 import { countsOf, describeResultBriefly, duration, phaseOf } from "./wording.js";
@@ -26,17 +27,24 @@ export function tableOfRuns(runs: ClusterJob[], withNamespace: boolean, now: num
 }
 
 /** A small run gets a line for each node. A large one gets counts for each group, and its nodes grouped by result. */
-export function detailOf(run: ClusterJob, program: Command): string {
+export function detailOf(run: ClusterJob, program: Command, record?: RunRecord): string {
   const { total } = countsOf(run);
-  const body = total > MOST_NODES ? [groupTable(run), resultLines(run)] : [nodeTable(run)];
-  return paragraphs(headlineOf(run), ...(total > 0 ? body : []), healthLines(run), nextSteps(run, program));
+  const body = total > MOST_NODES ? [groupTable(run), resultLines(run)] : [nodeTable(run, record)];
+  const history = historyLines(run, record);
+  return paragraphs(headlineOf(run), ...(total > 0 ? body : []), history, healthLines(run), nextSteps(run, program));
 }
 
-function nodeTable(run: ClusterJob): string[] {
-  const rows = reportOf(run).nodes.map((node) =>
-    [node.group ?? "-", node.name, node.state, describeResultBriefly(node)].map(sanitizeLine),
-  );
-  return table([["GROUP", "NODE", "STATE", "DETAIL"], ...rows]);
+function nodeTable(run: ClusterJob, record?: RunRecord): string[] {
+  const nodes = historyOf(run, record);
+  const isRecorded = nodes.some(({ latest }) => latest);
+  const ofRecord = (took: string, attempt: string) =>
+    isRecorded ? [took, ...(run.spec.attempt > 1 ? [attempt] : [])] : [];
+  const rows = nodes.map((node) => {
+    const ms = tookMs(node.latest);
+    const recorded = ofRecord(ms === undefined ? "-" : duration(ms), `${node.latest?.attempt ?? "-"}`);
+    return [node.group ?? "-", node.name, node.state, ...recorded, describeResultBriefly(node)].map(sanitizeLine);
+  });
+  return table([["GROUP", "NODE", "STATE", ...ofRecord("TOOK", "ATTEMPT"), "DETAIL"], ...rows]);
 }
 
 function groupTable(run: ClusterJob): string[] {

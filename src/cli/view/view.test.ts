@@ -4,8 +4,11 @@ import fc from "fast-check";
 import stringWidth from "string-width";
 import { expect, it } from "vitest";
 import { parse } from "yaml";
+import { NOTES_ANNOTATION } from "../../api/names.js";
+import { notesOf, withNote } from "../../api/notes.js";
 import { countNodes, nodesIn, writeResults } from "../../run/status/results.js";
 import { changesOf } from "./changes.js";
+import { reportWithHistory } from "./history.js";
 import { chunks } from "./layout.js";
 import { Pace } from "./pace.js";
 import { pictureOf } from "./picture.js";
@@ -149,4 +152,49 @@ it("shows checks, verification and failed hooks, as text", () => {
   }
   expect(changesOf(scene.run)).toContain(`[0/2] ${failedHook}`);
   expect(changesOf(scene.run, scene.run)).toEqual([]);
+});
+
+const entryOf = (node, more) => ({
+  node,
+  attempt: 1,
+  state: "Succeeded",
+  start: 0,
+  end: 1000,
+  template: "t1",
+  ...more,
+});
+
+it("names the slowest nodes, and those whose output was left out", () => {
+  const { run } = sceneOf(50, () => ({ state: "Succeeded" }));
+  const special = [{ missing: "NoAnswer" }, { logs: [{ hash: "dropped" }] }, { logs: [{ hash: "kept" }] }];
+  const entries = new Map(
+    run.status.nodeGroups[0].nodes.map((node, at) => [node, [entryOf(node, { end: (at + 1) * 1000, ...special[at] })]]),
+  );
+  const detail = detailOf(run, program, { entries, outputs: new Map([["kept", ""]]) });
+  console.log(detail); // LOOK
+  expect(detail).toContain("median 25s, shortest 1s");
+  expect(detail).toContain("run-n49 (50s), run-n48 (49s), run-n47 (48s)");
+  expect(detail).toMatch(/1 node: run-n0\n.*did not answer.*\n.*1 node: run-n1\n.*8 MiB/);
+  expect(detail).not.toContain("Templates");
+  expect(detailOf(run, program, { entries: new Map(), outputs: new Map() })).toBe(detailOf(run, program));
+});
+
+it("takes no entry for the result of a node that status shows as running", () => {
+  const { run } = sceneOf(1, () => ({ state: "Running" }), { attempt: 2 });
+  const entries = new Map([["run-n0", [entryOf("run-n0", { state: "Failed" }), entryOf("run-n0", { attempt: 2 })]]]);
+  const [node] = reportWithHistory(run, { entries, outputs: new Map() }).nodes;
+  expect(node).toMatchObject({ earlier: [{ attempt: 1, state: "Failed" }] });
+  expect(node).not.toHaveProperty("endTime");
+});
+
+it("still names the creator once the notes are full, and nobody if they are mangled", () => {
+  const { run } = sceneOf(1, () => ({ state: "Running" }));
+  for (let at = 0; at < 100; at++) {
+    const note = { action: at === 0 ? "create" : "skip", user: `user-${at}`, time: "", detail: "x".repeat(9999) };
+    run.metadata.annotations = withNote(run, note);
+  }
+  expect([reportWithHistory(run).createdBy, notesOf(run).at(-1).user]).toEqual(["user-0", "user-99"]);
+  expect(run.metadata.annotations[NOTES_ANNOTATION].length).toBeLessThan(16_384);
+  run.metadata.annotations[NOTES_ANNOTATION] = "[1]";
+  expect(reportWithHistory(run).createdBy).toBeUndefined();
 });
