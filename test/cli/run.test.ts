@@ -8,6 +8,7 @@ import { patchWithNote } from "../../src/cli/steer/notes.js";
 import { Deployment } from "../../src/kit/core/builtins.js";
 import { clusterjob, kubectl, startClusterjob } from "../support/cli.js";
 import { handleOf, latch, oneAtATime, runManifest, useCluster } from "../support/cluster.js";
+import { startFaultProxy } from "../support/fault-proxy.js";
 
 const cluster = useCluster();
 
@@ -302,6 +303,21 @@ describe.concurrent("steering", () => {
     );
     const copy = JSON.parse(stdout);
     expect([notesOf(copy), copy.spec.output]).toEqual([[], { keep: "All", tailBytes: 99 }]);
+  });
+
+  it("goes on if the API server does not say who the user is", async ({ expect, onTestFinished }) => {
+    const { fleet, runArgs, task } = await fleetWithCli(1);
+    const proxy = await startFaultProxy(cluster.sandbox.kubeconfig);
+    onTestFinished(proxy.stop);
+    proxy.intercept(({ path }) => (path.endsWith("/selfsubjectreviews") ? 403 : undefined));
+    fleet.hold();
+    for (const args of [runArgs("--detach"), ["cancel", "task"]]) {
+      expect((await clusterjob(["-n", fleet.namespace, ...args], proxy)).code).toBe(0);
+    }
+    expect((await task.ended()).reason).toBe("Cancelled");
+    expect(notesOf(await task.find())).toMatchObject(
+      ["create", "cancel"].map((action) => ({ action, user: "(unknown)" })),
+    );
   });
 
   it("retries only what is left, with a corrected template", async ({ expect }) => {

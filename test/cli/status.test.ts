@@ -67,7 +67,6 @@ describe.concurrent("status", () => {
 
     const forms = [["run"], ["run", "-o", "json"], ["-o", "json"]];
     const [detail, json, list] = await Promise.all(forms.map((args) => status(fleet, ...args).ended));
-    console.log(detail.stdout, json.stdout); // LOOK
     const report = JSON.parse(json.stdout);
     expect(report).toMatchObject({ attempt: 2, startTime, completionTime });
     expect(JSON.parse(list.stdout)).toEqual([report]);
@@ -75,7 +74,7 @@ describe.concurrent("status", () => {
     expect([a.attempt, a.earlier, b.attempt]).toEqual([1, undefined, 2]);
     expect(b.earlier).toMatchObject([{ attempt: 1, state: "Failed", exitCode: 1, template: a.template }]);
     expect(Date.parse(b.earlier[0].startTime)).toBeLessThanOrEqual(Date.parse(b.endTime));
-    expect(detail.stdout).toMatch(new RegExp(`TOOK +ATTEMPT.*Slowest:.*${b.template} ran on 1 node: ${b.name}`, "s"));
+    expect(detail.stdout).toMatch(new RegExp(`TOOK +ATTEMPT.*${b.template} ran on 1 node: ${b.name}`, "s"));
 
     for (const line of [
       "role runs --verb=get,list --resource=clusterjobs",

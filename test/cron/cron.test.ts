@@ -292,7 +292,7 @@ describe.concurrent("a ClusterCronJob", () => {
     const proxy = await startFaultProxy(cluster.sandbox.kubeconfig);
     test.onTestFinished(proxy.stop);
     proxy.intercept(async ({ method }) => {
-      if (method !== "GET") return;
+      if (method !== "GET" || !proxy.requests.some((request) => request.method === "PATCH")) return;
       await until(async () => (await cron.status()).handledTriggers === 2);
       finish("a");
       await until(async () => !(await cron.status()).active);
@@ -314,7 +314,7 @@ describe.concurrent("a ClusterCronJob", () => {
     const proxy = await startFaultProxy(cluster.sandbox.kubeconfig);
     onTestFinished(proxy.stop);
     proxy.intercept(async ({ method }) => {
-      if (method !== "GET") return;
+      if (method !== "GET" || !proxy.requests.some((request) => request.method === "PATCH")) return;
       await client.patch(ClusterCronJob, cron.ref, { metadata: { annotations: { [TRIGGER_ANNOTATION]: "later" } } });
       stop.open({ exitCode: 143 });
     });

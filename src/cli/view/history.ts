@@ -83,6 +83,7 @@ function timeRows(started: Entry[]): string[][] {
   if (started.length <= SLOWEST) return [];
   const times = started.map((entry) => ({ node: entry.node, ms: tookMs(entry) ?? 0 })).sort((a, b) => b.ms - a.ms);
   const at = (index: number) => duration(times.at(index)?.ms ?? 0);
+  if (at(0) === at(-1)) return [["Time per node:", at(0)]];
   const slowest = times.slice(0, SLOWEST).map(({ node, ms }) => `${node} (${duration(ms)})`);
   return [
     ["Time per node:", `median ${at(Math.floor(times.length / 2))}, shortest ${at(-1)}`],

@@ -171,7 +171,6 @@ it("names the slowest nodes, and those whose output was left out", () => {
     run.status.nodeGroups[0].nodes.map((node, at) => [node, [entryOf(node, { end: (at + 1) * 1000, ...special[at] })]]),
   );
   const detail = detailOf(run, program, { entries, outputs: new Map([["kept", ""]]) });
-  console.log(detail); // LOOK
   expect(detail).toContain("median 25s, shortest 1s");
   expect(detail).toContain("run-n49 (50s), run-n48 (49s), run-n47 (48s)");
   expect(detail).toMatch(/1 node: run-n0\n.*did not answer.*\n.*1 node: run-n1\n.*8 MiB/);
