@@ -18,6 +18,12 @@ it.each([
   ["c is at another run's check", { maxUnavailable: 1 }, withC({ claim: { step: "Checking" } }), [GO, LIMIT, LIMIT]],
   ["c is at another run's task", { maxUnavailable: 1 }, withC({ claim: { step: "RunningTask" } }), [LIMIT, LIMIT, GO]],
   ["another run is about to take c", { maxUnavailable: 1 }, { leaving: new Set("c") }, [LIMIT, LIMIT, GO]],
+  [
+    "c is cordoned, and another run is about to take a",
+    { maxUnavailable: 1 },
+    { ...withC({ unschedulable: true }), leaving: new Set("a") },
+    [LIMIT, LIMIT, GO],
+  ],
   ["the pods are not listed yet", { waitForPods }, {}, [UNKNOWN, UNKNOWN, UNKNOWN]],
   ["that list is old", { waitForPods }, polled({ at: at(-60) }), [UNKNOWN, UNKNOWN, UNKNOWN]],
   ["that list failed", { waitForPods }, polled({ error: "no" }), [PODS, PODS, PODS]],

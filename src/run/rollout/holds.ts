@@ -63,6 +63,8 @@ export function holdsIn(rollout: Rollout): (node: string) => Hold | undefined {
     const limit = unavailableLimit(maxUnavailable, count.selected);
     // As with maxParallel, a node keeps its share of the limit until the health checks have passed.
     const taken = new Set([...count.out, ...awaitingHealth(rollout)]);
+    // A node that is out needs no more room. One that another run only means to take out does, since that write may fail.
+    if (snapshot.leaving.has(node)) taken.delete(node);
     if (taken.has(node) || taken.size < limit) return undefined;
     const message = `maxUnavailable (${limit}) is used up by ${listNames([...taken].sort())}.`;
     // No watch event follows if another run's write to a node fails.
