@@ -74,6 +74,12 @@ export class History {
     return ++this.#ticks;
   }
 
+  /** The controller's first list shows the nodes that are there now, so no watch can be late with them. */
+  backdateNodes() {
+    for (const times of [this.labelledAt, this.outOfServiceSince])
+      for (const name of times.keys()) times.set(name, -Infinity);
+  }
+
   callOf({ run, node: subject }) {
     return this.calls.find((call) => call.run === run && call.subject === subject);
   }

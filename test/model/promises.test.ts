@@ -39,6 +39,9 @@ const SEARCHES = [
       ...["restart", "restart amid requests", "stallWatch", "pass failed"],
       ...["create Job", "create Pod"].flatMap((request) => mishapsOf(request, "refused")),
       ...mishapsOf("update ClusterJob status", "conflict"),
+      ...mishapsOf("create ClusterJobRecord", "refused"),
+      ...mishapsOf("update ClusterJobRecord", "conflict"),
+      ...["output recorded", "read Pod: request lost", "entry written after its result"],
       ...["patch ClusterJob", "patch Job", "patch Pod"].flatMap((request) => mishapsOf(request)),
       ...["Suspended", "OutsideWindow", "WaitingForLock", "Soaking", "AwaitingApproval", "WaitingForNode"],
       ...["AllNodesSucceeded", "CompletedWithSkips", "NodesFailed", "FailureLimitReached", "CanaryFailed", "Cancelled"],
@@ -88,12 +91,20 @@ const SEARCHES = [
       ...["Failed CheckFailed after an init container that failed", "Succeeded NotNeeded beside a proxy that runs on"],
     ],
   },
+  {
+    name: "two runs that race for maxUnavailable",
+    maintenance: true,
+    isRace: true,
+    usualRuns: 20,
+    situations: ["decided before the watch showed another run's node", "Waiting TooManyUnavailable"],
+  },
 ];
 
 test.for(SEARCHES)(
   "the promises hold through random histories of $name",
   { timeout: 60_000 + Math.max(...SEARCHES.map(runsOf)) * 1000 },
   async (search) => {
-    await explore(search, (options) => new World({ ...options, maintenance: search.maintenance }));
+    const { maintenance, isRace } = search;
+    await explore(search, (options) => new World({ ...options, maintenance, isRace }));
   },
 );

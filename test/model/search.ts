@@ -1,10 +1,15 @@
-import { afterAll, beforeAll, expect } from "vitest";
+import { afterAll, beforeAll, expect, vi } from "vitest";
 
 const FIRST_SEED = Number(process.env.MODEL_SEED ?? 1);
 export const runsOf = ({ usualRuns }) => Number(process.env.MODEL_RUNS ?? usualRuns);
 
 /** The clock and chance come from this world while it lives. */
 export const current = { world: undefined };
+
+vi.mock("node:timers/promises", async (importOriginal) => ({
+  ...(await importOriginal()),
+  setTimeout: (milliseconds) => current.world.controller.network.sleep(milliseconds),
+}));
 
 // Assigned, since a spy would remember millions of calls.
 const originals = { now: Date.now, monotonic: performance.now, random: Math.random };

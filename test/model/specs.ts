@@ -93,7 +93,7 @@ export const isValid = ({ maintenance, strategy }) =>
   !maintenance || strategy.type === "batch" || strategy.maxParallel !== undefined;
 
 /** A run as the API server stores it, with its defaults filled in. */
-export function randomRun(name, lockName, { dice, maintenance, runNames }) {
+export function randomRun(name, lockName, { dice, maintenance, isRace, runNames }) {
   const failureStrategy = maintenance ? "exit" : dice.pick(["keepgoing", "exit"]);
   const spec = {
     jobTemplate: {
@@ -130,8 +130,9 @@ export function randomRun(name, lockName, { dice, maintenance, runNames }) {
   // Two checks go one node at a time. Beside a long task, a probe that is stuck would keep the other polling for hours.
   if (spec.healthChecks && (spec.healthChecks.length > 1 || dice.chance(0.5))) spec.strategy.maxParallel = 1;
   if (spec.healthChecks && dice.chance(0.5)) spec.strategy.batch.size = 3;
+  if (isRace) spec.maintenance.maxUnavailable = 1;
   // Rivals that begin at once, and with different nodes, race for the same room.
-  if (spec.maintenance?.maxUnavailable && runNames.length > 1 && !lockName && dice.chance(0.7)) {
+  if (spec.maintenance?.maxUnavailable && runNames.length > 1 && !lockName && (isRace || dice.chance(0.7))) {
     Object.assign(spec, { healthChecks: undefined, windows: undefined, suspend: false });
     Object.assign(spec.strategy, { type: "batch", batch: { size: 2, order: "random" }, approval: "None" });
     spec.maintenance.check = undefined;

@@ -1,7 +1,9 @@
 import { clusterJobController } from "../../src/run/controller/controller.js";
+import { nodeSource } from "../../src/run/controller/sources.js";
 import { SECOND } from "../../src/time/instants.js";
-import { waitsForRoom } from "./checks/availability.js";
+import { countRace, waitsForRoom } from "./checks/availability.js";
 import { checkNodeWrite, checkTaskStart } from "./checks/maintenance.js";
+import { RecordChecks } from "./checks/records.js";
 import { checkResults } from "./checks/results.js";
 import { checkCreate } from "./checks/start.js";
 import { checkDecision, checkEnd, checkStandstill, heldPods } from "./checks/waits.js";
@@ -40,9 +42,10 @@ export class World extends Simulation {
   /** "run/node", for each node whose stored result is Succeeded. */
   succeeded = new Set();
 
-  constructor({ seed, maintenance, coverage, trace }) {
+  constructor({ seed, maintenance, isRace, coverage, trace }) {
     super({ seed, coverage, trace }, () => [clusterJobController()]);
     this.maintenance = maintenance;
+    this.isRace = isRace;
     this.disturbances = disturbancesOf(this);
     const { dice } = this;
     this.actors = [...ACTORS, maintenance ? randomInterruption(dice) : randomSoakOutage(dice)];
@@ -51,15 +54,17 @@ export class World extends Simulation {
     this.hasSkewedClocks = dice.chance(0.5);
     this.policies = randomPolicies(dice);
     this.history = new History(this);
+    this.records = new RecordChecks(this);
     this.store.watchers.push(({ object, previous }) => {
       if (object.kind === "ClusterJob" && object.status !== previous?.status)
         checkResults(object, previous?.status, this);
     });
     for (const name of NODE_NAMES.slice(0, dice.between(2, 6))) this.store.create(randomNode(name, this));
+    this.history.backdateNodes();
     for (let pods = maintenance ? dice.between(2, 10) : 0; pods > 0; pods--) scheduleWorkload(this);
-    const lockName = dice.maybe(0.3, "lock");
+    const lockName = isRace ? undefined : dice.maybe(0.3, "lock");
     // Without a lock, two runs with maintenance compete for the same nodes.
-    this.runNames = lockName || (maintenance && dice.chance(0.3)) ? ["one", "two"] : ["one"];
+    this.runNames = isRace || lockName || (maintenance && dice.chance(0.3)) ? ["one", "two"] : ["one"];
     for (const name of this.runNames) {
       if (this.store.create(randomRun(name, lockName, this)).spec.healthChecks) createApp(name, this);
     }
@@ -72,12 +77,16 @@ export class World extends Simulation {
     this.log(() => `decide ${name}: first=${decision.storeFirst} wake=${(decision.wakeAt - this.now) / SECOND}`);
     this.history.decisions.set(name, { snapshot, decision, tick: this.history.tick() });
     checkDecision(snapshot, decision);
+    countRace(snapshot, this);
   }
 
   /** A time of disturbances, and then a calm in which every run must end. */
   async live(): Promise<void> {
     const { dice } = this;
     this.restartController();
+    // Two runs then choose their first nodes before the watch shows either what the other did.
+    if (this.maintenance && this.runNames.length > 1 && (this.isRace || dice.chance(0.5)))
+      this.controller.watches.get(nodeSource).stall();
     const rate = dice.pick([0.015, 0.05, 0.12]);
     for (let steps = dice.between(100, 800); steps > 0 && this.store.list("ClusterJob").some(mayRunMore); steps--) {
       const patience = dice.pick([1, 10, 60, 600]) * SECOND;
@@ -100,6 +109,7 @@ export class World extends Simulation {
       await this.settle(Infinity);
     }
     checkEnd(this);
+    this.records.checkCaughtUp();
   }
 
   /** Now and then a task takes the application down as it exits. */

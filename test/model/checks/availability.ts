@@ -53,6 +53,12 @@ export function checkTakingOut(start, before, after, world) {
   }
 }
 
+/** Counts a decision for which only the controller's memory, and not yet its watch, shows that another run took a node out. */
+export function countRace({ leaving, nodes }, world) {
+  const isUnseen = (name) => isTakenOut(world.store.get("Node", name)) && !nodes.get(name)?.claim;
+  if ([...leaving].some(isUnseen)) world.count("decided before the watch showed another run's node");
+}
+
 /** Whether the run waits because of maxUnavailable, or for a node that another run holds while it so waits. */
 export function waitsForRoom({ status }, { store }) {
   const shows = ({ results }, wanted) => results.some(({ reason }) => reason === wanted);

@@ -197,6 +197,7 @@ export function checkResults(run, previous, world) {
     const hadNewTurn = start && !hasChild && last?.state === "Waiting" && history.nodeWas(node, "deleted", start.at);
     const isTrue = EVIDENCE[outcome]?.(facts) || (hadNewTurn && EVIDENCE[outcome]?.({ ...facts, start: undefined }));
     assert.ok(isTrue, `truthful: ${node} really ended as ${outcome}`);
+    if (state !== "Skipped" || task?.at) world.records.checkStored(run, node, result);
     if (outcome === "Succeeded" && spec.verify) world.count("Succeeded after verify");
     if (start) countSurroundings(outcome, start, world);
     if (start) start.ended ??= { at: now, from: last?.reason };

@@ -3,12 +3,14 @@ import { isDeepStrictEqual } from "node:util";
 import { ClusterJob } from "../../../src/api/cluster-job.js";
 import { ApiError } from "../../../src/kit/index.js";
 import { checkEviction } from "../checks/maintenance.js";
+import { logOf } from "../checks/records.js";
 import { identityOf } from "../history.js";
 import { admit } from "./admission.js";
-import { hasEnded, isChild, isDeleting, isNamespaceDeleted, KINDS, matches } from "./store.js";
+import { hasEnded, isChild, isDeleting, isNamespaceDeleted, KINDS, matches, RECORD } from "./store.js";
 
 const PATH = /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/([^/]+))?(?:\/([^/]+))?$/;
 const VERBS = { GET: "get", POST: "create", PUT: "update", PATCH: "patch", DELETE: "delete" };
+const SUBRESOURCE_VERBS = { eviction: "evict", log: "read" };
 const DELETE_FROM_LIST = "$deleteFromPrimitiveList/";
 
 export const refusal = (code, reason, details) => new ApiError({ code, reason, message: `${code} ${reason}`, details });
@@ -16,7 +18,7 @@ export const refusal = (code, reason, details) => new ApiError({ code, reason, m
 export function parseRequest({ method, path, query = {}, body }) {
   const [, namespace, plural, name, subresource] = path.match(PATH);
   const kind = KINDS.find((kind) => `${kind.toLowerCase()}s` === plural);
-  const verb = subresource === "eviction" ? "evict" : method === "GET" && !name ? "list" : VERBS[method];
+  const verb = SUBRESOURCE_VERBS[subresource] ?? (method === "GET" && !name ? "list" : VERBS[method]);
   const label = `${verb} ${kind}${subresource === "status" ? " status" : ""}`;
   return { verb, kind, namespace, name, query, label, body: body && JSON.parse(JSON.stringify(body)) };
 }
@@ -67,6 +69,8 @@ function countPodWrite(before, after, world) {
 const HANDLERS = {
   get: (request, world) => find(request, world),
 
+  read: (request, world) => [Buffer.from(logOf(find(request, world)))],
+
   list({ kind, namespace, query }, { store, history }) {
     if (kind === "Deployment") history.noteListOf(store.get(kind, namespace));
     return { metadata: {}, items: store.list(kind).filter((object) => matches(object, { namespace, ...query })) };
@@ -75,9 +79,10 @@ const HANDLERS = {
   create({ kind, body }, world) {
     if (world.store.get(kind, body.metadata.name)) throw refusal(409, "AlreadyExists");
     if (isNamespaceDeleted(world.store)) {
-      world.history.noteAboutNode(identityOf(body).node, "refused");
+      if (kind !== RECORD) world.history.noteAboutNode(identityOf(body).node, "refused");
       throw refusal(403, "Forbidden");
     }
+    if (kind === RECORD) return world.store.create(body);
     world.checks.create(body, world);
     if (kind === "ClusterJob") {
       const spec = ClusterJob.definition.spec.parse(body.spec);
@@ -87,8 +92,8 @@ const HANDLERS = {
   },
 
   update(request, world) {
-    const { metadata, status } = request.body;
-    return world.store.update(find(request, world, metadata), { status });
+    const { metadata, spec, status } = request.body;
+    return world.store.update(find(request, world, metadata), request.kind === RECORD ? { spec } : { status });
   },
 
   patch(request, world) {

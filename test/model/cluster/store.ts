@@ -1,7 +1,10 @@
 import { CHILD_ANNOTATIONS, CLAIM_ANNOTATION, LEFT_CORDONED_ANNOTATION, RUN_LABEL } from "../../../src/api/names.js";
 import { formatTime, SECOND } from "../../../src/time/instants.js";
 
+export const RECORD = "ClusterJobRecord";
+
 export const KINDS = [
+  RECORD,
   "NodeSetup",
   "ClusterJob",
   "Job",
@@ -46,7 +49,7 @@ export const isNamespaceDeleted = (store) => store.get("Namespace", "default") !
 export const deletedAt = ({ metadata }) =>
   Date.parse(metadata.deletionTimestamp) - metadata.deletionGracePeriodSeconds * SECOND;
 /** A Job or pod of a run, as opposed to a workload. */
-export const isChild = (object) => object.metadata.labels?.[RUN_LABEL] !== undefined;
+export const isChild = ({ kind, metadata }) => kind !== RECORD && metadata.labels?.[RUN_LABEL] !== undefined;
 const hasCommand = ({ spec }, wanted) =>
   (spec.template?.spec ?? spec).containers.some(({ command }) => command?.[0] === wanted);
 export const isCheck = (child) => hasCommand(child, CHECK_COMMAND);
@@ -55,10 +58,14 @@ export const bootIdOf = (node) => node?.status.nodeInfo.bootID;
 export const claimOf = (node) => JSON.parse(node?.metadata.annotations?.[CLAIM_ANNOTATION] ?? "null");
 export const isLeftCordoned = (node) => node.metadata.annotations?.[LEFT_CORDONED_ANNOTATION] !== undefined;
 
-/** Knows the selectors that the controller uses: a label that exists, and a field that equals a value. */
+/** Knows the selectors that the controller uses: a label that exists or has a value, and a field that equals a value. */
 export function matches(object, { namespace, labelSelector, fieldSelector }) {
   if (namespace && object.metadata.namespace !== namespace) return false;
-  if (labelSelector && object.metadata.labels?.[labelSelector] === undefined) return false;
+  if (labelSelector) {
+    const [key, wanted] = labelSelector.split("=");
+    const actual = object.metadata.labels?.[key];
+    if (actual === undefined || (wanted && actual !== wanted)) return false;
+  }
   const [field, value] = fieldSelector?.split("=") ?? [];
   return !field || field.split(".").reduce((part, key) => part?.[key], object) === value;
 }

@@ -1,10 +1,12 @@
 import { setImmediate as untilIdle } from "node:timers/promises";
 import { ApiError, ConnectionError } from "../../../src/kit/core/errors.js";
 import { parseRequest, refusal, serve } from "../cluster/api-server.js";
+import { RECORD } from "../cluster/store.js";
 import { identityOf } from "../history.js";
 
 /** The node whose progress hangs on this request. */
 function nodeBehind({ verb, kind, name, body, query }) {
+  if (kind === RECORD) return undefined;
   if (verb === "create") return identityOf(body).node;
   if (verb === "list") return query.fieldSelector?.match(/spec\.nodeName=([^,]+)/)?.[1];
   return kind === "Node" ? name : undefined;
@@ -31,7 +33,7 @@ function answer(request, world) {
   const target = body?.metadata?.resourceVersion && world.store.get(kind, name);
   if (target && world.mishap(`${label}: conflict`, 0.5)) world.store.update(target, {});
   const reply = serve(request, world);
-  if (!["get", "list"].includes(verb) && world.mishap(`${label}: reply lost`, 0.5)) {
+  if (!["get", "list", "read"].includes(verb) && world.mishap(`${label}: reply lost`, 0.5)) {
     throw new ConnectionError("connection reset");
   }
   return reply;
@@ -45,6 +47,7 @@ export class Network {
   pending = new Set();
   /** Of every request that has failed. */
   errorMessages = new Set();
+  #sleepers = new Set();
 
   constructor(private readonly world) {}
 
@@ -64,7 +67,25 @@ export class Network {
     });
   }
 
+  /** Without the signal, whose timer is a real one. */
+  stream({ signal: _, ...sent }) {
+    return this.request(sent);
+  }
+
+  /** Stands in for a timer that the controller sets while it waits for an answer. */
+  sleep(milliseconds) {
+    return new Promise((wake) => this.#sleepers.add({ at: this.world.now + milliseconds, wake }));
+  }
+
   *moves() {
+    for (const sleeper of this.#sleepers) {
+      const act = () => {
+        this.#sleepers.delete(sleeper);
+        sleeper.wake();
+        return untilIdle();
+      };
+      yield { at: sleeper.at, act };
+    }
     for (const call of this.pending) yield { at: call.at, act: () => this.#carry(call) };
   }
 
@@ -74,10 +95,12 @@ export class Network {
     this.world.log(() => `> ${request.label} ${request.name ?? ""}`);
     try {
       resolve(answer(request, this.world));
+      this.world.records?.noteAnswer(request);
     } catch (error) {
       // The controller must not get the chance to swallow a broken promise.
       if (!(error instanceof ApiError || error instanceof ConnectionError)) throw error;
       this.world.log(() => `< ${error.message}`);
+      this.world.records?.noteAnswer(request, error);
       this.errorMessages.add(error.message);
       reject(error);
     }
