@@ -9,6 +9,7 @@ import { checkEveryStatus, createSweeper, keepDoing } from "./background.js";
 import { ALONE, proxiedControllers } from "./controllers.js";
 import { freezeLeader, killControllers, restartApiServer, spoilRequests } from "./faults.js";
 import { createPace } from "./pace.js";
+import { verifyRecords } from "./records.js";
 import { submitWorkloads } from "./workloads.js";
 
 // A seed fixes the runs and the faults, but not how the processes interleave.
@@ -23,7 +24,7 @@ const FAULTS = [
   { inflict: restartApiServer, steps: 4 },
 ];
 
-const cluster = useCluster({ controller: false });
+const cluster = useCluster({ controller: false, logs: true });
 
 it("leaves ordinary pods and Jobs alone while no controller runs", async () => {
   const { client } = cluster.sandbox;
@@ -110,5 +111,6 @@ it.for(seeds)(
     }
     // Once more, for a task that started after its run had ended.
     for (const { verify } of workloads) await verify();
+    await verifyRecords(cluster.sandbox);
   },
 );

@@ -3,12 +3,14 @@ import { expect } from "vitest";
 import { latch } from "../support/cluster.js";
 import { ALONE, proxiedControllers } from "./controllers.js";
 
-const isWrite = ({ method, path }) => method !== "GET" && /\/(nodesetups|clusterjobs|jobs|pods|nodes)(\/|$)/.test(path);
+const isWrite = ({ method, path }) =>
+  method !== "GET" && /\/(nodesetups|clusterjobs|clusterjobrecords|jobs|pods|nodes)(\/|$)/.test(path);
 const creates = (plural) => (request) => request.method === "POST" && request.path.endsWith(`/${plural}`);
 const isCreate = (request) => creates("jobs")(request) || creates("pods")(request);
 const isStatusWrite = (request) => isWrite(request) && request.path.endsWith("/status");
 const writesStatusOf = (plural) => (request) => isStatusWrite(request) && request.path.includes(`/${plural}/`);
 const isNodePatch = ({ method, path }) => method === "PATCH" && path.includes("/nodes/");
+const isRecordWrite = (request) => isWrite(request) && request.path.includes("/clusterjobrecords");
 const isEviction = creates("eviction");
 
 const NETWORK_FAULTS = [
@@ -17,11 +19,13 @@ const NETWORK_FAULTS = [
   { name: "lost reply to a run's create", fault: "drop-reply", match: creates("clusterjobs") },
   { name: "lost reply to a NodeSetup's status write", fault: "drop-reply", match: writesStatusOf("nodesetups") },
   { name: "lost reply to a run's status write", fault: "drop-reply", match: writesStatusOf("clusterjobs") },
+  { name: "lost reply to a record's write", fault: "drop-reply", match: isRecordWrite },
   { name: "lost reply to a node patch", fault: "drop-reply", match: isNodePatch },
   { name: "lost reply to an eviction", fault: "drop-reply", match: isEviction },
   ...[429, 500].flatMap((fault) => [
     { name: `${fault} to a create`, fault, match: isCreate },
     { name: `${fault} to a status write`, fault, match: isStatusWrite },
+    { name: `${fault} to a record's write`, fault, match: isRecordWrite },
     { name: `${fault} to a node patch`, fault, match: isNodePatch },
     { name: `${fault} to an eviction`, fault, match: isEviction },
     { name: `${fault} to anything`, fault, match: ({ watch }) => !watch },

@@ -6,6 +6,7 @@ import { Informer } from "../../src/kit/cache/informer.js";
 import { defineSource, Node } from "../../src/kit/index.js";
 import { check, EVERY_STEP, FREE, LEFT_CORDONED, maintainedFleet } from "../support/maintained-fleet.js";
 import { endsOf } from "./pace.js";
+import { failureOn } from "./records.js";
 
 const LIMIT = 2;
 
@@ -68,7 +69,7 @@ export async function drainAndReboot(cluster, executor, setting) {
     const [{ cordoned }, apps] = await persist(() => Promise.all([fleet.marks(node), fleet.apps(node)]));
     tasks.push({ node, cordoned, apps });
     await ends[nodes.indexOf(node)]();
-    if (node === culprit) return { exitCode: 7 };
+    if (node === culprit) return failureOn(fleet, node);
     chores.push(reboot(client, fleet, node));
   });
   const strategy = { type: "batch", batch: { size: nodes.length, order: "alphabetical" }, maxParallel: LIMIT };

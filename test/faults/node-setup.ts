@@ -2,6 +2,7 @@ import { expect, onTestFinished } from "vitest";
 import { Informer } from "../../src/kit/cache/informer.js";
 import { defineSource, Node } from "../../src/kit/index.js";
 import { setupFleet, TAINT, tainted } from "../support/setup.js";
+import { failureOn } from "./records.js";
 
 const OLD_NODES = ["old0", "old1", "old2", "old3"];
 // The share of the faults after which each node joins. Some join under spoiled requests, and none as the API server restarts.
@@ -32,7 +33,7 @@ export async function joinsAndAnEdit(cluster, executor, { dice, pace }) {
   fleet.onTask(async (node, version) => {
     const inRollout = (version === "v1" ? 0.05 : 0.6) + OLD_NODES.indexOf(node) / 10;
     await pace.reached(node in JOINS ? Math.min(JOINS[node] + 0.2, 1) : inRollout);
-    return { exitCode: node === "stranded" || node === culprits[version] ? 7 : 0 };
+    if (node === "stranded" || node === culprits[version]) return failureOn(fleet, node);
   });
   const strategy = { type: "batch", batch: { size: 2, order: "alphabetical" } };
   const setup = await fleet.setUp("v1", { startupTaint: TAINT, template: { executor, strategy } });

@@ -5,6 +5,7 @@ import { EXECUTORS } from "../support/cluster.js";
 import { drainAndReboot } from "./maintenance.js";
 import { joinsAndAnEdit } from "./node-setup.js";
 import { endsOf } from "./pace.js";
+import { failureOn } from "./records.js";
 
 const batchesOf = (size) => ({ type: "batch", batch: { size, order: "alphabetical" } });
 const namesOf = (count) => Array.from({ length: count }, (_, index) => `n${String(index).padStart(3, "0")}`);
@@ -41,7 +42,9 @@ async function batchesWithFailures(cluster, executor, setting) {
   const fleet = await fleetOf(cluster, executor, nodes);
   const ends = endsOf(nodes.length, setting);
   const failing = new Set(Array.from({ length: 3 * setting.scale }, () => setting.dice.pick(nodes)));
-  fleet.script((node) => ends[nodes.indexOf(node)]().then(() => ({ exitCode: failing.has(node) ? 7 : 0 })));
+  fleet.script((node) =>
+    ends[nodes.indexOf(node)]().then(() => (failing.has(node) ? failureOn(fleet, node) : undefined)),
+  );
   const run = await fleet.submit({ strategy: { ...batchesOf(6), maxParallel: 3 } });
 
   async function verify() {
@@ -65,7 +68,7 @@ async function exitAndRetry(cluster, executor, setting) {
     const attempt = metadata.annotations[CHILD_ANNOTATIONS.attempt];
     starts[attempt].push(node);
     await ends[nodes.indexOf(node)]();
-    return { exitCode: node === nodes[culprit] && attempt === "1" ? 7 : 0 };
+    if (node === nodes[culprit] && attempt === "1") return failureOn(fleet, node);
   });
   const run = await fleet.submit({ strategy: batchesOf(2), failureStrategy: "exit" });
 
