@@ -4,6 +4,7 @@ import { ClusterCronJob } from "../../src/api/cluster-cron-job.js";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { RUN_LABEL } from "../../src/api/names.js";
 import { Namespace } from "../../src/kit/index.js";
+import { readRecord } from "../../src/run/controller/records/pages.js";
 import { startSandbox } from "../../src/sandbox/sandbox.js";
 import { createFleet, EXECUTORS, handleOf, latch, oneAtATime, runManifest } from "../support/cluster.js";
 import { describeUnless } from "../support/describe-unless.js";
@@ -67,14 +68,32 @@ describeUnless(releaseUnavailable(), "an upgrade from the release", () => {
     expect(fleet.started()).toEqual(nodes);
   }
 
-  /** Returns a check that nothing in the status of this ended run has been lost or changed since. */
+  /** A line for each entry of the run's record. */
+  async function entriesOf(run) {
+    const { entries } = await readRecord(cluster.sandbox.client, await run.find());
+    return [...entries.values()]
+      .flat()
+      .map(({ node, attempt, state }) => `${node.at(-1)} ${attempt} ${state}`)
+      .sort();
+  }
+
+  /** Returns a check that this ended run has lost nothing since, shows the same, and has been given no record. */
   async function rememberStatus(run) {
     await run.ended();
     const { status } = await run.find();
-    return async () => expect((await run.find()).status).toMatchObject(status);
+    const show = async ({ cli }) => {
+      const args = ["-n", run.ref.namespace, "status", run.ref.name, "--output=json"];
+      return JSON.parse(await cli(args, { kubeconfig: cluster.sandbox.kubeconfig }));
+    };
+    const shown = await show(released);
+    return async () => {
+      expect((await run.find()).status).toMatchObject(status);
+      expect(await show(today)).toMatchObject(shown);
+      expect(await entriesOf(run)).toEqual([]);
+    };
   }
 
-  /** Simulated nodes keep no logs, so this checks that `logs` asks for those of each node's latest pod. */
+  /** These nodes serve no logs, so this checks that `logs` asks for those of each node's latest pod. */
   async function expectLogsOfLatestPods(fleet, name) {
     const proxy = await startFaultProxy(cluster.sandbox.kubeconfig);
     const isLog = ({ path }) => path.endsWith("/log");
@@ -107,6 +126,7 @@ describeUnless(releaseUnavailable(), "an upgrade from the release", () => {
         await expectEachRanOnce(fleet, run, [..."abcde"]);
         const nodes = { a: { message: "before" }, c: { message: "during" }, d: { message: "after" } };
         expect(await run.ended()).toMatchObject({ nodeGroups, startTime, nodes });
+        expect(await entriesOf(run)).toEqual(["c 1 Succeeded", "d 1 Succeeded", "e 1 Succeeded"]);
         await expectLogsOfLatestPods(fleet, "run");
       };
     });
@@ -139,6 +159,7 @@ describeUnless(releaseUnavailable(), "an upgrade from the release", () => {
         await releasedCli(fleet, ["retry", "run"]);
         await run.until(({ phase }) => phase === "Completed");
         expect(fleet.order()).toEqual(["a", "b", "b", "c"]);
+        expect(await entriesOf(run)).toEqual(["b 2 Succeeded", "c 2 Succeeded"]);
         await expectLogsOfLatestPods(fleet, "run");
       };
     });

@@ -116,30 +116,37 @@ describe("what is shipped", () => {
     expect(await podTemplateWith(absent)).toEqual((await manifests())["Deployment clusterjob"].spec.template);
   });
 
+  test.skipIf(!helm)("values from before the logs role existed install it", async () => {
+    expect(await render("--set=logs=null")).toContain("name: clusterjob-logs");
+  });
+
   test.skipIf(!helm)("the chart takes a date as the image's tag", async () => {
     expect((await podTemplateWith({ image: { tag: 20250101 } })).spec.containers[0].image).toBe("clusterjob:20250101");
   });
 
-  test.skipIf(!helm || !kustomize)("each way can leave out the maintenance role, and nothing else", async () => {
-    const name = "clusterjob-maintenance";
-    const role = [`ClusterRole ${name}`, `ClusterRoleBinding ${name}`];
-    const all = Object.keys(await manifests());
-    const missingFrom = (text) => {
-      const objects = byName(text);
-      return all.filter((key) => !(key in objects || key.startsWith("Namespace")));
-    };
-    const patches = [
-      { target: { group: ClusterRole.group, name }, patch: "{$patch: delete, kind: Any, metadata: {name: any}}" },
-    ];
-    const resources = [relative(folder, "deploy/kustomize")];
-    writeFileSync(join(folder, "kustomization.yaml"), stringify({ resources, patches }));
-    const texts = await Promise.all([
-      clusterjob(["manifests", "--no-maintenance"]).then(({ stdout }) => stdout),
-      render("--set=maintenance.enabled=false"),
-      tool(kustomize, ["build", folder]),
-    ]);
-    expect(texts.map(missingFrom)).toEqual([role, role, role]);
-  });
+  test.skipIf(!helm || !kustomize).each(["maintenance", "logs"])(
+    "each way can leave out only the %s role",
+    async (feature) => {
+      const name = `clusterjob-${feature}`;
+      const role = [`ClusterRole ${name}`, `ClusterRoleBinding ${name}`];
+      const all = Object.keys(await manifests());
+      const missingFrom = (text) => {
+        const objects = byName(text);
+        return all.filter((key) => !(key in objects || key.startsWith("Namespace")));
+      };
+      const patches = [
+        { target: { group: ClusterRole.group, name }, patch: "{$patch: delete, kind: Any, metadata: {name: any}}" },
+      ];
+      const resources = [relative(folder, "deploy/kustomize")];
+      writeFileSync(join(folder, "kustomization.yaml"), stringify({ resources, patches }));
+      const texts = await Promise.all([
+        clusterjob(["manifests", `--no-${feature}`]).then(({ stdout }) => stdout),
+        render(`--set=${feature}.enabled=false`),
+        tool(kustomize, ["build", folder]),
+      ]);
+      expect(texts.map(missingFrom)).toEqual([role, role, role]);
+    },
+  );
 
   test("an operator's guard goes before the CRDs and stays with them", () => {
     const guarded = { ...operator, extras: () => [{ kind: ClusterRole, name: "guard", body: {}, beforeCrds: true }] };
@@ -256,8 +263,11 @@ describe("in a cluster", () => {
     cluster.sandbox.simulated.script(OPERATOR.namespace, () => new Promise(() => {}));
     expect(await run("install", "--image", "example.com/operator:2")).toMatchObject({ code: 0 });
     const stderr = expect.stringMatching(/ClusterRole clusterjob-maintenance deleted.*keeps its image/s);
-    expect(await run("install", "--no-maintenance")).toMatchObject({ code: 0, stderr });
+    const logsRole = () => client.find(ClusterRole, { name: "clusterjob-logs" });
+    expect(await run("install", "--no-maintenance", "--no-logs")).toMatchObject({ code: 0, stderr });
+    expect(await logsRole()).toBeUndefined();
     expect(await run("install")).toMatchObject({ code: 0, stderr: expect.stringContaining("maintenance applied") });
+    expect(await logsRole()).toBeDefined();
     const { spec } = await client.get(Deployment, OPERATOR);
     expect(spec.template.spec.containers[0].image).toBe("example.com/operator:2");
     const nodes = async () =>

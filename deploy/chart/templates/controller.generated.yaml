@@ -306,7 +306,7 @@ rules:
       - pods/log
     verbs:
       - get
-{{- if .Values.maintenance.enabled }}
+{{- if dig "enabled" true (.Values.maintenance | default dict) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -336,7 +336,7 @@ rules:
     verbs:
       - create
 {{- end }}
-{{- if .Values.maintenance.enabled }}
+{{- if dig "enabled" true (.Values.maintenance | default dict) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -353,7 +353,7 @@ subjects:
     name: clusterjob
     namespace: {{ quote .Release.Namespace }}
 {{- end }}
-{{- if .Values.logs.enabled }}
+{{- if dig "enabled" true (.Values.logs | default dict) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -369,7 +369,7 @@ rules:
     verbs:
       - get
 {{- end }}
-{{- if .Values.logs.enabled }}
+{{- if dig "enabled" true (.Values.logs | default dict) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -17,7 +17,9 @@ export function chartTemplates(operator: Operator): { api: string; controller: s
     .filter(({ kind, object }) => kind !== Namespace && !isApi(object))
     .map(({ kind, object, feature }) => {
       const document = `---\n${templateOf([kind === Deployment ? withValues(object) : object], namespace)}`;
-      return feature ? `{{- if .Values.${feature.name}.enabled }}\n${document}{{- end }}\n` : document;
+      if (!feature) return document;
+      // After `helm upgrade --reuse-values`, the values lack a feature that is newer than the installed chart.
+      return `{{- if dig "enabled" true (.Values.${feature.name} | default dict) }}\n${document}{{- end }}\n`;
     });
   return { api: templateOf(api.map(withKeepPolicy), namespace), controller: rest.join("") };
 }
