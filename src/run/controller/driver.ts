@@ -65,14 +65,7 @@ export class RunDriver {
       this.#lastPodEndAt = Date.now();
       this.#creator.retryQuotaRefusalsSoon();
     }
-    if (
-      next?.kind === "Pod" &&
-      (next.end || next.deleteBy !== undefined) &&
-      next.genuine &&
-      next.runUid === this.runUid
-    ) {
-      this.#recorder.outputs.readEarly(next);
-    }
+    if (next?.kind === "Pod" && (next.end || next.deleteBy !== undefined)) this.#recorder.outputs.readEarly(next);
     if (next) this.#children.add(next);
     else if (previous) this.#children.remove(previous);
     this.#creator.observe(next, previous);

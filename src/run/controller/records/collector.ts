@@ -8,6 +8,7 @@ import { MINUTE, SECOND } from "../../../time/instants.js";
 import { hashOfOutput, type MissingOutput, type StoredLog } from "../../records/entry.js";
 import { isFinal, storedResults } from "../../status/results.js";
 import type { PodView } from "../../task/child-view.js";
+import { belongsTo } from "../child-list.js";
 import { causeOfMissingLog, readLogTail } from "./log-tail.js";
 
 export type Log = StoredLog & { text: string };
@@ -61,7 +62,7 @@ export class OutputCollector {
 
   /** Reads a log ahead of the node's result: when the task has ended, or its pod is about to go and take the log along. */
   readEarly(pod: PodView): void {
-    if (pod.role === "task" && pod.started && !this.#isSettled(pod))
+    if (pod.role === "task" && pod.started && belongsTo(pod, this.run) && !this.#isSettled(pod))
       this.read(pod, !pod.end?.succeeded || pod.deleteBy !== undefined);
   }
 

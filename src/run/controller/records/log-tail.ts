@@ -32,8 +32,8 @@ export async function readLogTail(
     tail = Buffer.concat([tail, chunk]).subarray(-bytes - 1);
   }
   const isCut = tail.length > bytes;
-  // The last line may lack its newline.
-  if (!isCut && lines >= tailLines - 1 && tailLines <= bytes + 1) {
+  // The last line may lack its newline, and the kubelet counts a very long line as several.
+  if (!isCut && lines >= tailLines / 2 && tailLines <= bytes + 1) {
     return readLogTail(client, { namespace, name }, { container, bytes, signal }, bytes + 2);
   }
   // A byte that is not UTF-8 becomes three, so cut again.

@@ -6,7 +6,7 @@ import { DEFAULT_OUTPUT } from "../../../api/fields/output.js";
 import { type Client, hasCode, messageOf, type ReconcileContext } from "../../../kit/index.js";
 import { MINUTE, SECOND } from "../../../time/instants.js";
 import type { EndedNode } from "../../records/ended-nodes.js";
-import { hashOfOutput, tailOf, templateHash } from "../../records/entry.js";
+import { amend, hashOfOutput, keyOfEntry, tailOf, templateHash } from "../../records/entry.js";
 import type { RunEvent } from "../../status/events.js";
 import { cutMessage } from "../../status/messages.js";
 import { type NewEntry, RecordBook } from "./book.js";
@@ -53,6 +53,17 @@ function entryOf(
     entry: { node, attempt: spec.attempt, state, reason, exitCode, message, start, end, template, logs, missing },
     texts: new Map(read.map(({ hash, text }) => [hash, text])),
   };
+}
+
+/** A node's result may change while its first entry is still unwritten. */
+function latestOfEach(entries: readonly NewEntry[]): NewEntry[] {
+  const byKey = new Map<string, NewEntry>();
+  for (const { entry, texts } of entries) {
+    const earlier = byKey.get(keyOfEntry(entry));
+    const kept = entry.logs || !earlier ? texts : earlier.texts;
+    byKey.set(keyOfEntry(entry), { entry: amend(earlier?.entry, entry), texts: kept });
+  }
+  return [...byKey.values()];
 }
 
 /** Keeps the record of one run. */
@@ -114,7 +125,7 @@ export class Recorder {
   }
 
   async #write(run: ClusterJob, entries: NewEntry[], { record }: RunContext): Promise<void> {
-    const all = [...this.#unwritten, ...entries];
+    const all = latestOfEach([...this.#unwritten, ...entries]);
     try {
       await this.#openBook().add(run, all);
       this.#unwritten = [];
