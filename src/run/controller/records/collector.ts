@@ -25,6 +25,8 @@ export interface Capture {
 }
 
 const CONCURRENT_READS = 16;
+// A slow reading goes on, but gives up its place, so that nodes that answer do not queue behind those that do not.
+const LONGEST_TURN = SECOND;
 const READ_TIMEOUT = 4 * SECOND;
 // However many nodes are slow, a cancel waits no longer than this.
 const LONGEST_WAIT = 20 * SECOND;
@@ -79,15 +81,8 @@ export class OutputCollector {
 
     const capture: Capture = { pod, ofFailure, at: Date.now(), isDone: false, logs: before?.logs };
     this.#captures.set(pod.uid, capture);
-    void this.#limits[ofFailure ? "failures" : "successes"](async () => {
-      const outcome = capture.isDone ? undefined : await this.#fetch(capture).catch((error) => this.#explain(error));
-      // The reading before this one may have been the last to find the log.
-      if (typeof outcome === "string" && before) await this.finish([before]);
-      if (capture.isDone) return;
-      capture.logs = typeof outcome === "object" ? outcome : before?.logs;
-      capture.missing = typeof outcome === "string" ? outcome : undefined;
-      capture.isDone = true;
-    });
+    const limit = this.#limits[ofFailure ? "failures" : "successes"];
+    void limit(() => Promise.race([this.#complete(capture, before), sleep(LONGEST_TURN, undefined, { ref: false })]));
     return capture;
   }
 
@@ -97,6 +92,16 @@ export class OutputCollector {
     const giveUpAt = () => Math.min(began + LONGEST_WAIT, Math.max(began, this.#lastAnswerAt) + READ_TIMEOUT + SECOND);
     while (captures.some(({ isDone }) => !isDone) && Date.now() < giveUpAt()) await sleep(CHECK_MS);
     for (const capture of captures) if (!capture.isDone) Object.assign(capture, { isDone: true, missing: "NoAnswer" });
+  }
+
+  async #complete(capture: Capture, before: Capture | undefined): Promise<void> {
+    const outcome = capture.isDone ? undefined : await this.#fetch(capture).catch((error) => this.#explain(error));
+    // The reading before this one may have been the last to find the log.
+    if (typeof outcome === "string" && before) await this.finish([before]);
+    if (capture.isDone) return;
+    capture.logs = typeof outcome === "object" ? outcome : before?.logs;
+    capture.missing = typeof outcome === "string" ? outcome : undefined;
+    capture.isDone = true;
   }
 
   #isSettled({ node, attempt }: PodView): boolean {
