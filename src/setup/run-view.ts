@@ -59,10 +59,15 @@ function hasTemplateOf({ revision, rerun, addedTolerations }: Purpose, { spec }:
   return revisionOf({ jobTemplate, rerun }) === revision;
 }
 
+/** Undefined for a run that no NodeSetup made. Unlike `details`, it is also there once the run is history. */
+export function purposeOf({ metadata }: ClusterJob): Purpose | undefined {
+  return parseJson(purpose, metadata.annotations?.[SETUP_RUN_ANNOTATION]);
+}
+
 export function viewSetupRun(run: ClusterJob): SetupRun {
   const view = viewOwnedRun(run, SETUP_OWNERSHIP);
   const { metadata, spec, status = {} } = run;
-  const why = parseJson(purpose, metadata.annotations?.[SETUP_RUN_ANNOTATION]);
+  const why = purposeOf(run);
   const pins = pinsOf(run);
   if (!why || !pins) return view;
   const isNewAttempt = spec.attempt !== (why.attempt ?? 1) && !view.deleting;

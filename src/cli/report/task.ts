@@ -1,0 +1,34 @@
+import { stringify } from "yaml";
+import type { ClusterJob } from "../../api/cluster-job.js";
+import { splitHostPrefix } from "../input/host.js";
+import { html, type Markup } from "./html.js";
+
+const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+const LISTS_WITH_SECRETS = ["env", "httpHeaders"];
+
+/** A replacer for JSON.stringify. It goes by the field's name, so that no container, probe or hook is missed. */
+function withoutSecrets(key: string, value: unknown): unknown {
+  if (key === LAST_APPLIED) return undefined;
+  if (!LISTS_WITH_SECRETS.includes(key) || !Array.isArray(value)) return value;
+  return value.map((item: { value?: string }) => (item.value === undefined ? item : { ...item, value: "(left out)" }));
+}
+
+const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+export function renderTask({ spec }: ClusterJob): Markup {
+  const { initContainers = [], containers = [] } = spec.jobTemplate.spec?.template.spec ?? {};
+  const commands = [...initContainers, ...containers].map(({ name, image, command, args = [] }) => {
+    const { prefix, task } = splitHostPrefix(command);
+    const words = [...task, ...args].map(quoted).join(" ");
+    const where = prefix.length > 0 && ", on the host";
+    return html`<p>Container <b>${name}</b>, image <code>${image}</code>${where}</p>${words && html`<pre>${words}</pre>`}`;
+  });
+  return html`<section id="task"><h2>Task</h2>${commands}</section>`;
+}
+
+/** It is long, so it comes last and leaves the first printed page to the results. */
+export function renderSpec({ spec }: ClusterJob): Markup {
+  const text = stringify(JSON.parse(JSON.stringify(spec, withoutSecrets)), { lineWidth: 0 });
+  return html`<section id="spec"><h2>Spec</h2>
+<details class="printed"><summary>The run's whole spec, without the values of env</summary><pre>${text}</pre></details></section>`;
+}
