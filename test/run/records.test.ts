@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
 import { ClusterCronJob } from "../../src/api/cluster-cron-job.js";
 import { ClusterJob } from "../../src/api/cluster-job.js";
@@ -165,6 +166,58 @@ describe.concurrent("a run's record", () => {
       silent0: [{ missing: "NoAnswer" }],
       well: [{ reason: "Cancelled", logs: [{ cut: "Running" }], texts: ["so far\n"] }],
     });
+  });
+
+  it("keeps the success of a task that ends while a cancel waits for another node's log", async ({ expect }) => {
+    const fleet = await fleetOf(2);
+    const finish = fleet.hold();
+    const run = await fleet.submit();
+    await expect.poll(async () => (await run.pods()).map(({ status }) => status.phase)).toEqual(["Running", "Running"]);
+    // Both nodes stay silent, so the cancel waits for seconds.
+    fleet.scriptLogs(() => finish("b"));
+    await fleet.submit({ nodeNames: ["absent"] }, { name: "later" }).then((later) => later.ended());
+    await run.edit({ cancel: true });
+    expect((await run.ended()).states).toEqual({ a: "Failed", b: "Succeeded" });
+  });
+
+  it("asks again for a log that it could not read when the task ended", async ({ expect }) => {
+    const fleet = await fleetOf(1);
+    let reads = 0;
+    fleet.script(async (_node, { metadata }) => {
+      if (readIdentity(metadata.annotations).role === "task") return { exitCode: 0, log: "task\n" };
+      await expect.poll(() => reads).toBe(1);
+      // A reading from the last second counts as the latest word.
+      await sleep(1500);
+    });
+    fleet.scriptLogs((_node, { response, serve }) => (++reads === 1 ? response.writeHead(500).end() : serve()));
+    const entries = await runToEnd(fleet, { ...KEEP_ALL, verify: { command: ["true"] } });
+    expect(entries).toMatchObject({ a: [{ state: "Succeeded", texts: ["task\n"] }] });
+  });
+
+  it("keeps the other containers' logs when one is gone", async ({ expect }) => {
+    const fleet = await fleetOf(1);
+    fleet.script(failsOn("a"));
+    fleet.scriptLogs((_node, { container, response, serve }) =>
+      container === "init" ? response.end("unable to retrieve container logs for containerd://1\n") : serve(),
+    );
+    const entries = await runToEnd(fleet, {}, { pod: { initContainers: [{ name: "init", image }] } });
+    expect(entries).toMatchObject({ a: [{ texts: ["from a\n"] }] });
+  });
+
+  it("spends none of the budget on earlier tries", async ({ expect }) => {
+    const fleet = await fleetOf(20);
+    const tailBytes = 262_144;
+    fleet.script((_node, { metadata }) => ({ exitCode: 1, log: metadata.name.padEnd(tailBytes, ".") }));
+    const entries = await runToEnd(fleet, { output: { tailBytes } }, { job: { backoffLimit: 1 } });
+    expect(Object.values(entries).map(([{ texts }]) => texts[0]?.length)).toEqual(Array(20).fill(tailBytes));
+  });
+
+  it("has the log of the crash when a container has been restarted", async ({ expect }) => {
+    const fleet = await fleetOf(1);
+    let starts = 0;
+    fleet.script(() => (++starts === 1 ? { exitCode: 1, log: "crash\n" } : new Promise(() => {})));
+    const entries = await runToEnd(fleet, {}, { job: { backoffLimit: 1 }, pod: { restartPolicy: "OnFailure" } });
+    expect(entries).toMatchObject({ a: [{ reason: "TaskFailed", texts: ["crash\n"] }] });
   });
 
   it("follows a result that a soak changes, and then has the node's output", async ({ expect }) => {

@@ -138,7 +138,7 @@ export class RunDriver {
     const ended = (now >= writeAt && decision.endedNodes?.()) || [];
     // A deleted run takes its record with it.
     const toRecord = run.metadata.deletionTimestamp ? [] : ended;
-    if (!storeFirst && toRecord.length > 0 && this.#recorder.awaitsLogs(toRecord)) writeAt = now + CHECK_LOGS_MS;
+    if (now >= writeAt && this.#recorder.awaitsLogs(toRecord, storeFirst)) writeAt = now + CHECK_LOGS_MS;
     const mayWrite = now >= writeAt;
     if (storeFirst && !mayWrite) return writeAt;
     if (decision.expired) {

@@ -19,7 +19,11 @@ export interface EndedNode {
 export function podsWithOutput(children: readonly Child[], { state }: Result): PodView[] {
   const last = (role: Role) =>
     children.findLast((child): child is PodView => child.kind === "Pod" && child.role === role && child.started);
-  return [last("task") ?? last("check"), state === "Failed" ? last("verify") : undefined].filter(
+  // The very last try may have only just begun.
+  const lastEndedVerify = children.findLast(
+    (child): child is PodView => child.kind === "Pod" && child.role === "verify" && child.started && !!child.end,
+  );
+  return [last("task") ?? last("check"), state === "Failed" ? (lastEndedVerify ?? last("verify")) : undefined].filter(
     (pod) => pod !== undefined,
   );
 }

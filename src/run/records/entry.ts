@@ -60,7 +60,8 @@ export function templateHash({ jobTemplate }: Pick<ClusterJobSpec, "jobTemplate"
 export function amend(earlier: Entry | undefined, later: Entry): Entry {
   if (!earlier) return later;
   const { logs, missing } = later.logs || !earlier.logs ? later : earlier;
-  return { ...later, start: earlier.start ?? later.start, logs, missing };
+  const end = later.reason === "UnhealthyAfterRun" ? earlier.end : later.end;
+  return { ...later, start: earlier.start ?? later.start, end, logs, missing };
 }
 
 /** The last `bytes` of the text, without a broken first character. */

@@ -3,50 +3,53 @@ import pLimit from "p-limit";
 import type { ClusterJob } from "../../../api/cluster-job.js";
 import { DEFAULT_OUTPUT } from "../../../api/fields/output.js";
 import { podSpecOf } from "../../../api/fields/template-parts.js";
-import type { Client } from "../../../kit/index.js";
+import { type Client, hasCode, messageOf } from "../../../kit/index.js";
 import { MINUTE, SECOND } from "../../../time/instants.js";
 import { hashOfOutput, type MissingOutput, type StoredLog } from "../../records/entry.js";
 import { isFinal, storedResults } from "../../status/results.js";
+import { byAge } from "../../task/child-identity.js";
 import type { PodView } from "../../task/child-view.js";
+import type { ContainerState } from "../../task/pod-state.js";
 import { belongsTo } from "../child-list.js";
 import { causeOfMissingLog, readLogTail } from "./log-tail.js";
 
 export type Log = StoredLog & { text: string };
 
-/** One reading of a pod's logs. */
+/** The latest reading of the logs of a node's task, check or verify. */
 export interface Capture {
   pod: PodView;
   ofFailure: boolean;
+  /** The pod has failed by restarting too often, so the log that matters is that of the start before. */
+  afterCrash?: boolean;
   at: number;
   isDone: boolean;
-  /** Until it is done, those of the reading before. */
-  logs?: Log[];
+  /** By container. A new reading of the same pod replaces only those that it finds. */
+  logs: Map<string, Log>;
   missing?: MissingOutput;
 }
 
 const CONCURRENT_READS = 16;
 // A slow reading goes on, but gives up its place, so that nodes that answer do not queue behind those that do not.
 const LONGEST_TURN = SECOND;
-const READ_TIMEOUT = 4 * SECOND;
-// However many nodes are slow, a cancel waits no longer than this.
-const LONGEST_WAIT = 20 * SECOND;
-const CHECK_MS = 10;
+export const READ_TIMEOUT = 4 * SECOND;
 
 /** Reads the logs of one run's pods in the background, and holds them until they are in its record. */
 export class OutputCollector {
-  /** By the pod's UID. */
+  /** When a node last answered. */
+  lastAnswerAt = 0;
+  /** By role and node. */
   readonly #captures = new Map<string, Capture>();
   /** By hash, so that equal outputs are held once. */
-  readonly #texts = new Map<string, string>();
+  readonly #texts = new Map<string, { text: string; users: number; ofFailure: boolean }>();
   readonly #held = { all: 0, ofFailures: 0 };
   // A failure's log may be about to vanish, so it does not queue behind those of successes.
   readonly #limits = { failures: pLimit(CONCURRENT_READS), successes: pLimit(CONCURRENT_READS) };
-  #lastAnswerAt = 0;
   #forbiddenUntil = 0;
 
   constructor(
     private readonly client: Client,
     private run: ClusterJob,
+    /** How many more bytes of output the record has room for. */
     private readonly room: (ofFailure: boolean) => number,
   ) {}
 
@@ -54,104 +57,131 @@ export class OutputCollector {
   update(run: ClusterJob): void {
     if (run === this.run) return;
     this.run = run;
-    this.#texts.clear();
-    Object.assign(this.#held, { all: 0, ofFailures: 0 });
-    for (const [uid, capture] of this.#captures) {
-      if (this.#isSettled(capture.pod)) this.#captures.delete(uid);
-      else for (const log of capture.logs ?? []) this.#hold(log, capture.ofFailure);
-    }
+    for (const [key, { pod }] of this.#captures) if (this.#isSettled(pod)) this.#forget(key);
   }
 
   /** Reads a log ahead of the node's result: when the task has ended, or its pod is about to go and take the log along. */
   readEarly(pod: PodView): void {
-    if (pod.role === "task" && pod.started && belongsTo(pod, this.run) && !this.#isSettled(pod))
-      this.read(pod, !pod.end?.succeeded || pod.deleteBy !== undefined);
+    const isGoing = pod.deleteBy !== undefined || !pod.end;
+    const matters = pod.role === "task" || ((pod.role === "check" || pod.role === "verify") && isGoing);
+    if (!matters || !pod.started || !belongsTo(pod, this.run) || this.#isSettled(pod)) return;
+    const known = this.#captures.get(`${pod.role} ${pod.node}`);
+    if (known && byAge(pod, known.pod) < 0) return;
+    // After a reboot that never ends, it is too late to ask the node.
+    const mayYetFail = isGoing || this.run.spec.maintenance?.awaitReboot !== undefined;
+    this.read(pod, { ofFailure: !pod.end?.succeeded || mayYetFail, notBefore: Date.now() - SECOND });
   }
 
-  /** Begins a reading, unless one is as good. Undefined if `output.keep` does not ask for it. */
-  read(pod: PodView, ofFailure: boolean): Capture | undefined {
+  /**
+   * Begins a reading, unless there is one that is complete or began after `notBefore`. Undefined if `output.keep` does not
+   * ask for it.
+   */
+  read(pod: PodView, wish: Pick<Capture, "ofFailure" | "afterCrash"> & { notBefore: number }): Capture | undefined {
+    const { ofFailure, afterCrash, notBefore } = wish;
     const { keep } = this.run.spec.output ?? DEFAULT_OUTPUT;
     if (keep === "None" || (keep === "Failed" && !ofFailure)) return undefined;
-    const before = this.#captures.get(pod.uid);
+    const key = `${pod.role} ${pod.node}`;
+    if (this.#captures.get(key)?.pod.uid !== pod.uid) this.#forget(key);
+    const before = this.#captures.get(key);
     // A deleted pod that only status remembers has no state.
-    if (!pod.state) return before ?? { pod, ofFailure, at: 0, isDone: true, missing: "Gone" };
-    const isCurrent = before && (before.pod.end || (!pod.end && Date.now() < before.at + SECOND));
-    const hasMoreRoom = before?.missing === "OverBudget" && ofFailure && !before.ofFailure;
-    if (isCurrent && !hasMoreRoom) return before;
+    if (!pod.state) return before ?? { pod, ofFailure, at: 0, isDone: true, logs: new Map(), missing: "Gone" };
+    if (before && !(afterCrash && !before.afterCrash)) {
+      const isComplete = before.pod.end && before.missing !== "NoAnswer";
+      const isRecent = before.at >= notBefore && (before.pod.end || !pod.end);
+      const hasMoreRoom = before.missing === "OverBudget" && ofFailure && !before.ofFailure;
+      if ((isComplete || isRecent) && !hasMoreRoom) return before;
+    }
 
-    const capture: Capture = { pod, ofFailure, at: Date.now(), isDone: false, logs: before?.logs };
-    this.#captures.set(pod.uid, capture);
+    const capture: Capture = {
+      pod,
+      ofFailure,
+      afterCrash,
+      at: Date.now(),
+      isDone: false,
+      logs: before?.logs ?? new Map(),
+    };
+    this.#captures.set(key, capture);
+    const complete = async (): Promise<void> => {
+      if (this.#captures.get(key) === capture) await this.#fetch(key, capture);
+      capture.isDone = true;
+    };
     const limit = this.#limits[ofFailure ? "failures" : "successes"];
-    void limit(() => Promise.race([this.#complete(capture, before), sleep(LONGEST_TURN, undefined, { ref: false })]));
+    void limit(() => Promise.race([complete(), sleep(LONGEST_TURN, undefined, { ref: false })]));
     return capture;
-  }
-
-  /** Waits for these readings while nodes keep answering, and gives up on the rest. */
-  async finish(captures: readonly Capture[]): Promise<void> {
-    const began = Date.now();
-    const giveUpAt = () => Math.min(began + LONGEST_WAIT, Math.max(began, this.#lastAnswerAt) + READ_TIMEOUT + SECOND);
-    while (captures.some(({ isDone }) => !isDone) && Date.now() < giveUpAt()) await sleep(CHECK_MS);
-    for (const capture of captures) if (!capture.isDone) Object.assign(capture, { isDone: true, missing: "NoAnswer" });
-  }
-
-  async #complete(capture: Capture, before: Capture | undefined): Promise<void> {
-    const outcome = capture.isDone ? undefined : await this.#fetch(capture).catch((error) => this.#explain(error));
-    // The reading before this one may have been the last to find the log.
-    if (typeof outcome === "string" && before) await this.finish([before]);
-    if (capture.isDone) return;
-    capture.logs = typeof outcome === "object" ? outcome : before?.logs;
-    capture.missing = typeof outcome === "string" ? outcome : undefined;
-    capture.isDone = true;
   }
 
   #isSettled({ node, attempt }: PodView): boolean {
     const { metadata, spec, status } = this.run;
-    return (
-      metadata.deletionTimestamp !== undefined ||
-      attempt !== spec.attempt ||
-      (status?.attempt === attempt && isFinal(storedResults(status).get(node)))
-    );
+    if (metadata.deletionTimestamp !== undefined || attempt !== spec.attempt) return true;
+    return status?.attempt === attempt && isFinal(storedResults(status).get(node));
   }
 
-  #explain(error: unknown): MissingOutput {
-    const cause = causeOfMissingLog(error);
-    if (cause === "NotPermitted") this.#forbiddenUntil = Date.now() + MINUTE;
-    return cause;
+  #forget(key: string): void {
+    for (const log of this.#captures.get(key)?.logs.values() ?? []) this.#count(log, -1);
+    this.#captures.delete(key);
   }
 
-  #hold(log: Log, ofFailure: boolean): Log {
-    const known = this.#texts.get(log.hash);
-    if (known !== undefined) return { ...log, text: known };
-    this.#texts.set(log.hash, log.text);
-    const bytes = Buffer.byteLength(log.text);
-    this.#held.all += bytes;
-    if (ofFailure) this.#held.ofFailures += bytes;
-    return log;
-  }
-
-  /** Containers that admission added are left out: their logs are not the task's. */
-  async #fetch({ pod, ofFailure }: Capture): Promise<Log[] | MissingOutput> {
-    if (Date.now() < this.#forbiddenUntil) return "NotPermitted";
-    if (this.room(ofFailure) <= (ofFailure ? this.#held.ofFailures : this.#held.all)) return "OverBudget";
-    const { spec } = this.run;
-    const { initContainers = [], containers } = podSpecOf(spec);
-    const ownNames = [...initContainers, ...containers].map(({ name }) => name);
-    const options = { bytes: (spec.output ?? DEFAULT_OUTPUT).tailBytes, signal: AbortSignal.timeout(READ_TIMEOUT) };
-    const logs: Log[] = [];
-    for (const { name, started, running } of pod.state?.containers ?? []) {
-      if (!started || !ownNames.includes(name)) continue;
-      const tail = await readLogTail(this.client, pod, { container: name, ...options });
-      this.#lastAnswerAt = Date.now();
-      if (!tail) return "Gone";
-      const cut = (tail.isCut && "TailBytes") || (running && "Running") || undefined;
-      const main = name === containers[0]?.name || undefined;
-      logs.push(
-        this.#hold(
-          { role: pod.role, container: name, main, hash: hashOfOutput(tail.text), cut, text: tail.text },
-          ofFailure,
-        ),
-      );
+  /** Notes one user more or fewer of a text, and returns the copy to share. */
+  #count({ hash, text }: Log, change: 1 | -1, ofFailure = false): string {
+    const held = this.#texts.get(hash) ?? { text, users: 0, ofFailure };
+    held.users += change;
+    if (held.users === 0) this.#texts.delete(hash);
+    else this.#texts.set(hash, held);
+    if (held.users === Math.max(change, 0)) {
+      this.#held.all += change * Buffer.byteLength(text);
+      if (held.ofFailure) this.#held.ofFailures += change * Buffer.byteLength(text);
     }
-    return logs;
+    return held.text;
+  }
+
+  /** Never rejects. Containers that admission added are left out: their logs are not the task's. */
+  async #fetch(key: string, capture: Capture): Promise<void> {
+    const { pod, ofFailure, logs } = capture;
+    const { initContainers = [], containers } = podSpecOf(this.run.spec);
+    const ownNames = [...initContainers, ...containers].map(({ name }) => name);
+    const own = pod.state?.containers.filter(({ name, started }) => started && ownNames.includes(name)) ?? [];
+    if (Date.now() < this.#forbiddenUntil) capture.missing = "NotPermitted";
+    else if (this.room(ofFailure) <= this.#held[ofFailure ? "ofFailures" : "all"]) capture.missing = "OverBudget";
+    if (capture.missing) return;
+
+    const found = await Promise.all(own.map((container) => this.#readContainer(container, capture)));
+    if (this.#captures.get(key)?.logs !== logs) return;
+    for (const log of found) {
+      if (typeof log === "string") {
+        capture.missing = log;
+        continue;
+      }
+      const earlier = logs.get(log.container);
+      // A log is empty after the kubelet has rotated it. And a reading from before the container's end may arrive last.
+      if (earlier && (log.text === "" || this.#captures.get(key) !== capture)) continue;
+      if (earlier) this.#count(earlier, -1);
+      logs.set(log.container, { ...log, text: this.#count(log, 1, ofFailure) });
+    }
+  }
+
+  async #readContainer(
+    { name, running, restarts }: ContainerState,
+    { pod, afterCrash }: Capture,
+  ): Promise<Log | MissingOutput> {
+    const { spec } = this.run;
+    const previous = (afterCrash && running && restarts > 0) || undefined;
+    const { tailBytes: bytes } = spec.output ?? DEFAULT_OUTPUT;
+    try {
+      const tail = await readLogTail(this.client, pod, {
+        container: name,
+        previous,
+        bytes,
+        signal: AbortSignal.timeout(READ_TIMEOUT),
+      });
+      this.lastAnswerAt = Date.now();
+      if (!tail) return "Gone";
+      const cut = (tail.isCut && "TailBytes") || (running && !previous && "Running") || undefined;
+      const main = name === podSpecOf(spec).containers[0]?.name || undefined;
+      return { role: pod.role, container: name, main, hash: hashOfOutput(tail.text), cut, text: tail.text };
+    } catch (error) {
+      // One kubelet may refuse too, which says nothing about the others.
+      if (hasCode(error, 403) && messageOf(error).includes("pods/log")) this.#forbiddenUntil = Date.now() + MINUTE;
+      return causeOfMissingLog(error);
+    }
   }
 }

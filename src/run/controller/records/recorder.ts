@@ -1,6 +1,7 @@
 // A node's entry is written before its result is stored in status, and its pods are ended or freed only after that.
 // So a stored result always has its entry, and a log is read before we do anything that could lose it.
 
+import { setTimeout as sleep } from "node:timers/promises";
 import type { ClusterJob } from "../../../api/cluster-job.js";
 import { DEFAULT_OUTPUT } from "../../../api/fields/output.js";
 import { type Client, hasCode, messageOf, type ReconcileContext } from "../../../kit/index.js";
@@ -9,15 +10,20 @@ import type { EndedNode } from "../../records/ended-nodes.js";
 import { amend, hashOfOutput, keyOfEntry, tailOf, templateHash } from "../../records/entry.js";
 import type { RunEvent } from "../../status/events.js";
 import { cutMessage } from "../../status/messages.js";
+import type { PodView } from "../../task/child-view.js";
 import { type NewEntry, RecordBook } from "./book.js";
-import { type Capture, type Log, OutputCollector } from "./collector.js";
+import { type Capture, type Log, OutputCollector, READ_TIMEOUT } from "./collector.js";
 
 type RunContext = ReconcileContext<ClusterJob>;
 
-const LONGEST_POSTPONEMENT = 5 * SECOND;
+// Status waits for logs while nodes keep answering, but a cancel waits no longer than this however many are slow.
+const LONGEST_WAIT = 20 * SECOND;
+// In a busy run some log is always being read, so a report of progress cannot wait for a quiet moment.
+const LONGEST_POSTPONEMENT = 2 * SECOND;
+const CHECK_MS = 10;
 
 // A record that cannot be written holds status back for this long. Then the run goes on, and we try beside it for a while.
-const PATIENCE = 30 * SECOND;
+const PATIENCE = 10 * SECOND;
 const RETRY_AFTER = 10 * SECOND;
 const GIVE_UP_AFTER = 10 * MINUTE;
 
@@ -43,11 +49,12 @@ function entryOf(
 ): NewEntry {
   const { state, reason, exitCode } = result;
   const read = shareTail(
-    captures.flatMap(({ logs = [] }) => logs),
+    captures.flatMap(({ pod, logs }) => pod.state?.containers.flatMap(({ name }) => logs.get(name) ?? []) ?? []),
     (spec.output ?? DEFAULT_OUTPUT).tailBytes,
   );
   const logs = read.length > 0 ? read.map(({ text: _, ...log }) => log) : undefined;
-  const missing = captures.find((capture) => !capture.logs)?.missing;
+  const lacking = captures.find(({ logs }) => logs.size === 0);
+  const missing = lacking && (lacking.isDone ? lacking.missing : "NoAnswer");
   const message = cutMessage(result.message);
   return {
     entry: { node, attempt: spec.attempt, state, reason, exitCode, message, start, end, template, logs, missing },
@@ -72,32 +79,35 @@ export class Recorder {
   /** Dropped when the run has ended, since a controller holds a Recorder for every run that exists. */
   #book?: RecordBook;
   #unwritten: NewEntry[] = [];
+  #unwrittenBytes = 0;
   #failure?: { since: number; lastAt: number };
-  #postponedSince?: number;
+  /** Since when the next status write has waited for logs. */
+  #waitingSince?: number;
 
   constructor(
     private readonly client: Client,
     run: ClusterJob,
   ) {
-    this.outputs = new OutputCollector(client, run, (ofFailure) => {
-      const heldBack = this.#unwritten.flatMap(({ texts }) => [...texts.values()]);
-      return heldBack.reduce((room, text) => room - text.length, this.#openBook().room(ofFailure));
-    });
+    const room = (ofFailure: boolean): number => this.#openBook().room(ofFailure) - this.#unwrittenBytes;
+    this.outputs = new OutputCollector(client, run, room);
   }
 
-  /** Begins to read these nodes' logs. True if a status write that nothing waits for had better wait for them. */
-  awaitsLogs(ended: readonly EndedNode[]): boolean {
-    const isReading = ended.flatMap((node) => this.#capturesOf(node)).some(({ isDone }) => !isDone);
-    this.#postponedSince = isReading ? (this.#postponedSince ?? Date.now()) : undefined;
-    return Date.now() < (this.#postponedSince ?? -Infinity) + LONGEST_POSTPONEMENT;
+  /**
+   * Begins to read these nodes' logs. True if status must not be written yet. Decide again then: a task that ends meanwhile
+   * must keep its own result.
+   */
+  awaitsLogs(ended: readonly EndedNode[], actionsWait: boolean): boolean {
+    this.#waitingSince = ended.length > 0 ? (this.#waitingSince ?? Date.now()) : undefined;
+    const isReading = this.#isWorthWaitingFor(ended.flatMap((node) => this.#capturesOf(node)));
+    return isReading && (actionsWait || Date.now() < (this.#waitingSince ?? 0) + LONGEST_POSTPONEMENT);
   }
 
-  /** If this rejects, do not store these results. */
+  /** Call `awaitsLogs` first. If this rejects, do not store these results. */
   async record(run: ClusterJob, ended: readonly EndedNode[], context: RunContext): Promise<void> {
-    this.#postponedSince = undefined;
     if (ended.length === 0) return;
     const captures = ended.map((node) => this.#capturesOf(node));
-    await this.outputs.finish(captures.flat());
+    while (this.#isWorthWaitingFor(captures.flat())) await sleep(CHECK_MS);
+    this.#waitingSince = undefined;
     const template = templateHash(run.spec);
     await this.#write(
       run,
@@ -108,7 +118,7 @@ export class Recorder {
 
   /** Tries again what could not be written. Resolves with the time to call it again. */
   async catchUp(run: ClusterJob, hasEnded: boolean, context: RunContext): Promise<number> {
-    if (this.#failure && hasEnded && Date.now() >= this.#failure.since + GIVE_UP_AFTER) this.#unwritten = [];
+    if (this.#failure && hasEnded && Date.now() >= this.#failure.since + GIVE_UP_AFTER) this.#holdBack([]);
     const dueAt = (): number => (this.#unwritten.length > 0 ? (this.#failure?.lastAt ?? 0) + RETRY_AFTER : Infinity);
     if (Date.now() >= dueAt()) await this.#write(run, [], context);
     if (hasEnded && this.#unwritten.length === 0) this.#book = undefined;
@@ -121,20 +131,35 @@ export class Recorder {
   }
 
   #capturesOf({ pods, result }: EndedNode): Capture[] {
-    return pods.flatMap((pod) => this.outputs.read(pod, result.state !== "Succeeded") ?? []);
+    const ofFailure = result.state !== "Succeeded";
+    const notBefore = (this.#waitingSince ?? Date.now()) - SECOND;
+    const afterCrash = (pod: PodView): boolean => result.reason === "TaskFailed" && !pod.end && pod.restarts > 0;
+    return pods.flatMap((pod) => this.outputs.read(pod, { ofFailure, afterCrash: afterCrash(pod), notBefore }) ?? []);
+  }
+
+  #isWorthWaitingFor(captures: readonly Capture[]): boolean {
+    const since = this.#waitingSince ?? 0;
+    const silenceEnd = Math.max(since, this.outputs.lastAnswerAt) + READ_TIMEOUT + SECOND;
+    return Date.now() < Math.min(since + LONGEST_WAIT, silenceEnd) && captures.some(({ isDone }) => !isDone);
+  }
+
+  #holdBack(entries: NewEntry[]): void {
+    const distinct = new Map(entries.flatMap(({ texts }) => [...texts]));
+    this.#unwritten = entries;
+    this.#unwrittenBytes = [...distinct.values()].reduce((sum, text) => sum + Buffer.byteLength(text), 0);
+    if (entries.length === 0) this.#failure = undefined;
   }
 
   async #write(run: ClusterJob, entries: NewEntry[], { record }: RunContext): Promise<void> {
     const all = latestOfEach([...this.#unwritten, ...entries]);
     try {
       await this.#openBook().add(run, all);
-      this.#unwritten = [];
-      this.#failure = undefined;
+      this.#holdBack([]);
     } catch (error) {
       this.#failure = { since: this.#failure?.since ?? Date.now(), lastAt: Date.now() };
       const isRefusal = hasCode(error, 400, 403, 404, 413, 422) || this.#unwritten.length > 0;
       if (!isRefusal && Date.now() < this.#failure.since + PATIENCE) throw error;
-      this.#unwritten = all;
+      this.#holdBack(all);
       const message = `Cannot write the run's record: ${messageOf(error)}`;
       record({ type: "Warning", reason: "RecordFailed", message } satisfies RunEvent);
     }
