@@ -1,5 +1,4 @@
-import { collectionPath } from "../../../kit/client/client.js";
-import { type Client, hasCode, type ObjectRef, Pod } from "../../../kit/index.js";
+import { type Client, hasCode, type ObjectRef } from "../../../kit/index.js";
 import { type MissingOutput, tailOf } from "../../records/entry.js";
 
 // The kubelet can tail only by lines. Most are longer than this, so a first request for that many lines is enough.
@@ -25,7 +24,7 @@ export async function readLogTail(
   tailLines = Math.ceil(options.bytes / SHORT_LINE_BYTES) + 1,
 ): Promise<{ text: string; isCut: boolean } | undefined> {
   const { container, previous, bytes, signal } = options;
-  const path = `${collectionPath(Pod, namespace)}/${name}/log`;
+  const path = `/api/v1/namespaces/${namespace}/pods/${name}/log`;
   let tail = Buffer.alloc(0);
   let lines = 0;
   for await (const chunk of await client.stream({ path, query: { container, previous, tailLines }, signal })) {
