@@ -205,11 +205,11 @@ describe.concurrent("a run's record", () => {
   });
 
   it("spends none of the budget on earlier tries", async ({ expect }) => {
-    const fleet = await fleetOf(20);
+    const fleet = await fleetOf(Object.fromEntries(Array.from({ length: 31 }, (_, index) => [`n${index}`, {}])));
     const tailBytes = 262_144;
     fleet.script((_node, { metadata }) => ({ exitCode: 1, log: metadata.name.padEnd(tailBytes, ".") }));
     const entries = await runToEnd(fleet, { output: { tailBytes } }, { job: { backoffLimit: 1 } });
-    expect(Object.values(entries).map(([{ texts }]) => texts[0]?.length)).toEqual(Array(20).fill(tailBytes));
+    expect(Object.values(entries).map(([{ texts }]) => texts[0]?.length)).toEqual(Array(31).fill(tailBytes));
   });
 
   it("has the log of the crash when a container has been restarted", async ({ expect }) => {
