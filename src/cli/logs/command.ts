@@ -9,6 +9,8 @@ interface LogsFlags {
   follow?: boolean;
   dedupe?: boolean;
   outputDir?: string;
+  attempt?: string;
+  output?: "json";
 }
 
 export function addLogsCommand(program: Command): void {
@@ -16,26 +18,36 @@ export function addLogsCommand(program: Command): void {
   program
     .command("logs")
     .description("print every node's log, with the node as prefix")
-    .argument("<name>", "the run, or nsu/NAME for the latest run on each node of a NodeSetup")
+    .argument(
+      "<name>",
+      "the run, a ClusterCronJob for its latest run, or nsu/NAME for the latest run on each node of a NodeSetup",
+    )
     .option("--node <name>", "only this node (may be repeated)", addNodes)
     .option("--failed", "only the nodes that failed")
+    .addOption(new Option("--attempt <number>", "that attempt, instead of each node's latest").conflicts("follow"))
     .option("-f, --follow", "print lines as they come, until the run ends")
     .addOption(new Option("--dedupe", "print identical logs once").conflicts(["follow", "outputDir"]))
     .option("--output-dir <directory>", "save each log there as NODE.log, instead of printing it")
+    .addOption(
+      new Option("-o, --output <format>", "print a line of JSON for each node")
+        .choices(["json"])
+        .conflicts(["follow", "dedupe", "outputDir"]),
+    )
     .addHelpText("after", examples(program, "logs audit --dedupe", "logs audit --failed --output-dir reports"))
     .action(async (name: string, { node: nodes, ...flags }: LogsFlags) => {
-      const [{ getRun }, { setupNamed }, { showLogs }, { showSetupLogs }] = await Promise.all([
-        import("../lookup/runs.js"),
+      const [{ countOf }, { setupNamed }, { runNamed, showLogs }, { showSetupLogs }] = await Promise.all([
+        import("../input/flag-values.js"),
         import("../lookup/node-setups.js"),
         import("./show.js"),
         import("./node-setup.js"),
       ]);
+      const attempt = flags.attempt === undefined ? undefined : countOf("--attempt", flags.attempt);
       await withClient(program, async (client) => {
         const setup = await setupNamed(client, name);
-        const options = { ...flags, nodes, signal: interruption() };
+        const options = { ...flags, nodes, attempt, signal: interruption() };
         const fetched = setup
           ? showSetupLogs(client, setup, options)
-          : showLogs(client, await getRun(client, name), options);
+          : showLogs(client, await runNamed(client, name), options);
         if (!(await fetched)) process.exitCode = 2;
       });
     });

@@ -1,4 +1,4 @@
-import type { Readable } from "node:stream";
+import type { Readable, Writable } from "node:stream";
 import { sanitizeForTerminal, sanitizeLine } from "../../kit/commands/sanitize.js";
 
 // A longer line is printed in pieces instead of being buffered whole.
@@ -8,7 +8,7 @@ const LONGEST_BUFFERED_LINE = 65_536;
 let midLine: Readable | undefined;
 
 /** Resolves once the text is written, so a slow reader slows us down. stdout's error listener handles a failure. */
-export async function write(text: string, signal: AbortSignal): Promise<void> {
+export async function write(text: string, signal: AbortSignal, to: Writable = process.stdout): Promise<void> {
   signal.throwIfAborted();
   await new Promise<void>((resolve) => {
     const finish = () => {
@@ -16,19 +16,19 @@ export async function write(text: string, signal: AbortSignal): Promise<void> {
       resolve();
     };
     signal.addEventListener("abort", finish);
-    process.stdout.write(text, finish);
+    to.write(text, finish);
   });
   signal.throwIfAborted();
 }
 
-/** Copies a log to standard output as "label | line". Logs that are copied at the same time never mix on one line. */
-export async function printLines(log: Readable, label: string, signal: AbortSignal): Promise<void> {
+/** Copies a log to standard output, or to `to`, as "label | line". Logs that are copied at the same time never mix on one line. */
+export async function printLines(log: Readable, label: string, signal: AbortSignal, to?: Writable): Promise<void> {
   const prefix = `${sanitizeLine(label)} | `;
   const print = (piece: string) => {
     const start = midLine === log ? "" : `${midLine ? "\n" : ""}${prefix}`;
     midLine = piece.endsWith("\n") ? undefined : log;
     const lines = sanitizeForTerminal(piece).replace(/\n(?!$)/g, () => `\n${prefix}`);
-    return write(start + lines, signal);
+    return write(start + lines, signal, to);
   };
   let buffered = "";
   try {

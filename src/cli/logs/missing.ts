@@ -1,47 +1,46 @@
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
-import { isForbidden, isNotFound, messageOf } from "../../kit/index.js";
+import { messageOf } from "../../kit/index.js";
 import { listNames } from "../../run/status/messages.js";
-import type { LogSource } from "./sources.js";
+import type { NodeOutput } from "./reader.js";
 
 const MOST_CAUSES = 5;
 
-/** Collects the nodes whose logs are missing, grouped by cause. */
-export class MissingLogs {
-  readonly #nodesByCause = new Map<string, Set<string>>();
-  /** True if a download or a write failed. A log that no longer exists does not count. */
-  failed = false;
-
-  /** Returns the logs of these nodes in order, and records each node that has none. */
-  sourcesFor(sources: Map<string, LogSource[]>, nodes: Iterable<string>): LogSource[] {
-    return [...nodes].flatMap((node) => {
-      const found = sources.get(node);
-      if (!found?.length) this.#add(node, found ? "no container has started" : "the pod is gone, or was never made");
-      else if (found[0]?.isVerify) this.#add(node, "the task's pod is gone, and only that of verify is left");
-      return found ?? [];
-    });
+/** Why a node's output is not whole. */
+export class Loss extends Error {
+  constructor(
+    message: string,
+    /** After a "failure", another try may get more. With "nothing", there was no output to get. */
+    readonly kind: "failure" | "lost" | "nothing" = "lost",
+  ) {
+    super(message);
   }
+}
 
-  addError({ node }: LogSource, error: unknown): void {
-    const message = messageOf(error);
-    if (message.includes("no preferred addresses found")) {
-      this.#add(node, "simulated nodes, and others without an address, serve no logs");
-    } else if (isNotFound(error)) {
-      this.#add(node, "the pod or the node is gone");
-    } else {
-      this.failed = true;
-      this.#add(node, isForbidden(error) ? message.replace(/^pods "[^"]*" is forbidden: /, "") : message);
+export const GONE = new Loss("the pod is gone, or its node no longer has the log");
+export const NO_ADDRESS = new Loss("simulated nodes, and others without an address, serve no logs", "nothing");
+export const NOT_STARTED = new Loss("no container has started", "nothing");
+export const STILL_RUNNING = new Loss("the task is still running");
+
+export function lossFrom(error: unknown): Loss {
+  if (error instanceof Loss) return error;
+  return new Loss(messageOf(error).replace(/^pods "[^"]*" is forbidden: /, ""), "failure");
+}
+
+/** Names the nodes whose output is not whole on standard error, with a line for each cause. */
+export function reportLosses(outputs: NodeOutput<unknown>[], verb = "from"): void {
+  for (const [lead, hasSome] of [
+    [`No log ${verb}`, false],
+    [`Incomplete log ${verb}`, true],
+  ] as const) {
+    const nodesByCause = new Map<string, string[]>();
+    for (const { node, loss, parts } of outputs) {
+      if (!loss || parts.length > 0 !== hasSome) continue;
+      if (!nodesByCause.has(loss.message)) nodesByCause.set(loss.message, []);
+      nodesByCause.get(loss.message)?.push(node);
     }
-  }
-
-  /** Prints a line for each cause on standard error. */
-  print(lead = "No log from"): void {
-    const causes = [...this.#nodesByCause].map(([cause, nodes]) => ({ cause, nodes: [...nodes] }));
-    const rest = causes.splice(MOST_CAUSES).flatMap(({ nodes }) => nodes);
-    if (rest.length > 0) causes.push({ cause: "other causes, which `logs --node` shows", nodes: rest });
-    for (const { cause, nodes } of causes) console.error(sanitizeLine(`${lead} ${listNames(nodes)}: ${cause}`));
-  }
-
-  #add(node: string, cause: string): void {
-    this.#nodesByCause.set(cause, (this.#nodesByCause.get(cause) ?? new Set<string>()).add(node));
+    const causes = [...nodesByCause];
+    const rest = causes.splice(MOST_CAUSES).flatMap(([, nodes]) => nodes);
+    if (rest.length > 0) causes.push(["other causes, which `logs --node` shows", rest]);
+    for (const [cause, nodes] of causes) console.error(sanitizeLine(`${lead} ${listNames(nodes)}: ${cause}`));
   }
 }

@@ -58,6 +58,8 @@ async function readTasks(client: Client, { metadata }: NodeSetup, filter: NodeFi
 
 /** Prints, follows or saves the log of each node's latest run. Resolves to false if one could not be fetched. */
 export async function showSetupLogs(client: Client, setup: NodeSetup, options: ShowOptions): Promise<boolean> {
+  if (options.attempt)
+    throw new UserError("--attempt takes a run, not a NodeSetup. `clusterjob status` lists the runs.");
   const { tasks, pruned, nodes } = await readTasks(client, setup, options);
   const readingOf = (current: NodeSetup, tasks: Tasks): Reading => {
     // A node that runs while it is followed has a log again.
@@ -81,5 +83,5 @@ export async function showSetupLogs(client: Client, setup: NodeSetup, options: S
     console.error(sanitizeLine(`No log from ${listNames(names)}: ${cause}`));
   }
   if (!nodes) console.error("You may not list nodes, so a node whose latest run was pruned may be missing here.");
-  return fetched;
+  return fetched && (options.outputDir === undefined || pruned.size === 0);
 }

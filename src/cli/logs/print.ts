@@ -1,59 +1,81 @@
-import { setMaxListeners } from "node:events";
-import type { Readable } from "node:stream";
+import { createReadStream } from "node:fs";
+import { rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Writable } from "node:stream";
 import type { ClusterJob } from "../../api/cluster-job.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import type { Client } from "../../kit/index.js";
-import { printDistinct } from "./distinct.js";
-import { printLines } from "./lines.js";
-import { MissingLogs } from "./missing.js";
-import { type NodeFilter, startedNodes, type Tasks } from "./selection.js";
-import { CONCURRENT_LOGS, captionOf, findSources, type LogSource, openLog } from "./sources.js";
+import { printLines, write } from "./lines.js";
+import { reportLosses } from "./missing.js";
+import { type NodeOutput, OutputReader } from "./reader.js";
+import { type NodeFilter, startedNodes } from "./selection.js";
+import { captionOf } from "./sources.js";
+import { type LogCollector, openSpool, type Spooled } from "./spool.js";
 
-interface PrintOptions {
+export interface PrintOptions {
+  follow?: boolean;
   dedupe?: boolean;
+  output?: "json";
+  /** Default: standard output. */
+  to?: Writable;
   signal: AbortSignal;
 }
 
+export async function printLogs(client: Client, run: ClusterJob, options: NodeFilter & PrintOptions): Promise<boolean> {
+  const printer = await logPrinter(client, options);
+  return printer.finish(startedNodes(run, options)).finally(printer.close);
+}
+
 /**
- * Prints the nodes' logs in plan order, and lists the nodes without a log on standard error. Resolves to false if a log
- * could not be fetched. A log that no longer exists is not a failure.
+ * Prints the nodes' logs in plan order, or with `follow` as their lines come. A log that could not be fetched is an
+ * error. One that no longer exists is only reported.
  */
-export function printLogs(client: Client, run: ClusterJob, options: NodeFilter & PrintOptions): Promise<boolean> {
-  return printTaskLogs(client, startedNodes(run, options), options);
-}
-
-/** Like `printLogs`, for nodes that may be in different runs. */
-export async function printTaskLogs(client: Client, tasks: Tasks, { dedupe, signal }: PrintOptions): Promise<boolean> {
-  setMaxListeners(0, signal);
-  const missing = new MissingLogs();
-  const sources = missing.sourcesFor(await findSources(client, tasks, signal), tasks.keys());
-  await (dedupe ? printDistinct : printInOrder)(client, sources, missing, signal);
-  missing.print();
-  return !missing.failed;
-}
-
-async function printInOrder(
-  client: Client,
-  sources: LogSource[],
-  missing: MissingLogs,
-  signal: AbortSignal,
-): Promise<void> {
-  // The next few logs are opened early to save time. They are not read before their turn, so memory stays small.
-  const opened: { source: LogSource; log: Promise<Readable> }[] = [];
-  const printNext = async () => {
-    const next = opened.shift();
-    if (!next) return;
-    try {
-      await printLines(await next.log, captionOf(next.source), signal);
-    } catch (error) {
-      signal.throwIfAborted();
-      missing.addError(next.source, error);
-    }
+export async function logPrinter(client: Client, options: PrintOptions): Promise<LogCollector> {
+  const { follow, dedupe, output: format, to, signal } = options;
+  const spool = follow ? undefined : await openSpool(join(tmpdir(), "clusterjob-logs-"));
+  const reader = new OutputReader<Spooled | undefined>(client, signal, async (name, log) => {
+    if (spool) return spool.sink(name, log);
+    await printLines(log, captionOf(name), signal);
+    return undefined;
+  });
+  return {
+    follow: (tasks) => reader.follow(tasks),
+    close: () => reader.close().then(spool?.remove),
+    async finish(tasks) {
+      const outputs: NodeOutput<unknown>[] = [];
+      const distinct = new Map<string, { file: string; labels: string[] }>();
+      for await (const output of reader.finish(tasks)) {
+        outputs.push(output);
+        if (format) await printJson(output, signal);
+        for (const { stored, ...name } of output.parts) {
+          if (!stored) continue;
+          if (dedupe && !distinct.has(stored.hash)) distinct.set(stored.hash, { file: stored.file, labels: [] });
+          const equal = distinct.get(stored.hash);
+          equal?.labels.push(captionOf(name));
+          if (!dedupe && !format) await printLines(createReadStream(stored.file), captionOf(name), signal, to);
+          if (equal?.file !== stored.file) await rm(stored.file);
+        }
+      }
+      for (const { file, labels } of distinct.values()) {
+        await write(`${sanitizeLine(labels.join(", "))} (${labels.length})\n`, signal);
+        await printLines(createReadStream(file), "", signal);
+      }
+      reportLosses(outputs);
+      return outputs.every(({ loss }) => loss?.kind !== "failure");
+    },
   };
-  for (const source of sources) {
-    const log = openLog(client, source, { signal });
-    // Avoid an unhandled rejection. `printNext` reports the error when it gets to this log.
-    log.catch(() => {});
-    if (opened.push({ source, log }) === CONCURRENT_LOGS) await printNext();
+}
+
+/** One line, written in pieces because a log may not fit in memory. */
+async function printJson({ node, attempt, parts, loss }: NodeOutput<Spooled | undefined>, signal: AbortSignal) {
+  // JSON leaves these control characters as they are, and a terminal may act on them.
+  const quote = (text: string) =>
+    JSON.stringify(text).replace(/\p{Cc}/gu, (c) => `\\u00${c.charCodeAt(0).toString(16)}`);
+  await write(`{"node":${quote(node)},"attempt":${attempt},"output":"`, signal);
+  for (const { stored } of parts) {
+    if (stored)
+      for await (const text of createReadStream(stored.file, "utf8")) await write(quote(text).slice(1, -1), signal);
   }
-  while (opened.length > 0) await printNext();
+  await write(`","complete":${!loss}}\n`, signal);
 }

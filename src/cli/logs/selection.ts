@@ -8,8 +8,16 @@ export interface NodeFilter {
   failed?: boolean;
 }
 
-/** By node name: the run whose log is wanted, and the node's result in it. */
-export type Tasks = Map<string, { run: ClusterJob; result: Result }>;
+/** The run whose log is wanted, and the node's result in it. */
+export interface Task {
+  run: ClusterJob;
+  result: Pick<Result, "state" | "reason" | "exitCode">;
+  /** Default: the latest in which the node ran. */
+  attempt?: number;
+}
+
+/** By node name. */
+export type Tasks = Map<string, Task>;
 
 /** The nodes that match the filter and have started, in plan order. */
 export function startedNodes(run: ClusterJob, { nodes, failed }: NodeFilter = {}): Tasks {
@@ -20,7 +28,9 @@ export function startedNodes(run: ClusterJob, { nodes, failed }: NodeFilter = {}
   const started: Tasks = new Map();
   for (const node of status?.nodeGroups?.flatMap((group) => group.nodes) ?? []) {
     const result = results.get(node);
-    if (result && states.includes(result.state) && (!named || named.has(node))) started.set(node, { run, result });
+    if (result && states.includes(result.state) && (!named || named.has(node))) {
+      started.set(node, { run, result, attempt: result.state === "Running" ? status?.attempt : undefined });
+    }
   }
   return started;
 }

@@ -1,28 +1,42 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import { ClusterJob } from "../../api/cluster-job.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, UserError } from "../../kit/index.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { listNames } from "../../run/status/messages.js";
 import { readResults } from "../../run/status/results.js";
-import { followLogs } from "./follow.js";
-import { printTaskLogs } from "./print.js";
+import { runsOf } from "../lookup/cron-jobs.js";
+import { getRun, ignoreUnavailable } from "../lookup/runs.js";
+import { logPrinter, type PrintOptions } from "./print.js";
+import { patiently, pauseAfter } from "./reader.js";
+import { recordOf } from "./recorded.js";
 import { logSaver } from "./save.js";
 import { type NodeFilter, startedNodes, type Tasks } from "./selection.js";
 
-const SHORTEST_PAUSE_MS = 500;
-
-export interface ShowOptions extends NodeFilter {
-  follow?: boolean;
-  dedupe?: boolean;
+export interface ShowOptions extends NodeFilter, PrintOptions {
+  attempt?: number;
   outputDir?: string;
-  signal: AbortSignal;
 }
 
 /** One look at a run or a NodeSetup. */
 export interface Reading {
   tasks: Tasks;
   /** Takes the next look. It is absent once there is nothing more to follow. */
-  next?(): Promise<Reading>;
+  next?: () => Promise<Reading>;
+}
+
+/** The run of this name, or else the latest run of the ClusterCronJob of this name. */
+export async function runNamed(client: Client, name: string): Promise<ClusterJob> {
+  try {
+    return await getRun(client, name);
+  } catch (error) {
+    const cronJob = error instanceof UserError && (await client.get(ClusterCronJob, { name }).catch(ignoreUnavailable));
+    if (!cronJob) throw error;
+    const run = (await runsOf(client, cronJob)).at(-1);
+    if (!run) throw new UserError(`ClusterCronJob ${name} has no runs.\nStart one with \`clusterjob trigger\`.`);
+    console.error(`The latest run of ${name} is ${run.metadata.name}.`);
+    return run;
+  }
 }
 
 /** Prints, follows or saves a run's logs. Resolves to false if one could not be fetched. */
@@ -32,7 +46,32 @@ export async function showLogs(client: Client, run: ClusterJob, options: ShowOpt
   if (results.size > 0 && unknown.length > 0) {
     throw new UserError(`The run has no node ${listNames(unknown)}. Choose from ${listNames([...results.keys()])}.`);
   }
-  return showReadings(client, readingOf(client, run, options), options);
+  const { attempt } = options;
+  const first = attempt
+    ? { tasks: await tasksOfAttempt(client, run, attempt, options) }
+    : readingOf(client, run, options);
+  return showReadings(client, first, options);
+}
+
+/** The nodes that ran in this attempt. Status has only each node's latest result, so most come from the record. */
+async function tasksOfAttempt(client: Client, run: ClusterJob, attempt: number, filter: NodeFilter): Promise<Tasks> {
+  if (attempt > run.spec.attempt) {
+    throw new UserError(`The run has no attempt ${attempt}. Its latest is ${run.spec.attempt}.`);
+  }
+  const record = await recordOf(client, run);
+  const entries = typeof record === "string" ? undefined : record.entries;
+  if (!entries) console.error(sanitizeLine(`Only pods are read, because ${record}.`));
+  const started = startedNodes(run);
+  const tasks: Tasks = new Map();
+  const planned = run.status?.nodeGroups?.flatMap((group) => group.nodes) ?? [];
+  for (const node of new Set([...planned, ...(entries?.keys() ?? [])])) {
+    const latest = started.get(node);
+    const isCurrent = latest?.attempt === attempt || !entries?.size;
+    const result = isCurrent ? latest?.result : entries.get(node)?.find((entry) => entry.attempt === attempt);
+    if (!result || result.state === "Skipped" || (filter.failed && result.state !== "Failed")) continue;
+    if (filter.nodes?.includes(node) ?? true) tasks.set(node, { run, result, attempt });
+  }
+  return tasks;
 }
 
 function readingOf(client: Client, run: ClusterJob, filter: NodeFilter): Reading {
@@ -44,32 +83,28 @@ function readingOf(client: Client, run: ClusterJob, filter: NodeFilter): Reading
   return { tasks: startedNodes(run, filter), next: attemptHasEnded(run) ? undefined : next };
 }
 
-/** Resolves to false if a log could not be fetched. */
+/** Resolves to false if a log could not be fetched, or was not saved whole. */
 export async function showReadings(client: Client, first: Reading, options: ShowOptions): Promise<boolean> {
   const { follow, outputDir, nodes = [], failed, signal } = options;
   if (!(follow && first.next) && first.tasks.size === 0) {
     console.error(`No ${nodes.length > 0 ? "such " : ""}node has ${failed ? "failed" : "started"}.`);
     return true;
   }
-  const versions = follow ? versionsOf(first, signal) : undefined;
-  if (outputDir === undefined) {
-    return versions ? followLogs(client, versions, signal) : printTaskLogs(client, first.tasks, options);
-  }
-  const saver = await logSaver(client, outputDir, { signal, unfinished: !follow });
-  for await (const tasks of versions ?? [first.tasks]) saver.save(tasks);
-  await saver.done();
-  return true;
-}
-
-/** Polls, and yields the tasks of each reading. */
-async function* versionsOf(first: Reading, signal: AbortSignal): AsyncGenerator<Tasks> {
-  for (let reading = first, began = Date.now(); ; ) {
-    yield reading.tasks;
-    if (!reading.next) return;
-    // Pause in proportion to the time that the round took, so that a large run does not overload the API server.
-    const pause = Math.max(SHORTEST_PAUSE_MS, 3 * (Date.now() - began));
-    await sleep(pause, undefined, { signal }).catch(() => signal.throwIfAborted());
-    began = Date.now();
-    reading = await reading.next();
+  const collector = await (outputDir === undefined ? logPrinter(client, options) : logSaver(client, outputDir, signal));
+  try {
+    let reading = first;
+    for (let began = Date.now(); follow && reading.next; ) {
+      collector.follow(reading.tasks);
+      await pauseAfter(began, signal);
+      signal.throwIfAborted();
+      const { next } = reading;
+      reading = await patiently(() => {
+        began = Date.now();
+        return next();
+      }, signal);
+    }
+    return await collector.finish(reading.tasks);
+  } finally {
+    await collector.close();
   }
 }

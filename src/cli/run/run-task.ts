@@ -19,9 +19,10 @@ import { attemptHasEnded } from "../../run/status/conditions.js";
 import { hooksAwaitedUntil } from "../../run/status/hooks.js";
 import { listNames } from "../../run/status/messages.js";
 import { manifestFrom, type RunManifest } from "../input/manifest.js";
-import { printLogs } from "../logs/print.js";
-import { type LogSaver, logSaver } from "../logs/save.js";
-import { startedNodes } from "../logs/selection.js";
+import { logPrinter } from "../logs/print.js";
+import { logSaver } from "../logs/save.js";
+import { startedNodes, type Tasks } from "../logs/selection.js";
+import type { LogCollector } from "../logs/spool.js";
 import { explainMissingCrd, nextCommand } from "../lookup/runs.js";
 import { checkExcludedNodes } from "../plan/excluded-nodes.js";
 import { checkGroupLabel } from "../plan/group-label.js";
@@ -71,13 +72,32 @@ async function create(client: Client, manifest: RunManifest): Promise<ClusterJob
   }
 }
 
-async function followToEnd(client: Client, manifest: RunManifest, flags: Flags, program: Command): Promise<void> {
+async function runToEnd(client: Client, manifest: RunManifest, flags: Flags, program: Command): Promise<void> {
   const signal = interruption();
-  // Check that the folder can be written before anything runs.
-  const saver = flags.outputDir === undefined ? undefined : await logSaver(client, flags.outputDir, { signal });
+  // This checks that the folder can be written before anything runs.
+  const logs = await collectorFor(client, flags, signal);
+  await followToEnd(client, manifest, flags, program, { logs, signal }).finally(logs?.close);
+}
+
+async function collectorFor(client: Client, flags: Flags, signal: AbortSignal): Promise<LogCollector | undefined> {
+  if (flags.outputDir !== undefined) return logSaver(client, flags.outputDir, signal);
+  if (!flags.output) return logPrinter(client, { signal });
+  // Standard output is for the results, and after --rm there is no other way to learn why a node failed.
+  return flags.rm ? logPrinter(client, { signal, to: process.stderr }) : undefined;
+}
+
+async function followToEnd(
+  client: Client,
+  manifest: RunManifest,
+  flags: Flags,
+  program: Command,
+  { logs, signal }: { logs?: LogCollector; signal: AbortSignal },
+): Promise<void> {
+  const isSaving = flags.outputDir !== undefined;
+  const tasksOf = (run: ClusterJob) => startedNodes(run, { failed: flags.output && !isSaving });
   const created = await create(client, manifest);
   console.error(`Created ClusterJob ${created.metadata.name} in namespace ${created.metadata.namespace}.`);
-  const run = await followRun(client, created, { signal, onChange: (run) => saver?.save(startedNodes(run)) }).catch(
+  const run = await followRun(client, created, { signal, onChange: (run) => logs?.follow(tasksOf(run)) }).catch(
     (error) => {
       if (!signal.aborted) throw error;
       throw new UserError(`Detached. The run goes on.\nTo end it: ${nextCommand(program, created, "cancel")}`);
@@ -87,9 +107,9 @@ async function followToEnd(client: Client, manifest: RunManifest, flags: Flags, 
   const hasUnwantedSkips = flags.failOnSkip && (run.status?.nodeCounts?.skipped ?? 0) > 0;
   if (run.status?.phase !== "Completed" || hasUnwantedSkips) process.exitCode = 1;
 
-  const collected = saver ? await finishSaving(saver, run) : flags.output || (await printLogs(client, run, { signal }));
+  const collected = !logs || (await (isSaving ? finishSaving(logs, tasksOf(run)) : logs.finish(tasksOf(run))));
   const last = flags.rm && collected ? await awaitHooks(client, run, signal) : run;
-  const cause = whyKept(last, Boolean(collected), signal);
+  const cause = whyKept(last, collected, signal);
   const isKept = !flags.rm || cause !== undefined;
   if (flags.output) printReport(last, flags.output, await recordOf(client, last));
   else
@@ -127,17 +147,14 @@ async function awaitHooks(client: Client, ended: ClusterJob, signal: AbortSignal
   return run;
 }
 
-/** Reports a failure to save instead of throwing, so that the results are still printed. */
-async function finishSaving(saver: LogSaver, run: ClusterJob): Promise<boolean> {
-  saver.save(startedNodes(run));
-  try {
-    await saver.done();
-    return true;
-  } catch (error) {
+/** Reports an error instead of throwing it, so that the results are still printed. */
+async function finishSaving(saver: LogCollector, tasks: Tasks): Promise<boolean> {
+  const isWhole = await saver.finish(tasks).catch((error) => {
     console.error(`error: ${sanitizeForTerminal(messageOf(error))}`);
-    process.exitCode ||= 2;
     return false;
-  }
+  });
+  if (!isWhole) process.exitCode = 2;
+  return isWhole;
 }
 
 export async function runTask(program: Command, command: Command): Promise<void> {
@@ -153,7 +170,7 @@ export async function runTask(program: Command, command: Command): Promise<void>
     await checkGroupLabel(client, manifest, flags);
     await checkExcludedNodes(client, flags);
     if (!flags.yes) await confirmRun(client, manifest, flags.filename?.[0] === "-");
-    if (!flags.detach) return followToEnd(client, manifest, flags, program);
+    if (!flags.detach) return runToEnd(client, manifest, flags, program);
 
     const run = await create(client, manifest);
     if (flags.output) printReport(run, flags.output);
