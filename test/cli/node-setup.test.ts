@@ -176,7 +176,7 @@ describe.concurrent("a NodeSetup on the command line", () => {
       logs(fleet, "nsu/setup", { kubeconfig }),
     ]);
     const note = `No log from ${fleet.full("c")} (${first.metadata.name}): that run has been pruned`;
-    expect(all).toMatchObject({ code: 0, asked: ["a v2", "b v2"], stderr: expect.stringContaining(note) });
+    expect(all).toMatchObject({ code: 2, asked: ["a v2", "b v2"], stderr: expect.stringContaining(note) });
     expect(failed).toMatchObject({ asked: ["b v2"], stderr: expect.not.stringContaining("pruned") });
     expect(one).toMatchObject({ code: 0, asked: [], stderr: `${note} or deleted. historyLimit is 0.\n` });
     expect(unknown).toMatchObject({ code: 2, stderr: expect.stringContaining("no node absent") });

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it, vi } from "vitest";
 import { ClusterJob } from "../../src/api/cluster-job.js";
@@ -102,6 +102,29 @@ describeOnRealNodes("output outlives its pod on real nodes", () => {
       await run.deletePods();
       expect(await run.logs("--attempt", "1")).toBe(BOTH);
       expect(await run.logs()).toBe("node-1 | first on node-1\nnode-2 | second on node-2\n");
+    });
+  });
+
+  describe.concurrent("--output-dir", () => {
+    const FLOOD = `yes ${"x".repeat(999)} | head -n 40000`;
+    it.for([
+      ["floods", FLOOD, 40_000_000],
+      // The kubelet looks for logs to rotate every 10 seconds.
+      ["floods-and-sleeps", `${FLOOD}; sleep 15`, 40_000_000],
+      ["says-little", "echo hello; sleep 2", 6],
+      ["is-silent", "sleep 2", 0],
+    ])("saves all of a task that %s, or names its node", async ([name, script, bytes], { expect }) => {
+      const { kubeconfig, directory } = cluster.sandbox;
+      async function save(command, ...args) {
+        const folder = join(directory, `${name}-${command}`);
+        const { code, stderr } = await clusterjob([command, "--output-dir", folder, ...args], { kubeconfig });
+        const saved = statSync(join(folder, "node-1.log"), { throwIfNoEntry: false })?.size;
+        if (bytes > 1000 && code === 2) expect(stderr).toMatch(/log saved from node-1: .*rotated/);
+        else expect({ code, saved }, stderr).toEqual({ code: 0, saved: bytes });
+        return stderr;
+      }
+      const said = await save("run", "--yes", "--image", "busybox:1.36", "--nodes", "node-1", "--", "sh", "-c", script);
+      await save("logs", /Created ClusterJob (\S+)/.exec(said)[1]);
     });
   });
 

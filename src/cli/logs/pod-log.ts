@@ -118,8 +118,8 @@ export async function* readPodLog(
       if (error instanceof Loss) throw error;
       if (messageOf(error).includes("no preferred addresses found")) throw NO_ADDRESS;
       if (hasCode(error, 400, 404) || (error instanceof KubeletNotice && isRemovalNotice(error.message))) {
-        // A cancel removes the pod as soon as the log has ended, which leaves nothing to compare with.
-        if (hasEndedCleanly && cursor.first && !cursor.hasGap && (isNew || follow)) return false;
+        // A cancel removes the pod as soon as a followed log has ended, which leaves nothing to compare with.
+        if (hasEndedCleanly && cursor.first && !cursor.hasGap && follow) return false;
         throw GONE;
       }
       // An API server that has just restarted may refuse a request that it allowed before.
