@@ -58,7 +58,7 @@ async function readTasks(client: Client, { metadata }: NodeSetup, filter: NodeFi
 
 /** Prints, follows or saves the log of each node's latest run. Resolves to false if one could not be fetched. */
 export async function showSetupLogs(client: Client, setup: NodeSetup, options: ShowOptions): Promise<boolean> {
-  if (options.attempt)
+  if (options.attempt !== undefined)
     throw new UserError("--attempt takes a run, not a NodeSetup. `clusterjob status` lists the runs.");
   const { tasks, pruned, nodes } = await readTasks(client, setup, options);
   const readingOf = (current: NodeSetup, tasks: Tasks): Reading => {

@@ -47,15 +47,16 @@ export async function showLogs(client: Client, run: ClusterJob, options: ShowOpt
     throw new UserError(`The run has no node ${listNames(unknown)}. Choose from ${listNames([...results.keys()])}.`);
   }
   const { attempt } = options;
-  const first = attempt
-    ? { tasks: await tasksOfAttempt(client, run, attempt, options) }
-    : readingOf(client, run, options);
+  const first =
+    attempt !== undefined
+      ? { tasks: await tasksOfAttempt(client, run, attempt, options) }
+      : readingOf(client, run, options);
   return showReadings(client, first, options);
 }
 
 /** The nodes that ran in this attempt. Status has only each node's latest result, so most come from the record. */
 async function tasksOfAttempt(client: Client, run: ClusterJob, attempt: number, filter: NodeFilter): Promise<Tasks> {
-  if (attempt > run.spec.attempt) {
+  if (attempt < 1 || attempt > run.spec.attempt) {
     throw new UserError(`The run has no attempt ${attempt}. Its latest is ${run.spec.attempt}.`);
   }
   const record = await recordOf(client, run);
