@@ -76,7 +76,9 @@ describe.concurrent("logs", () => {
     await run.ended();
     expect((await logs()).stdout).toBe(`${fleet.full("a")} | second\n`);
     expect((await logs("--attempt", "1")).stdout).toBe(`${fleet.full("a")} | first\n`);
-    expect((await logs("--attempt", "3")).stderr).toContain("The run has no attempt 3");
+    for (const attempt of ["0", "3"]) {
+      expect((await logs("--attempt", attempt)).stderr).toContain(`The run has no attempt ${attempt}`);
+    }
   });
 
   it("takes a ClusterCronJob for its latest run", async ({ expect }) => {

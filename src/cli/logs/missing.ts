@@ -1,7 +1,6 @@
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { messageOf } from "../../kit/index.js";
 import { listNames } from "../../run/status/messages.js";
-import type { NodeOutput } from "./reader.js";
 
 const MOST_CAUSES = 5;
 
@@ -27,7 +26,7 @@ export function lossFrom(error: unknown): Loss {
 }
 
 /** Names the nodes whose output is not whole on standard error, with a line for each cause. */
-export function reportLosses(outputs: NodeOutput<unknown>[], verb = "from"): void {
+export function reportLosses(outputs: { node: string; parts: unknown[]; loss?: Loss }[], verb = "from"): void {
   for (const [lead, hasSome] of [
     [`No log ${verb}`, false],
     [`Incomplete log ${verb}`, true],

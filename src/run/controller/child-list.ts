@@ -1,19 +1,13 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { type Caches, keyOf, type ObjectRef } from "../../kit/index.js";
 import { urgencyIn } from "../rollout/cleanup.js";
-import type { Child } from "../task/child-view.js";
+import { belongsTo, type Child } from "../task/child-view.js";
 import { jobSource, podSource } from "./sources.js";
 
 /** The Jobs and pods whose annotations name a run of this name. Some may be copies, or belong to an earlier such run. */
 export function cachedChildren(run: ObjectRef, caches: Caches): Child[] {
   const key = keyOf(run);
   return [...caches.cache(jobSource).indexed(key), ...caches.cache(podSource).indexed(key)];
-}
-
-export function belongsTo(child: Child, run: ClusterJob | undefined): boolean {
-  if (!child.genuine || child.runUid !== run?.metadata.uid) return false;
-  // Deleting a run ends its tasks, even with --cascade=orphan.
-  return !child.orphaned || run.metadata.deletionTimestamp !== undefined;
 }
 
 /** Finds the children that a decision needs, without going through all of a large run's children on every pass. */

@@ -3,8 +3,9 @@ import { type Context, isOvertaken, keyOf, type ObjectRef } from "../../kit/inde
 import { isClaimed, isClaimedBy } from "../../nodes/view.js";
 import { earliest, SECOND } from "../../time/instants.js";
 import { releaseWithoutRun, removalOfStaleMarks } from "../maintenance/release.js";
+import { belongsTo } from "../task/child-view.js";
 import type { ChildCleaner } from "./child-cleaner.js";
-import { belongsTo, cachedChildren } from "./child-list.js";
+import { cachedChildren } from "./child-list.js";
 import { explainRefusal, patchNode } from "./node-writer.js";
 import { nodeSource } from "./sources.js";
 

@@ -1,3 +1,4 @@
+import type { ClusterJob } from "../../api/cluster-job.js";
 import { CHILD_ANNOTATIONS, NUDGE_ANNOTATION, RESULT_FINALIZER } from "../../api/names.js";
 import type { Job, Pod, Stored } from "../../kit/index.js";
 import { parseTime } from "../../time/instants.js";
@@ -102,4 +103,10 @@ export function viewPod(pod: Stored<Pod>, seenAt: number, previous?: Child): Pod
   const child = viewChild(pod, seenAt);
   const state = readPodState(pod, child.node, seenAt, previous?.kind === "Pod" ? previous.state : undefined);
   return { kind: "Pod", ...child, ...readPodProgress(state), state, finished: state.finished };
+}
+
+export function belongsTo(child: Child, run: ClusterJob | undefined): boolean {
+  if (!child.genuine || child.runUid !== run?.metadata.uid) return false;
+  // Deleting a run ends its tasks, even with --cascade=orphan.
+  return !child.orphaned || run.metadata.deletionTimestamp !== undefined;
 }

@@ -8,9 +8,8 @@ import { MINUTE, SECOND } from "../../../time/instants.js";
 import { hashOfOutput, type MissingOutput, type StoredLog } from "../../records/entry.js";
 import { isFinal, storedResults } from "../../status/results.js";
 import { byAge } from "../../task/child-identity.js";
-import type { PodView } from "../../task/child-view.js";
+import { belongsTo, type PodView } from "../../task/child-view.js";
 import type { ContainerState } from "../../task/pod-state.js";
-import { belongsTo } from "../child-list.js";
 import { causeOfMissingLog, readLogTail } from "./log-tail.js";
 
 export type Log = StoredLog & { text: string };
