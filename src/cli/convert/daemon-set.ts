@@ -1,6 +1,6 @@
 import type { PodSpec } from "../../api/fields/template-parts.js";
-import { ENTER_HOST } from "../input/host.js";
 import { runSpecFor } from "../input/manifest-file.js";
+import { ENTER_HOST } from "../task/host.js";
 import { type Container, type Conversion, NotConvertible, readPodTemplate, type Source } from "./conversion.js";
 import { hasInnerWait, withoutWait } from "./endless-wait.js";
 

@@ -1,5 +1,8 @@
 import { type PodSpec, podSpecOf } from "../../api/fields/template-parts.js";
 import { UserError } from "../../kit/index.js";
+import { addFetchStep } from "../task/fetch-step.js";
+import { moveToHost, splitHostPrefix } from "../task/host.js";
+import { escapeDollars } from "../task/steps.js";
 import {
   amountOf,
   countOf,
@@ -10,15 +13,8 @@ import {
   secondsOf,
   variableOf,
 } from "./flag-values.js";
-import { moveToHost, splitHostPrefix } from "./host.js";
 import type { Draft } from "./manifest-file.js";
 import type { RunFlags } from "./run-flags.js";
-
-/**
- * Doubles each $ that the kubelet would otherwise act on. It expands $(NAME), turns $$ into $, and corrupts a non-ASCII
- * character that follows a single $.
- */
-const escapeDollars = (text: string): string => text.replace(/\$(?=[$(]|\P{ASCII})/gu, () => "$$");
 
 export function applyRunFlags(spec: Draft["spec"], flags: RunFlags): void {
   const { strategy } = spec;
@@ -49,6 +45,12 @@ export function applyRunFlags(spec: Draft["spec"], flags: RunFlags): void {
   if (flags.taskTimeout !== undefined) {
     spec.jobTemplate.spec.activeDeadlineSeconds = secondsOf("--task-timeout", flags.taskTimeout);
   }
+  if (flags.soak !== undefined) strategy.soakSeconds = secondsOf("--soak", flags.soak);
+  if (flags.approve) strategy.approval = flags.approve === "after-canary" ? "AfterCanary" : "EveryGroup";
+  if (flags.approve === "after-canary" && !strategy.canaryNodes) {
+    throw new UserError("--approve after-canary needs a canary. Add --canary 1.");
+  }
+  if (flags.timeout !== undefined) spec.activeDeadlineSeconds = secondsOf("--timeout", flags.timeout);
   if (flags.executor) spec.executor = flags.executor;
   if (flags.keepOutput) spec.output = { ...spec.output, keep: flags.keepOutput };
   if (flags.drain) {
@@ -89,7 +91,7 @@ export function applyTaskFlags(pod: PodSpec, flags: RunFlags, command: string[])
   if (flags.tolerateAll) pod.tolerations = [{ operator: "Exists" }];
   for (const { name, value } of (flags.env ?? []).map(variableOf))
     setVariable(pod, { name, value: escapeDollars(value) });
-  if (flags.image === undefined && !flags.host && command.length === 0) return;
+  if (flags.image === undefined && !flags.host && !flags.fetch && command.length === 0) return;
 
   const [container, ...others] = pod.containers;
   if (!container || others.length > 0) {
@@ -107,4 +109,5 @@ export function applyTaskFlags(pod: PodSpec, flags: RunFlags, command: string[])
     delete container.args;
   }
   if (flags.host) moveToHost(pod, container);
+  if (flags.fetch) addFetchStep(pod, flags.fetch);
 }

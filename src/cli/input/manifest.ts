@@ -5,16 +5,22 @@ import { ClusterJob } from "../../api/cluster-job.js";
 import { podSpecOf } from "../../api/fields/template-parts.js";
 import { TASK_FLAGS_ANNOTATION } from "../../api/names.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import { serializeOne } from "../../kit/core/serialize.js";
 import { apiVersionOf, UserError } from "../../kit/index.js";
+import { runsOnHost } from "../task/host.js";
 import { applyHealthFlags, applyRunFlags, applyTaskFlags } from "./apply-flags.js";
 import { checkSpec } from "./check-spec.js";
-import { runsOnHost } from "./host.js";
 import { type Draft, draftFromFile, runSpecFor } from "./manifest-file.js";
-import type { RunFlags } from "./run-flags.js";
+import { DEFAULT_IMAGE, type RunFlags } from "./run-flags.js";
 import { recordFlags } from "./task-flags.js";
 import { warn, warnOfSeveralPods } from "./warnings.js";
 
 export type RunManifest = Draft & { metadata: { name: string } };
+
+/** All that is created for one run. */
+export interface RunInput {
+  manifest: RunManifest;
+}
 
 // No vowels, so that a random suffix cannot spell a word.
 const SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789";
@@ -41,17 +47,26 @@ function randomSuffix(): string {
 
 async function draftFrom(
   { filename: [path, ...others] = [], image }: RunFlags,
+  hasCommand: boolean,
   program?: Command,
   content?: Record<string, unknown>,
 ): Promise<Draft> {
   if (others.length > 0) throw new UserError("-f is given more than once. A run takes one file.");
   if (path !== undefined) return draftFromFile(path, program, content);
-  if (image === undefined)
-    throw new UserError("There is nothing to run. Give --image and a command after --, or -f FILE.");
-  return {
-    metadata: {},
-    spec: runSpecFor({ backoffLimit: 0, template: { spec: { containers: [{ name: "task" }] } } }),
-  };
+  if (image === undefined && !hasCommand) {
+    throw new UserError("There is nothing to run. Give a command after --, --shell, --script or -f FILE.");
+  }
+  const container = { name: "task", image: process.env.CLUSTERJOB_IMAGE || DEFAULT_IMAGE };
+  return { metadata: {}, spec: runSpecFor({ backoffLimit: 0, template: { spec: { containers: [container] } } }) };
+}
+
+/** The command that the flags and the words after -- stand for. It is empty if that of the file or image stays. */
+function commandOf({ shell, filename, copy, fetch }: RunFlags, words: string[]): string[] {
+  if (shell !== undefined) {
+    if (!shell.trim()) throw new UserError("--shell is empty, so every node would succeed. Give it a command.");
+    return ["sh", "-c", shell, ...(words.length > 0 ? ["sh", ...words] : [])];
+  }
+  return words.length === 0 && !filename && (copy || fetch) ? ["true"] : words;
 }
 
 /** Flags override the file, and these two change where the task runs in a way that is easy to miss. */
@@ -65,15 +80,21 @@ function warnOfOverrides(fromFile: Draft["spec"], flags: RunFlags, command: stri
 }
 
 /** Builds a ClusterJob from the arguments that `addRunFlags` defines. It needs no cluster. */
-export async function manifestFrom(
+export async function inputFrom(
   command: Command,
   defaultNamespace: string | undefined,
   fileContent?: Record<string, unknown>,
-): Promise<RunManifest> {
+): Promise<RunInput> {
   const flags = command.optsWithGlobals<RunFlags & { namespace?: string; dryRun?: boolean }>();
-  const { name: givenName, words } = splitArguments(command);
+  const { name: givenName, words: typed } = splitArguments(command);
+  const words = commandOf(flags, typed);
   const program = flags.dryRun ? undefined : (command.parent ?? undefined);
-  const { metadata: { generateName, ...metadata } = {}, spec } = await draftFrom(flags, program, fileContent);
+  const { metadata: { generateName, ...metadata } = {}, spec } = await draftFrom(
+    flags,
+    words.length > 0,
+    program,
+    fileContent,
+  );
   const record = recordFlags(spec.jobTemplate.spec, flags, words);
   // A printed manifest becomes a file of its own, in which nothing is a flag any more.
   if (Object.keys(record).length > 0 && !flags.dryRun) {
@@ -98,10 +119,11 @@ export async function manifestFrom(
       `${sanitizeLine(JSON.stringify(name))} cannot name a run. Use lower-case letters, digits, "-" and ".".`,
     );
   }
-  return {
-    apiVersion: apiVersionOf(ClusterJob),
-    kind: ClusterJob.kind,
-    metadata: { ...metadata, name, namespace },
-    spec,
-  };
+  const typeMeta = { apiVersion: apiVersionOf(ClusterJob), kind: ClusterJob.kind };
+  return { manifest: { ...typeMeta, metadata: { ...metadata, name, namespace }, spec } };
+}
+
+/** For --dry-run. `run -f` takes what it prints. */
+export function printInput({ manifest }: RunInput, format: "json" | "yaml" = "yaml"): void {
+  process.stdout.write(serializeOne(manifest, format));
 }

@@ -3,9 +3,9 @@
 import * as z from "zod";
 import { type JobSpec, type PodSpec, podSpecOf } from "../../api/fields/template-parts.js";
 import { hashOf } from "../../api/hash.js";
+import { splitHostPrefix } from "../task/host.js";
 import { setVariable } from "./apply-flags.js";
 import { variableOf } from "./flag-values.js";
-import { splitHostPrefix } from "./host.js";
 import type { RunFlags } from "./run-flags.js";
 
 /** For each flag, such as "--env V", a hash of what the file had in its place. */

@@ -16,6 +16,7 @@ import { type LogCollector, openSpool, type Spooled } from "./spool.js";
 export interface PrintOptions {
   follow?: boolean;
   dedupe?: boolean;
+  diff?: boolean;
   output?: "json";
   /** Default: standard output. */
   to?: Writable;

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { ClusterJob } from "../../api/cluster-job.js";
 import type { ConnectOptions } from "../../kit/client/kubeconfig.js";
 import { ApiError, type Client, hasCode, isNotFound, type Kind, type ObjectRef, UserError } from "../../kit/index.js";
+import { shellWord } from "../task/shell-word.js";
 
 /** Rethrows the error, with a clearer message if it means that the CRD is missing. */
 export function explainMissingCrd(error: unknown, client: Client, { kind }: Kind = ClusterJob): never {
@@ -26,8 +27,6 @@ export async function getRun(client: Client, name: string): Promise<ClusterJob> 
   }
 }
 
-const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-
 /** A command about this object, ready to paste: it repeats the flags that chose the cluster. */
 export function nextCommand(
   program: Command,
@@ -39,5 +38,5 @@ export function nextCommand(
   const words = [verb, metadata.name, ...flags, "-n", metadata.namespace ?? "default"];
   if (context) words.push("--context", context);
   if (kubeconfig) words.push("--kubeconfig", kubeconfig);
-  return [program.name(), ...words.map((word) => (word === verb ? word : quoted(word)))].join(" ");
+  return [program.name(), ...words.map((word) => (word === verb ? word : shellWord(word)))].join(" ");
 }

@@ -1,15 +1,14 @@
 import { type Command, Option } from "commander";
 import { examples } from "../../kit/commands/program.js";
 import { withClient } from "../../kit/commands/with-client.js";
+import { addFollowFlags } from "../input/follow-flags.js";
 import { addRunFlags } from "../input/run-flags.js";
 import type { Format } from "../view/report.js";
-
-// `plan` accepts and ignores these, so that `run` can be replaced by `plan` in any command line.
-const RUN_ONLY_FLAGS = ["--detach", "--dry-run", "--output-dir <folder>", "--fail-on-skip", "--rm", "-y, --yes"];
 
 export function addPlanCommand(program: Command): void {
   const command = addRunFlags(program.command("plan"))
     .description("show a run's groups, skipped nodes and what would hold it up; changes nothing")
+    .optionsGroup("Output:")
     .addOption(new Option("-o, --output <format>", "list every node").choices(["json", "yaml"]))
     .addHelpText(
       "after",
@@ -20,9 +19,12 @@ export function addPlanCommand(program: Command): void {
         "plan -f node-setup.yaml",
       ),
     );
-  for (const flags of RUN_ONLY_FLAGS) command.addOption(new Option(flags).hideHelp());
+  // `plan` accepts and ignores these, so that `run` can be replaced by `plan` in any command line.
+  for (const { long, flags } of addFollowFlags(command.createCommand()).options) {
+    if (long !== "--output") command.addOption(new Option(flags).hideHelp());
+  }
   command.action(async () => {
-    const { manifestFrom } = await import("../input/manifest.js");
+    const { inputFrom } = await import("../input/manifest.js");
     const { printPlan } = await import("./print-plan.js");
     const { checkGroupLabel } = await import("./group-label.js");
     const { checkExcludedNodes } = await import("./excluded-nodes.js");
@@ -33,7 +35,7 @@ export function addPlanCommand(program: Command): void {
       const { printSetupPlan } = await import("./print-setup-plan.js");
       return withClient(program, (client) => printSetupPlan(client, setup, flags.output));
     }
-    const manifest = await manifestFrom(command, undefined, content);
+    const { manifest } = await inputFrom(command, undefined, content);
     await withClient(program, async (client) => {
       await checkGroupLabel(client, manifest, flags);
       await checkExcludedNodes(client, flags);

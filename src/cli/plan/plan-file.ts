@@ -15,7 +15,7 @@ export interface SetupFile {
   setsSuspend: boolean;
 }
 
-/** Reads the file of -f, if there is one. It gives a NodeSetup, or else the content for `manifestFrom`. */
+/** Reads the file of -f, if there is one. It gives a NodeSetup, or else the content for `inputFrom`. */
 export async function readPlanFile(
   program: Command,
   command: Command,

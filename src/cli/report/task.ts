@@ -1,6 +1,7 @@
 import { stringify } from "yaml";
 import type { ClusterJob } from "../../api/cluster-job.js";
-import { splitHostPrefix } from "../input/host.js";
+import { splitHostPrefix } from "../task/host.js";
+import { shellWord } from "../task/shell-word.js";
 import { html, type Markup } from "./html.js";
 
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
@@ -13,13 +14,11 @@ function withoutSecrets(key: string, value: unknown): unknown {
   return value.map((item: { value?: string }) => (item.value === undefined ? item : { ...item, value: "(left out)" }));
 }
 
-const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-
 export function renderTask({ spec }: ClusterJob): Markup {
   const { initContainers = [], containers = [] } = spec.jobTemplate.spec?.template.spec ?? {};
   const commands = [...initContainers, ...containers].map(({ name, image, command, args = [] }) => {
     const { prefix, task } = splitHostPrefix(command);
-    const words = [...task, ...args].map(quoted).join(" ");
+    const words = [...task, ...args].map(shellWord).join(" ");
     const where = prefix.length > 0 && ", on the host";
     return html`<p>Container <b>${name}</b>, image <code>${image}</code>${where}</p>${words && html`<pre>${words}</pre>`}`;
   });

@@ -7,9 +7,9 @@ import { previewRun } from "../plan/preview.js";
 import { plural } from "../view/wording.js";
 
 /** The terminal to read an answer from, if there is one. With `-f -`, standard input is already used for the file. */
-function terminalInput(fileIsOnStdin: boolean): ReadStream | undefined {
+function terminalInput(): ReadStream | undefined {
   if (!process.stderr.isTTY) return undefined;
-  if (!fileIsOnStdin) return process.stdin.isTTY ? process.stdin : undefined;
+  if (!process.stdin.readableEnded) return process.stdin.isTTY ? process.stdin : undefined;
   return new ReadStream(openSync(process.platform === "win32" ? "\\\\.\\CONIN$" : "/dev/tty", "r"));
 }
 
@@ -29,8 +29,8 @@ function describeAction({ spec: { maintenance } }: RunManifest): string {
 }
 
 /** On a terminal, says where the task would run, and throws unless the user agrees. */
-export async function confirmRun(client: Client, manifest: RunManifest, fileIsOnStdin: boolean): Promise<void> {
-  const input = terminalInput(fileIsOnStdin);
+export async function confirmRun(client: Client, manifest: RunManifest): Promise<void> {
+  const input = terminalInput();
   if (!input) return;
   const place = `context ${client.context}, namespace ${manifest.metadata.namespace}`;
   const question = `${describeAction(manifest)} ${await describeNodes(client, manifest)} in ${place}? [y/N] `;
@@ -38,6 +38,6 @@ export async function confirmRun(client: Client, manifest: RunManifest, fileIsOn
   const closed = new Promise<string>((resolve) => prompt.once("close", () => resolve("")));
   const answer = await Promise.race([prompt.question(question).catch(() => ""), closed]);
   prompt.close();
-  if (fileIsOnStdin) input.destroy();
+  if (input !== process.stdin) input.destroy();
   if (!/^y(es)?$/i.test(answer.trim())) throw new UserError("Nothing was started. Answer y, or pass --yes.");
 }

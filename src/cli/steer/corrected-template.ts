@@ -4,10 +4,10 @@ import { type ClusterJobSpec, clusterJobSpec } from "../../api/cluster-job-spec.
 import { jobSpecOf, podSpecOf } from "../../api/fields/template-parts.js";
 import { TASK_FLAGS_ANNOTATION } from "../../api/names.js";
 import { UserError } from "../../kit/index.js";
-import { runsOnHost } from "../input/host.js";
 import type { Draft } from "../input/manifest-file.js";
 import { keepFlags, parseFlagRecord, toleratesAll } from "../input/task-flags.js";
 import { warn, warnOfSeveralPods } from "../input/warnings.js";
+import { runsOnHost } from "../task/host.js";
 
 // The template is what a retry takes. The others are set by commands such as `approve` while the run is under way.
 const EXPECTED_TO_DIFFER = ["jobTemplate", "attempt", "cancel", "suspend", "approvedGroupCount"];

@@ -1,8 +1,7 @@
 import type { PodSpec } from "../../api/fields/template-parts.js";
 import { UserError } from "../../kit/index.js";
 import { OS_LABEL } from "../../nodes/selection.js";
-
-type Container = PodSpec["containers"][number];
+import { type Container, splitSteps } from "./steps.js";
 
 // There is no -p, because hostPID already shares the node's processes. With -p, nsenter would fork, and the task would
 // never get the SIGTERM of a cancel.
@@ -11,8 +10,9 @@ export const ENTER_HOST = ["nsenter", "-t", "1", "-m", "-u", "-i", "-n", "--"];
 // Runs and files that earlier versions made have the -p.
 const KNOWN_PREFIXES = [ENTER_HOST, ENTER_HOST.toSpliced(-1, 0, "-p")];
 
-/** Separates the words that --host puts before a command from the command itself. */
-export function splitHostPrefix(command: string[] = []): { prefix: string[]; task: string[] } {
+/** Separates the words that --host puts before a command from the command itself. Steps are in neither. */
+export function splitHostPrefix(words: string[] = []): { prefix: string[]; task: string[] } {
+  const command = splitSteps(words).inner;
   const prefix = KNOWN_PREFIXES.find((words) => words.every((word, index) => command[index] === word)) ?? [];
   return { prefix, task: command.slice(prefix.length) };
 }
@@ -30,5 +30,10 @@ export function moveToHost(pod: PodSpec, container: Container): void {
   pod.nodeSelector = { ...pod.nodeSelector, [OS_LABEL]: "linux" };
   pod.hostPID = true;
   container.securityContext = { ...container.securityContext, privileged: true, runAsUser: 0 };
-  container.command = [...ENTER_HOST, ...splitHostPrefix(container.command).task];
+  if (runsOnHost(pod)) {
+    const steps = splitSteps(container.command).steps.flatMap(({ words }) => words);
+    container.command = [...steps, ...ENTER_HOST, ...splitHostPrefix(container.command).task];
+  } else if (splitSteps(container.command).steps.length > 0) {
+    throw new UserError("The file was made without --host, and its files would stay in the container. Make it again.");
+  } else container.command = [...ENTER_HOST, ...container.command];
 }
