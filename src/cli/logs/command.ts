@@ -8,6 +8,7 @@ interface LogsFlags {
   failed?: boolean;
   follow?: boolean;
   dedupe?: boolean;
+  diff?: boolean;
   outputDir?: string;
   attempt?: string;
   output?: "json";
@@ -27,13 +28,20 @@ export function addLogsCommand(program: Command): void {
     .addOption(new Option("--attempt <number>", "that attempt, instead of each node's latest").conflicts("follow"))
     .option("-f, --follow", "print lines as they come, until the run ends")
     .addOption(new Option("--dedupe", "print identical logs once").conflicts(["follow", "outputDir"]))
+    .addOption(
+      new Option("--diff", "print the commonest log, and the others as diffs against it").conflicts([
+        "follow",
+        "dedupe",
+        "outputDir",
+      ]),
+    )
     .option("--output-dir <directory>", "save each log there as NODE.log, instead of printing it")
     .addOption(
       new Option("-o, --output <format>", "print a line of JSON for each node")
         .choices(["json"])
-        .conflicts(["follow", "dedupe", "outputDir"]),
+        .conflicts(["follow", "dedupe", "diff", "outputDir"]),
     )
-    .addHelpText("after", examples(program, "logs audit --dedupe", "logs audit --failed --output-dir reports"))
+    .addHelpText("after", examples(program, "logs audit --diff", "logs audit --failed --output-dir reports"))
     .action(async (name: string, { node: nodes, ...flags }: LogsFlags) => {
       const [{ countOf }, { setupNamed }, { runNamed, showLogs }, { showSetupLogs }] = await Promise.all([
         import("../input/flag-values.js"),

@@ -4,8 +4,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Writable } from "node:stream";
 import type { ClusterJob } from "../../api/cluster-job.js";
-import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import type { Client } from "../../kit/index.js";
+import { DistinctLogs, printEachOnce } from "./distinct.js";
 import { printLines, write } from "./lines.js";
 import { reportLosses } from "./missing.js";
 import { type NodeOutput, OutputReader } from "./reader.js";
@@ -33,7 +33,7 @@ export async function printLogs(client: Client, run: ClusterJob, options: NodeFi
  * error. One that no longer exists is only reported.
  */
 export async function logPrinter(client: Client, options: PrintOptions): Promise<LogCollector> {
-  const { follow, dedupe, output: format, to, signal } = options;
+  const { follow, dedupe, diff, output: format, to, signal } = options;
   const spool = follow ? undefined : await openSpool(join(tmpdir(), "clusterjob-logs-"));
   const reader = new OutputReader<Spooled | undefined>(client, signal, async (name, log) => {
     if (spool) return spool.sink(name, log);
@@ -45,23 +45,22 @@ export async function logPrinter(client: Client, options: PrintOptions): Promise
     close: () => reader.close().then(spool?.remove),
     async finish(tasks) {
       const outputs: NodeOutput<unknown>[] = [];
-      const distinct = new Map<string, { file: string; labels: string[] }>();
+      const distinct = dedupe || diff ? new DistinctLogs() : undefined;
       for await (const output of reader.finish(tasks)) {
         outputs.push(output);
+        if (distinct) {
+          await distinct.add(output);
+          continue;
+        }
         if (format) await printJson(output, signal);
         for (const { stored, ...name } of output.parts) {
           if (!stored) continue;
-          if (dedupe && !distinct.has(stored.hash)) distinct.set(stored.hash, { file: stored.file, labels: [] });
-          const equal = distinct.get(stored.hash);
-          equal?.labels.push(captionOf(name));
-          if (!dedupe && !format) await printLines(createReadStream(stored.file), captionOf(name), signal, to);
-          if (equal?.file !== stored.file) await rm(stored.file);
+          if (!format) await printLines(createReadStream(stored.file), captionOf(name), signal, to);
+          await rm(stored.file);
         }
       }
-      for (const { file, labels } of distinct.values()) {
-        await write(`${sanitizeLine(labels.join(", "))} (${labels.length})\n`, signal);
-        await printLines(createReadStream(file), "", signal);
-      }
+      if (distinct && diff) await (await import("./diff.js")).printDiffs(distinct.variants, outputs.length, signal, to);
+      else if (distinct) await printEachOnce(distinct.variants, signal, to);
       reportLosses(outputs);
       return outputs.every(({ loss }) => loss?.kind !== "failure");
     },

@@ -34,9 +34,14 @@ export function nextCommand(
   verb: string,
   ...flags: string[]
 ): string {
+  const words = [metadata.name, ...flags, "-n", metadata.namespace ?? "default"];
+  return [program.name(), verb, ...words.map(shellWord), ...clusterFlags(program)].join(" ");
+}
+
+/** The flags that chose the cluster, quoted for a shell. kubectl takes them too. */
+export function clusterFlags(program: Command): string[] {
   const { kubeconfig, context } = program.opts<ConnectOptions>();
-  const words = [verb, metadata.name, ...flags, "-n", metadata.namespace ?? "default"];
-  if (context) words.push("--context", context);
-  if (kubeconfig) words.push("--kubeconfig", kubeconfig);
-  return [program.name(), ...words.map((word) => (word === verb ? word : shellWord(word)))].join(" ");
+  return [...(context ? ["--context", context] : []), ...(kubeconfig ? ["--kubeconfig", kubeconfig] : [])].map(
+    shellWord,
+  );
 }

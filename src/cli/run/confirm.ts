@@ -1,26 +1,17 @@
-import { openSync } from "node:fs";
-import { createInterface } from "node:readline/promises";
-import { ReadStream } from "node:tty";
+import type { ClusterJob } from "../../api/cluster-job.js";
+import { resolveAmount } from "../../api/fields/amount.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, isForbidden, UserError } from "../../kit/index.js";
 import type { RunManifest } from "../input/manifest.js";
 import { previewRun } from "../plan/preview.js";
+import { groupLines } from "../plan/print-plan.js";
 import { plural } from "../view/wording.js";
+import { ask, isInteractive } from "./question.js";
 
-/** The terminal to read an answer from, if there is one. With `-f -`, standard input is already used for the file. */
-function terminalInput(): ReadStream | undefined {
-  if (!process.stderr.isTTY) return undefined;
-  if (!process.stdin.readableEnded) return process.stdin.isTTY ? process.stdin : undefined;
-  return new ReadStream(openSync(process.platform === "win32" ? "\\\\.\\CONIN$" : "/dev/tty", "r"));
-}
-
-async function describeNodes(client: Client, manifest: RunManifest): Promise<string> {
-  try {
-    const { waiting = 0, skipped = 0 } = (await previewRun(client, manifest)).status?.nodeCounts ?? {};
-    return `${plural(waiting, "node")}${skipped > 0 ? ` (${skipped} more skipped)` : ""}`;
-  } catch (error) {
-    if (!isForbidden(error)) throw error;
-    return "every selected node (you may not count them)";
-  }
+function describeNodes(preview: ClusterJob | undefined): string {
+  if (!preview) return "every selected node (you may not count them)";
+  const { waiting = 0, skipped = 0 } = preview.status?.nodeCounts ?? {};
+  return `${plural(waiting, "node")}${skipped > 0 ? ` (${skipped} more skipped)` : ""}`;
 }
 
 function describeAction({ spec: { maintenance } }: RunManifest): string {
@@ -28,16 +19,45 @@ function describeAction({ spec: { maintenance } }: RunManifest): string {
   return maintenance?.cordon ? "Cordon and run on" : "Run on";
 }
 
-/** On a terminal, says where the task would run, and throws unless the user agrees. */
+function describeGroups({ spec: { strategy }, status }: ClusterJob): string[] {
+  const groups = status?.nodeGroups ?? [];
+  const { lines } = groupLines(groups);
+  if (groups.length < 2) return ["One group:", ...lines];
+  const heading = `${groups.length} groups, one after the other`;
+  if (strategy.type !== "batch" || strategy.batch?.order !== "random") return [`${heading}:`, ...lines];
+  // The run will shuffle differently, so only the sizes are true.
+  return [`${heading}, with the nodes in random order:`, ...lines.map((line) => line.replace(/: .*/, ""))];
+}
+
+function describeFailures({ spec }: RunManifest, preview: ClusterJob | undefined): string {
+  const { strategy, failureStrategy, maxFailures = 0, maintenance } = spec;
+  const { nodeGroups, nodeCounts } = preview?.status ?? {};
+  const limit = strategy.maxParallel ?? maintenance?.maxUnavailable ?? maintenance?.waitForPods;
+  const isOneGroup = nodeGroups ? nodeGroups.length === 1 : strategy.type === "all" && !strategy.canaryNodes;
+  if (isOneGroup && limit === undefined) return "The nodes all start at once, so a failure stops none of them.";
+  const tolerated = nodeCounts ? resolveAmount(maxFailures, nodeCounts.waiting, Math.floor) : maxFailures;
+  if (failureStrategy === "exit" && tolerated === 0) return "The first failure stops the run.";
+  const canary = strategy.canaryNodes ? "A failed canary stops the run. After that, " : undefined;
+  if (failureStrategy !== "exit") return canary ? `${canary}a failure does not.` : "A failure does not stop the run.";
+  return `${canary ? `${canary}it` : "The run"} stops once more than ${tolerated} of the nodes have failed.`;
+}
+
+/** What the user should know before agreeing. Without a preview, the nodes could not be listed. */
+export function outlookLines(manifest: RunManifest, preview: ClusterJob | undefined): string[] {
+  const { phase, reason, message } = preview?.status ?? {};
+  if (phase === "Failed") return [sanitizeLine(`The run would fail with ${reason}. ${message}`)];
+  return [...(preview ? describeGroups(preview) : []), describeFailures(manifest, preview)].map(sanitizeLine);
+}
+
+/** On a terminal, says where and how the task would run, and throws unless the user agrees. It needs no CRD. */
 export async function confirmRun(client: Client, manifest: RunManifest): Promise<void> {
-  const input = terminalInput();
-  if (!input) return;
+  if (!isInteractive()) return;
+  const preview = await previewRun(client, manifest).catch((error) => {
+    if (!isForbidden(error)) throw error;
+    return undefined;
+  });
+  console.error(outlookLines(manifest, preview).join("\n"));
   const place = `context ${client.context}, namespace ${manifest.metadata.namespace}`;
-  const question = `${describeAction(manifest)} ${await describeNodes(client, manifest)} in ${place}? [y/N] `;
-  const prompt = createInterface({ input, output: process.stderr });
-  const closed = new Promise<string>((resolve) => prompt.once("close", () => resolve("")));
-  const answer = await Promise.race([prompt.question(question).catch(() => ""), closed]);
-  prompt.close();
-  if (input !== process.stdin) input.destroy();
-  if (!/^y(es)?$/i.test(answer.trim())) throw new UserError("Nothing was started. Answer y, or pass --yes.");
+  const answer = await ask(sanitizeLine(`${describeAction(manifest)} ${describeNodes(preview)} in ${place}? [y/N] `));
+  if (answer !== "yes") throw new UserError("Nothing was started. Answer y, or pass --yes.");
 }

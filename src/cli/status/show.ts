@@ -74,7 +74,7 @@ async function showSetup(program: Command, client: Client, found: NodeSetup, fla
 async function showRun(program: Command, client: Client, name: string, flags: StatusFlags): Promise<void> {
   let run = await getRun(client, name);
   if (flags.watch) {
-    run = await followRun(client, run, { signal: interruption() });
+    run = await followRun(client, run, { program, signal: interruption() });
     if (run.status?.phase === "Failed") process.exitCode = 1;
   }
   if (flags.output) printReport(run, flags.output, await recordOf(client, run));

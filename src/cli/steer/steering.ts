@@ -102,12 +102,16 @@ function annotationPatch({ metadata }: ClusterJob, annotations: Edit["annotation
   });
 }
 
-/** Patches the spec only if it has not changed since it was read, so two approvals at once cannot open two gates. */
 export async function steer(client: Client, name: string, action: string, editOf: (run: ClusterJob) => Edit) {
   const run = await getRun(client, name);
-  const { fields, annotations, message, detail } = editOf(run);
+  return applyEdit(client, run, action, editOf(run));
+}
+
+/** Patches the spec only if it has not changed since it was read, so two approvals at once cannot open two gates. */
+export async function applyEdit(client: Client, run: ClusterJob, action: string, edit: Edit) {
+  const { fields, annotations, message, detail } = edit;
   if (!fields) return { run, message };
-  const { generation } = run.metadata;
+  const { name, generation } = run.metadata;
   const patch = [
     { op: "test", path: "/metadata/generation", value: generation },
     ...Object.entries(fields).map(([field, value]) => ({ op: "add", path: `/spec/${field}`, value })),
@@ -117,7 +121,7 @@ export async function steer(client: Client, name: string, action: string, editOf
     return { run: await patchWithNote(client, ClusterJob, run, { action, detail, patch }), message };
   } catch (error) {
     if (!hasCode(error, 422)) throw error;
-    const now = (await getRun(client, name)).metadata;
+    const now = (await client.get(ClusterJob, run.metadata)).metadata;
     if (now.generation === generation && isDeepStrictEqual(now.annotations, run.metadata.annotations)) throw error;
     throw new UserError(`Someone changed ${name} just now, so nothing was done.\nCheck its status, and try again.`);
   }

@@ -1,13 +1,17 @@
 import type { WriteStream } from "node:tty";
 import { createLogUpdate } from "log-update";
 import { changesOf } from "./changes.js";
+import { table } from "./layout.js";
 import { pictureOf, type Scene } from "./picture.js";
-import { coloured, plain } from "./states.js";
+import { paintFor } from "./states.js";
+import { describeWait } from "./wording.js";
 
 const CLEAR_SCREEN = "\x1b[2J\x1b[H";
 
 interface Display {
   show(scene: Scene): void;
+  /** Hands the terminal over until the next frame, with the cursor visible. */
+  erase(): void;
   /** Leaves the last frame on the screen, and shows the cursor again. */
   close(): void;
 }
@@ -19,21 +23,31 @@ export function openDisplay(stream: WriteStream): Display {
 }
 
 function livePicture(stream: WriteStream): Display {
-  const paint = process.env.NO_COLOR ? plain : coloured;
+  const paint = paintFor(stream);
   const update = createLogUpdate(stream);
+  let hasFrame = false;
   // After a resize the terminal may rewrap the old frame, so we no longer know how many lines to erase.
   const startOver = () => {
+    if (!hasFrame) return;
     update.clear();
     stream.write(CLEAR_SCREEN);
   };
   stream.on("resize", startOver);
   return {
-    // Leave the last row free for the cursor.
-    show: (scene) => update(pictureOf(scene, stream.columns, stream.rows - 1, paint).join("\n")),
+    show(scene) {
+      hasFrame = true;
+      // Leave the last row free for the cursor.
+      update(pictureOf(scene, stream.columns, stream.rows - 1, paint).join("\n"));
+    },
+    erase() {
+      hasFrame = false;
+      update.clear();
+      update.done();
+    },
     close() {
       stream.off("resize", startOver);
       update.done();
-      stream.write("\n");
+      if (hasFrame) stream.write("\n");
     },
   };
 }
@@ -44,9 +58,13 @@ function plainLines(stream: WriteStream): Display {
     show(scene) {
       const warnings = scene.warnings.filter((line) => !last?.warnings.includes(line));
       const changes = scene.run === last?.run ? [] : changesOf(scene.run, last?.run);
-      for (const line of [...warnings, ...changes]) stream.write(`${line}\n`);
+      // A new wait repeats the command, even if it is that of the wait before.
+      const isNewWait = describeWait(scene.run) !== (last && describeWait(last.run));
+      const steps = scene.steps.filter(([, command]) => isNewWait || !last?.steps.some((step) => step[1] === command));
+      for (const line of [...warnings, ...changes, ...table(steps)]) stream.write(`${line}\n`);
       last = scene;
     },
+    erase() {},
     close() {},
   };
 }

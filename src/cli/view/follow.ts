@@ -1,29 +1,40 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Command } from "commander";
 import { pino } from "pino";
 import { ClusterJob } from "../../api/cluster-job.js";
 import { Informer } from "../../kit/cache/informer.js";
 import { type Client, defineSource, UserError } from "../../kit/index.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { nodesIn, readResults } from "../../run/status/results.js";
+import { awaitedSteps, controllerSteps } from "./awaited.js";
 import { openDisplay } from "./display.js";
 import { Pace } from "./pace.js";
-import { awaitsRetry, NOT_PICKED_UP } from "./wording.js";
+import { awaitsRetry, describeLag, isPickedUp } from "./wording.js";
 
 const FRAME_MS = 200;
 const PICK_UP_MS = 5000;
 // How long the warning stays up after a watch error. It outlasts the informer's longest back-off.
 const WATCH_BROKEN_MS = 15_000;
 
-const NO_CONTROLLER = [
-  NOT_PICKED_UP,
-  "If none is running, start one: `clusterjob install` or `clusterjob controller`.",
-];
 const WATCH_BROKEN = "The watch on this run broke, so this may be out of date. Trying again.";
 
-interface FollowOptions {
+/** Something that has the terminal in place of the progress, such as a question. The run is still followed. */
+export interface Interlude {
+  /** It must end soon after `signal` aborts. If it rejects, so does `followRun`. */
+  play(signal: AbortSignal): Promise<void>;
+  /** Once this is false, the signal aborts. */
+  lastsWhile(run: ClusterJob): boolean;
+}
+
+export interface FollowOptions {
+  program: Command;
   signal: AbortSignal;
+  /** Whether this command runs the controller. It then says itself what it waits for. */
+  standalone?: boolean;
   /** Called with the run as first seen, and after each change. */
   onChange?(run: ClusterJob): void;
+  /** Called before each frame of a run that has not ended. */
+  interludeFor?(run: ClusterJob): Interlude | undefined;
 }
 
 /**
@@ -32,6 +43,7 @@ interface FollowOptions {
  */
 export async function followRun(client: Client, run: ClusterJob, options: FollowOptions): Promise<ClusterJob> {
   const { name, namespace, uid } = run.metadata;
+  const { program, standalone } = options;
   const finished = new AbortController();
   const signal = AbortSignal.any([options.signal, finished.signal]);
   let watchBrokeAt = -Infinity;
@@ -51,13 +63,29 @@ export async function followRun(client: Client, run: ClusterJob, options: Follow
   let current = run;
   let failures: string[] = [];
   let observedAt = Date.now();
-  const show = () => {
+  let playing: { interlude: Interlude; over: AbortController; done: Promise<void> } | undefined;
+
+  function show(): void {
     const now = Date.now();
-    if ((current.status?.observedGeneration ?? 0) >= (current.metadata.generation ?? 1)) observedAt = now;
-    const controllerWarnings = now - observedAt > PICK_UP_MS ? NO_CONTROLLER : [];
-    const warnings = now - watchBrokeAt < WATCH_BROKEN_MS ? [WATCH_BROKEN] : controllerWarnings;
-    display.show({ run: current, now, msLeft: pace.observe(current, now), failures, warnings });
-  };
+    const msLeft = pace.observe(current, now);
+    if (standalone || isPickedUp(current)) observedAt = now;
+    if (playing) return;
+    const isBlind = now - watchBrokeAt < WATCH_BROKEN_MS;
+    const isUnattended = !isBlind && now - observedAt > PICK_UP_MS;
+    const warnings = isBlind ? [WATCH_BROKEN] : isUnattended ? [describeLag(current)] : [];
+    const steps = (isUnattended ? controllerSteps : awaitedSteps)(current, program);
+    display.show({ run: current, now, msLeft, failures, warnings, steps });
+  }
+
+  function play(interlude: Interlude): void {
+    display.erase();
+    const over = new AbortController();
+    const done = interlude
+      .play(AbortSignal.any([signal, over.signal]))
+      .catch((error) => finished.abort(error))
+      .finally(() => (playing = undefined));
+    playing = { interlude, over, done };
+  }
 
   try {
     await informer.start(signal);
@@ -72,14 +100,20 @@ export async function followRun(client: Client, run: ClusterJob, options: Follow
         options.onChange?.(current);
         if (attemptHasEnded(current)) break;
       }
+      const hasEnded = attemptHasEnded(current);
+      if (playing && (hasEnded || !playing.interlude.lastsWhile(current))) playing.over.abort();
+      if (hasEnded) await playing?.done;
+      const interlude = hasEnded || playing ? undefined : options.interludeFor?.(current);
+      if (interlude) play(interlude);
       show();
-      if (attemptHasEnded(current)) return current;
+      if (hasEnded) return current;
       await sleep(FRAME_MS, undefined, { signal });
     }
   } catch (error) {
     throw signal.aborted ? signal.reason : error;
   } finally {
     finished.abort();
+    await playing?.done;
     display.close();
   }
 }

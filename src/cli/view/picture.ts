@@ -3,6 +3,7 @@ import type { ResultEntry } from "../../api/cluster-job-status.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { readResults } from "../../run/status/results.js";
+import type { Step } from "./awaited.js";
 import { checkNotes, hookNotes } from "./health.js";
 import { fit, widest } from "./layout.js";
 import { nodeMap } from "./node-map.js";
@@ -18,6 +19,8 @@ export interface Scene {
   failures: readonly string[];
   /** Warnings about the watch itself, such as a lost connection. */
   warnings: readonly string[];
+  /** What to type, if the run waits for a person. */
+  steps: readonly Step[];
 }
 
 const MOST_FAILURES = 4;
@@ -84,7 +87,17 @@ function legendOf(run: ClusterJob, width: number, paint: Paint): string[] {
   return lines;
 }
 
-function notesOf({ run, failures, warnings }: Scene, width: number, paint: Paint): string[] {
+/** A command is of no use once it is cut, so a long one is continued as in a shell. */
+function stepLines([caption, command]: Step, width: number): string[] {
+  if (widest([`${caption} ${command}`]) <= width) return [`${caption} ${command}`];
+  const room = Math.max(1, width - 1);
+  const pieces = command.match(new RegExp(`.{1,${room}}$|.{0,${room - 1}} |.{${room}}`, "gu")) ?? [];
+  return [caption, ...pieces.map((piece, at) => (at < pieces.length - 1 ? `${piece}\\` : piece))].map((line) =>
+    fit(line, width),
+  );
+}
+
+function notesOf({ run, failures, warnings, steps }: Scene, width: number, paint: Paint): string[] {
   const note = (state: State, text: string) => paint(state, fit(text, width));
   const about = ({ nodes, ...result }: ResultEntry) => {
     const room = Math.floor(width / 2);
@@ -104,6 +117,7 @@ function notesOf({ run, failures, warnings }: Scene, width: number, paint: Paint
   const earlier = failures.length - latest.length;
   return [
     ...[...warnings, ...(wait ? [wait] : [])].map((text) => note("Skipped", sanitizeLine(text))),
+    ...steps.flatMap((step) => stepLines(step, width)),
     ...[...checks, ...hookNotes(run)].map(({ state, text }) => note(state, text)),
     ...delayed.slice(0, MOST_DELAYED).map(about),
     ...(moreDelayed > 0 ? [note("Running", `${MARKS.Running} and ${moreDelayed} more`)] : []),

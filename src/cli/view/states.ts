@@ -1,3 +1,4 @@
+import type { Writable } from "node:stream";
 import { cyan, gray, green, red, yellow } from "yoctocolors";
 import type { Result } from "../../api/cluster-job-status.js";
 
@@ -20,6 +21,11 @@ const COLOURS: Record<State, (text: string) => string> = {
 
 export const coloured: Paint = (state, text) => text && COLOURS[state](text);
 export const plain: Paint = (_, text) => text;
+
+/** Colour is only for a terminal. */
+export function paintFor(stream: Writable & { isTTY?: boolean }): Paint {
+  return stream.isTTY && !process.env.NO_COLOR ? coloured : plain;
+}
 
 export function worstOf(states: readonly State[]): State {
   return WORST_FIRST.find((state) => states.includes(state)) ?? "Waiting";

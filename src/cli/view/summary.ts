@@ -1,16 +1,26 @@
 import type { Command } from "commander";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { ResultEntry } from "../../api/cluster-job-status.js";
+import { podSpecOf } from "../../api/fields/template-parts.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { listNames } from "../../run/status/messages.js";
-import { viewSetupRun } from "../../setup/run-view.js";
 import { owningSetup } from "../lookup/node-setups.js";
 import { nextCommand } from "../lookup/runs.js";
+import { fetchedPathsOf } from "../task/fetch-step.js";
+import { awaitedSteps, controllerSteps } from "./awaited.js";
 import { healthLines } from "./health.js";
 import { paragraphs, table } from "./layout.js";
 import { MARKS, type State } from "./states.js";
-import { countsOf, describeElapsed, describeResultBriefly, NOT_PICKED_UP, phaseOf, plural } from "./wording.js";
+import {
+  countsOf,
+  describeElapsed,
+  describeLag,
+  describeResultBriefly,
+  isPickedUp,
+  phaseOf,
+  plural,
+} from "./wording.js";
 
 // Failures come last, so that they are still on the screen when the output ends.
 const ORDER: State[] = ["Succeeded", "Skipped", "Waiting", "Running", "Failed"];
@@ -30,7 +40,7 @@ export function headlineOf(run: ClusterJob): string[] {
     `${done}/${total} nodes done${elapsed ? ` in ${elapsed}` : ""}`,
   ];
   if (run.spec.attempt > 1) facts.push(`attempt ${run.spec.attempt}`);
-  const message = run.status?.phase ? run.status.message : NOT_PICKED_UP;
+  const message = isPickedUp(run) || attemptHasEnded(run) ? run.status?.message : describeLag(run);
   return [`${run.metadata.name}: ${facts.join(", ")}`, ...(message ? [message] : [])].map(sanitizeLine);
 }
 
@@ -55,25 +65,26 @@ function entryLines(entry: ResultEntry): string[] {
 export function nextSteps(run: ClusterJob, program: Command): string[] {
   const command = (verb: string, ...flags: string[]) => sanitizeLine(nextCommand(program, run, verb, ...flags));
   const ofOwner = (verb: string) => sanitizeLine(nextCommand(program, owningSetup(run) ?? run, verb));
-  // Resuming only the run would leave its NodeSetup paused, and new nodes waiting.
-  const resume = viewSetupRun(run).details?.purpose.suspended ? ofOwner("resume") : command("resume");
+  const retry =
+    fetchedPathsOf(podSpecOf(run.spec)).length > 0
+      ? command("rerun", "--failed", "--output-dir", "DIR")
+      : ofOwner("retry");
   const { phase, reason } = phaseOf(run);
   const { succeeded, failed, waiting } = countsOf(run);
   const steps: string[][] = [];
   if (failed > 0) steps.push(["See what failed:", command("logs", "--failed")]);
   if (!attemptHasEnded(run)) {
-    if (reason === "Restored") steps.push(["Run every node again:", command("resume")]);
-    else if (run.spec.suspend) steps.push(["Resume it:", resume]);
-    else if (reason === "AwaitingApproval") steps.push(["Approve the next group:", command("approve")]);
-    else steps.push(["Follow it:", command("status", "--watch")]);
+    const awaited = awaitedSteps(run, program);
+    steps.push(...(awaited.length > 0 ? awaited : [["Follow it:", command("status", "--watch")]]));
+    if (!isPickedUp(run)) steps.push(...controllerSteps(run, program));
   } else if (reason === "HealthCheckFailed") {
     // Every node may have succeeded, and a retry then only checks again.
     if (succeeded > 0) steps.push(["See what the task did:", command("logs")]);
     steps.push([
       failed + waiting > 0 ? "Once it is healthy, run the rest:" : "Once it is healthy, check again:",
-      ofOwner("retry"),
+      retry,
     ]);
-  } else if (phase === "Failed" && failed + waiting > 0) steps.push(["Run the rest again:", ofOwner("retry")]);
+  } else if (phase === "Failed" && failed + waiting > 0) steps.push(["Run the rest again:", retry]);
   else if (succeeded > 0) steps.push(["See the output:", command("logs")]);
   else steps.push(["See every node:", command("status", "-o", "yaml")]);
   return table(steps);

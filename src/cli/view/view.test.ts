@@ -25,7 +25,7 @@ function sceneOf(count, resultOf, { groupSize = count, name = "run", ...status }
   const nodeGroups = chunks([...results.keys()], groupSize).map((nodes, at) => ({ name: `${name}-${at}`, nodes }));
   const run = {
     metadata: { name, namespace: "default" },
-    spec: { attempt: 1 },
+    spec: { attempt: 1, jobTemplate: { spec: { template: { spec: { containers: [{ name: "task" }] } } } } },
     status: {
       phase: "Running",
       nodeGroups,
@@ -34,7 +34,7 @@ function sceneOf(count, resultOf, { groupSize = count, name = "run", ...status }
       ...status,
     },
   };
-  return { run, now: 0, msLeft: 90_000, failures: nodesIn(results, "Failed"), warnings: [] };
+  return { run, now: 0, msLeft: 90_000, failures: nodesIn(results, "Failed"), warnings: [], steps: [] };
 }
 
 const pieces = [

@@ -16,6 +16,16 @@ export function awaitsRetry(run: ClusterJob): boolean {
   return isFinalPhase(run.status) && !attemptHasEnded(run);
 }
 
+/** False until a controller has seen the latest edit. A run that is being deleted gets no new status to show that. */
+export function isPickedUp({ metadata, status }: ClusterJob): boolean {
+  if (metadata.deletionTimestamp) return true;
+  return status?.phase !== undefined && (status.observedGeneration ?? 0) >= (metadata.generation ?? 0);
+}
+
+export function describeLag({ status }: ClusterJob): string {
+  return status?.phase ? "No controller has picked this run up since its latest edit." : NOT_PICKED_UP;
+}
+
 export function phaseOf(run: ClusterJob): { phase: string; reason?: RunReason } {
   if (!run.status?.phase || awaitsRetry(run)) return { phase: "Preparing" };
   return { phase: run.status.phase, reason: run.status.reason };
@@ -41,6 +51,8 @@ export function describeResultBriefly(result: Result): string {
 export function describeWait(run: ClusterJob): string | undefined {
   const { reason } = phaseOf(run);
   if (!reason || attemptHasEnded(run)) return undefined;
+  // The edit that the controller has yet to see may be the very answer.
+  if (!isPickedUp(run) && (reason === "AwaitingApproval" || reason === "Suspended")) return undefined;
   return sanitizeLine([reason, run.status?.message].filter(Boolean).join(": "));
 }
 

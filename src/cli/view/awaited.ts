@@ -1,0 +1,60 @@
+// What a person has to type so that a waiting run goes on.
+
+import type { Command } from "commander";
+import type { ClusterJob } from "../../api/cluster-job.js";
+import type { WaitReason } from "../../api/reasons.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import { attemptHasEnded } from "../../run/status/conditions.js";
+import { viewSetupRun } from "../../setup/run-view.js";
+import { owningSetup } from "../lookup/node-setups.js";
+import { clusterFlags, nextCommand } from "../lookup/runs.js";
+import { isPickedUp, phaseOf } from "./wording.js";
+
+export type Step = [caption: string, command: string];
+
+export function stepOf(caption: string, ...command: Parameters<typeof nextCommand>): Step {
+  return [caption, sanitizeLine(nextCommand(...command))];
+}
+
+/** Undefined for a wait that ends by itself. */
+const STEPS: Record<WaitReason, ((run: ClusterJob, program: Command) => Step) | undefined> = {
+  Restored: (run, program) => stepOf("Run every node again:", program, run, "resume"),
+  Suspended(run, program) {
+    // Resuming only the run would leave its NodeSetup paused, and new nodes waiting.
+    const owner = viewSetupRun(run).details?.purpose.suspended ? owningSetup(run) : undefined;
+    return stepOf("Resume it:", program, owner ?? run, "resume");
+  },
+  AwaitingApproval: (run, program) => stepOf("Approve the next group:", program, run, "approve"),
+  TooManyUnavailable: (_, program) => [
+    "See which nodes are out:",
+    sanitizeLine(["kubectl get nodes", ...clusterFlags(program)].join(" ")),
+  ],
+  OutsideWindow: undefined,
+  WaitingForLock: undefined,
+  Soaking: undefined,
+  WaitingForHealth: undefined,
+  WaitingForNode: undefined,
+};
+
+/** The index of the group that waits for an approval, if one does. */
+export function groupAwaitingApproval(run: ClusterJob): number | undefined {
+  // Until the controller has seen an approval, status still asks for it. A second one would open the next gate.
+  const isAwaited = phaseOf(run).reason === "AwaitingApproval" && isPickedUp(run) && !run.metadata.deletionTimestamp;
+  return isAwaited ? (run.status?.progress?.endedGroups ?? 0) : undefined;
+}
+
+export function awaitedSteps(run: ClusterJob, program: Command): Step[] {
+  if (attemptHasEnded(run) || run.metadata.deletionTimestamp) return [];
+  const { reason } = phaseOf(run);
+  const cause = run.spec.suspend && reason !== "Restored" ? "Suspended" : isPickedUp(run) && reason;
+  const step = cause && Object.hasOwn(STEPS, cause) && STEPS[cause as WaitReason]?.(run, program);
+  return step ? [step] : [];
+}
+
+/** For a run that no controller has picked up. */
+export function controllerSteps(run: ClusterJob, program: Command): Step[] {
+  const install = sanitizeLine([program.name(), "install", ...clusterFlags(program)].join(" "));
+  const steps: Step[] = [["If there is no operator, install it:", install]];
+  if (run.spec.maintenance || owningSetup(run)) return steps;
+  return [...steps, stepOf("Or drive this run from here:", program, run, "status", "--watch", "--standalone")];
+}
