@@ -48,6 +48,9 @@ export const HANDLED_TRIGGER_ANNOTATION = `${GROUP}/handled-trigger`;
 /** On a run, which parts of its template came from flags of `clusterjob run`, so that `retry -f` can keep them. */
 export const TASK_FLAGS_ANNOTATION = `${GROUP}/task-flags`;
 
+/** On a run that the command line holds suspended until it has stored the run's payload. */
+export const AWAITS_PAYLOAD_ANNOTATION = `${GROUP}/awaits-payload`;
+
 /** Who created or steered the object with the command line, and when. See notes.ts. */
 export const NOTES_ANNOTATION = `${GROUP}/notes`;
 

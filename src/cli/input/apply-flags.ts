@@ -1,8 +1,12 @@
 import { type PodSpec, podSpecOf } from "../../api/fields/template-parts.js";
 import { UserError } from "../../kit/index.js";
+import { readCopies } from "../task/copy-sources.js";
+import { addCopyStep } from "../task/copy-step.js";
 import { addFetchStep } from "../task/fetch-step.js";
 import { moveToHost, splitHostPrefix } from "../task/host.js";
-import { escapeDollars } from "../task/steps.js";
+import { fitPayloadVolume, keyOfVariable, type Payload, secretVariable } from "../task/payload.js";
+import { addScriptStep, type Script } from "../task/script-step.js";
+import { type Container, escapeDollars, splitSteps } from "../task/steps.js";
 import {
   amountOf,
   countOf,
@@ -11,6 +15,8 @@ import {
   namespaceOf,
   nodeNamesOf,
   secondsOf,
+  secretNameOf,
+  secretVariableNameOf,
   variableOf,
 } from "./flag-values.js";
 import type { Draft } from "./manifest-file.js";
@@ -83,20 +89,65 @@ export function setVariable(pod: PodSpec, variable: { name: string; value?: stri
     // Replace the variable where it stands, because later variables may refer to it.
     container.env ??= [];
     const index = container.env.findLastIndex(({ name }) => name === variable.name);
-    container.env[index < 0 ? container.env.length : index] = { ...variable };
+    container.env[index < 0 ? container.env.length : index] = structuredClone(variable);
   }
 }
 
-export function applyTaskFlags(pod: PodSpec, flags: RunFlags, command: string[]): void {
+export function addEnvFromSecret(pod: PodSpec, name: string): void {
+  for (const container of pod.containers) {
+    if (container.envFrom?.some(({ secretRef, prefix }) => secretRef?.name === name && !prefix)) continue;
+    container.envFrom = [...(container.envFrom ?? []), { secretRef: { name } }];
+  }
+}
+
+function applyVariableFlags(
+  pod: PodSpec,
+  payload: Payload,
+  { env = [], secretEnv = [], envFromSecret = [] }: RunFlags,
+): void {
+  const plain = env.map(variableOf).map(({ name, value }) => ({ name, value: escapeDollars(value) }));
+  for (const variable of [...plain, ...secretEnv.map(secretVariableNameOf).map(secretVariable)]) {
+    setVariable(pod, variable);
+    payload.delete(keyOfVariable(variable.name));
+  }
+  for (const name of envFromSecret.map(secretNameOf)) addEnvFromSecret(pod, name);
+}
+
+/** The file's script goes with its command. What it copies and fetches stays, and so must the place where it does. */
+function replaceCommand(container: Container, payload: Payload, command: string[], toHost: boolean): void {
+  const kept = splitSteps(container.command).steps.filter(({ name }) => name !== "script");
+  const prefix = kept.length > 0 ? splitHostPrefix(container.command).prefix : [];
+  if (prefix.length > 0 && !toHost) {
+    throw new UserError(
+      `The file's --${kept[0]?.name} acts on the host, so its command must run there too. Add --host.`,
+    );
+  }
+  container.command = [...kept.flatMap(({ words }) => words), ...prefix, ...command.map(escapeDollars)];
+  delete container.args;
+  payload.delete("script");
+}
+
+/** What is to run. An empty command leaves that of the file or image. */
+export interface TaskCommand {
+  command: string[];
+  script?: Script;
+}
+
+/** It adds to `payload` what the flags name, except the values of --secret-env. */
+export function applyTaskFlags(
+  pod: PodSpec,
+  payload: Payload,
+  flags: RunFlags,
+  { command, script }: TaskCommand,
+): void {
   if (flags.tolerateAll) pod.tolerations = [{ operator: "Exists" }];
-  for (const { name, value } of (flags.env ?? []).map(variableOf))
-    setVariable(pod, { name, value: escapeDollars(value) });
-  if (flags.image === undefined && !flags.host && !flags.fetch && command.length === 0) return;
+  applyVariableFlags(pod, payload, flags);
+  if (flags.image === undefined && !flags.host && !flags.copy && !flags.fetch && command.length === 0) return;
 
   const [container, ...others] = pod.containers;
   if (!container || others.length > 0) {
     throw new UserError(
-      `--image, --host and a command need one container, and the file has ${pod.containers.length}. Edit the file instead.`,
+      `--image, --host, --copy, --fetch and a command need one container, and the file has ${pod.containers.length}. Edit the file instead.`,
     );
   }
   if (flags.image !== undefined) {
@@ -104,10 +155,10 @@ export function applyTaskFlags(pod: PodSpec, flags: RunFlags, command: string[])
       throw new UserError(`--image cannot be "${flags.image}". Name one, such as busybox:1.36.`);
     container.image = flags.image;
   }
-  if (command.length > 0) {
-    container.command = command.map(escapeDollars);
-    delete container.args;
-  }
+  if (command.length > 0) replaceCommand(container, payload, command, flags.host === true);
   if (flags.host) moveToHost(pod, container);
+  if (script) addScriptStep(container, payload, script);
+  if (flags.copy) addCopyStep(container, payload, readCopies(flags.copy));
   if (flags.fetch) addFetchStep(pod, flags.fetch);
+  fitPayloadVolume(pod);
 }

@@ -42,6 +42,18 @@ export function variableOf(text: string): { name: string; value: string } {
   return { name, value };
 }
 
+/** The text may be the secret itself, given by mistake, so the errors do not repeat it. */
+export function secretVariableNameOf(text: string): string {
+  const isValue = process.env[text] === undefined && Object.values(process.env).includes(text);
+  if (/^[A-Za-z_]\w{0,200}$/.test(text) && !isValue) return text;
+  throw new UserError("--secret-env takes the name of an exported variable, without $ or a value: --secret-env TOKEN");
+}
+
+export function secretNameOf(text: string): string {
+  if (/^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/.test(text)) return text;
+  throw badValue("--env-from-secret", text, "Use the name of a Secret in the run's namespace.");
+}
+
 export function labelKeyOf(flag: string, text: string): string {
   if (new RegExp(`^${KEY}$`).test(text)) return text;
   throw badValue(flag, text, "Use a label's key, such as topology.kubernetes.io/zone.");

@@ -7,12 +7,15 @@ import { withClient } from "../../kit/commands/with-client.js";
 import { apiVersionOf, type InputOf, Job, type Kind, type ObjectMeta, Pod, UserError } from "../../kit/index.js";
 import { type FieldSchema, type OpenApiDocument, widenKubernetesTypes } from "../../kit/schema/kubernetes-types.js";
 import { structuralSchemaOf } from "../../kit/schema/structural.js";
+import type { Payload } from "../task/payload.js";
 import { conform, type Shape } from "./conform.js";
-import { readObject } from "./read-object.js";
+import { type FileContent, readObject } from "./read-object.js";
 import { authoredMetadata, SERVER_METADATA, stripJob, stripStoredPod } from "./server-additions.js";
 import { isRecord } from "./yaml-documents.js";
 
 export type Draft = InputOf<typeof ClusterJob>;
+
+export type DraftWithPayload = Draft & { payload?: Payload };
 
 const TEXT: Shape = { type: "string" };
 const TEXTS: Shape = { type: "object", additionalProperties: TEXT };
@@ -128,9 +131,10 @@ export async function parseWithSchemaOf<T>(
  * The run that a ClusterJob, Job or Pod file describes. It has a `kind` only if the file is a ClusterJob.
  * A caller that has read the file passes its `content`, since a pipe can be read only once.
  */
-export function draftFromFile(path: string, program?: Command, content?: Record<string, unknown>): Promise<Draft> {
+export function draftFromFile(path: string, program?: Command, content?: FileContent): Promise<DraftWithPayload> {
   return namingFile(path, async () => {
-    const object = content ?? (await readObject(path));
-    return parseWithSchemaOf(ClusterJob, program, (spec) => draftOf(object, spec));
+    const { object, payload } = content ?? (await readObject(path));
+    const draft = await parseWithSchemaOf(ClusterJob, program, (spec) => draftOf(object, spec));
+    return payload.size > 0 ? { ...draft, payload } : draft;
   });
 }

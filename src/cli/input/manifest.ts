@@ -5,13 +5,26 @@ import { ClusterJob } from "../../api/cluster-job.js";
 import { podSpecOf } from "../../api/fields/template-parts.js";
 import { TASK_FLAGS_ANNOTATION } from "../../api/names.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
-import { serializeOne } from "../../kit/core/serialize.js";
+import { serialize, serializeOne } from "../../kit/core/serialize.js";
 import { apiVersionOf, UserError } from "../../kit/index.js";
 import { runsOnHost } from "../task/host.js";
-import { applyHealthFlags, applyRunFlags, applyTaskFlags } from "./apply-flags.js";
+import {
+  checkSize,
+  type Payload,
+  payloadNameFor,
+  payloadNameOf,
+  payloadStepsOf,
+  renamePayload,
+  secretOf,
+  withoutSecretValues,
+} from "../task/payload.js";
+import { interpreterOf, SCRIPT_PATH } from "../task/script-step.js";
+import { applyHealthFlags, applyRunFlags, applyTaskFlags, type TaskCommand } from "./apply-flags.js";
 import { checkSpec } from "./check-spec.js";
-import { type Draft, draftFromFile, runSpecFor } from "./manifest-file.js";
+import { type Draft, type DraftWithPayload, draftFromFile, runSpecFor } from "./manifest-file.js";
+import type { FileContent } from "./read-object.js";
 import { DEFAULT_IMAGE, type RunFlags } from "./run-flags.js";
+import { checkStandardInput, readScript, warnOfInterpreter } from "./script-file.js";
 import { recordFlags } from "./task-flags.js";
 import { warn, warnOfSeveralPods } from "./warnings.js";
 
@@ -20,6 +33,8 @@ export type RunManifest = Draft & { metadata: { name: string } };
 /** All that is created for one run. */
 export interface RunInput {
   manifest: RunManifest;
+  /** Values of --secret-env that it lacks are read from the environment when the run is created. */
+  payload: Payload;
 }
 
 // No vowels, so that a random suffix cannot spell a word.
@@ -41,16 +56,16 @@ function prefixFor(program: string): string {
   return `${word}-`;
 }
 
-function randomSuffix(): string {
-  return Array.from({ length: 5 }, () => SUFFIX_LETTERS[randomInt(SUFFIX_LETTERS.length)]).join("");
+export function randomSuffix(length = 5): string {
+  return Array.from({ length }, () => SUFFIX_LETTERS[randomInt(SUFFIX_LETTERS.length)]).join("");
 }
 
 async function draftFrom(
   { filename: [path, ...others] = [], image }: RunFlags,
   hasCommand: boolean,
   program?: Command,
-  content?: Record<string, unknown>,
-): Promise<Draft> {
+  content?: FileContent,
+): Promise<DraftWithPayload> {
   if (others.length > 0) throw new UserError("-f is given more than once. A run takes one file.");
   if (path !== undefined) return draftFromFile(path, program, content);
   if (image === undefined && !hasCommand) {
@@ -60,13 +75,20 @@ async function draftFrom(
   return { metadata: {}, spec: runSpecFor({ backoffLimit: 0, template: { spec: { containers: [container] } } }) };
 }
 
-/** The command that the flags and the words after -- stand for. It is empty if that of the file or image stays. */
-function commandOf({ shell, filename, copy, fetch }: RunFlags, words: string[]): string[] {
+/** What the flags and the words after -- stand for. */
+async function commandOf(
+  { shell, script: path, filename, copy, fetch }: RunFlags,
+  words: string[],
+): Promise<TaskCommand> {
+  if (path !== undefined) {
+    const script = await readScript(path);
+    return { script, command: [...interpreterOf(script), SCRIPT_PATH, ...words] };
+  }
   if (shell !== undefined) {
     if (!shell.trim()) throw new UserError("--shell is empty, so every node would succeed. Give it a command.");
-    return ["sh", "-c", shell, ...(words.length > 0 ? ["sh", ...words] : [])];
+    return { command: ["sh", "-c", shell, ...(words.length > 0 ? ["sh", ...words] : [])] };
   }
-  return words.length === 0 && !filename && (copy || fetch) ? ["true"] : words;
+  return { command: words.length === 0 && !filename && (copy || fetch) ? ["true"] : words };
 }
 
 /** Flags override the file, and these two change where the task runs in a way that is easy to miss. */
@@ -83,28 +105,33 @@ function warnOfOverrides(fromFile: Draft["spec"], flags: RunFlags, command: stri
 export async function inputFrom(
   command: Command,
   defaultNamespace: string | undefined,
-  fileContent?: Record<string, unknown>,
+  fileContent?: FileContent,
 ): Promise<RunInput> {
   const flags = command.optsWithGlobals<RunFlags & { namespace?: string; dryRun?: boolean }>();
   const { name: givenName, words: typed } = splitArguments(command);
-  const words = commandOf(flags, typed);
+  checkStandardInput(flags);
+  const task = await commandOf(flags, typed);
+  const { command: words, script } = task;
   const program = flags.dryRun ? undefined : (command.parent ?? undefined);
-  const { metadata: { generateName, ...metadata } = {}, spec } = await draftFrom(
-    flags,
-    words.length > 0,
-    program,
-    fileContent,
-  );
+  const {
+    metadata: { generateName, ...metadata } = {},
+    spec,
+    payload = new Map(),
+  } = await draftFrom(flags, words.length > 0, program, fileContent);
   const record = recordFlags(spec.jobTemplate.spec, flags, words);
   // A printed manifest becomes a file of its own, in which nothing is a flag any more.
   if (Object.keys(record).length > 0 && !flags.dryRun) {
     metadata.annotations = { ...metadata.annotations, [TASK_FLAGS_ANNOTATION]: JSON.stringify(record) };
   }
-  warnOfOverrides(spec, flags, words);
+  const pod = podSpecOf(spec);
+  const fromFile = structuredClone(spec);
   applyRunFlags(spec, flags);
-  applyTaskFlags(podSpecOf(spec), flags, words);
+  applyTaskFlags(pod, payload, flags, task);
   applyHealthFlags(spec, flags);
   checkSpec(spec);
+  checkSize(payload);
+  warnOfOverrides(fromFile, flags, words);
+  if (script && !runsOnHost(pod)) warnOfInterpreter(script, pod.containers[0]?.image);
   warnOfSeveralPods(spec.jobTemplate.spec);
 
   if (flags.namespace && metadata.namespace && flags.namespace !== metadata.namespace) {
@@ -113,17 +140,37 @@ export async function inputFrom(
   }
   const namespace = flags.namespace || metadata.namespace || defaultNamespace;
   const name =
-    givenName ?? (metadata.name || (generateName || prefixFor(words[0] ?? flags.image ?? "")) + randomSuffix());
+    givenName ??
+    (metadata.name || (generateName || prefixFor(script?.name ?? words[0] ?? flags.image ?? "")) + randomSuffix());
   if (!NAME.test(name)) {
     throw new UserError(
       `${sanitizeLine(JSON.stringify(name))} cannot name a run. Use lower-case letters, digits, "-" and ".".`,
     );
   }
   const typeMeta = { apiVersion: apiVersionOf(ClusterJob), kind: ClusterJob.kind };
-  return { manifest: { ...typeMeta, metadata: { ...metadata, name, namespace }, spec } };
+  return { manifest: { ...typeMeta, metadata: { ...metadata, name, namespace }, spec }, payload };
+}
+
+/** An exported run names the Secret of the run that it came from, and that Secret goes when that run does. */
+export function refuseMissingFiles({ manifest, payload }: RunInput): void {
+  const missing = payloadStepsOf(podSpecOf(manifest.spec)).find((key) => !payload.has(key));
+  if (!missing) return;
+  throw new UserError(
+    `The file's task was made with --${missing}, but the file lacks the Secret that holds its payload.\n` +
+      "To repeat a run that exists, use `clusterjob rerun NAME`. Otherwise give all that --dry-run printed.",
+  );
 }
 
 /** For --dry-run. `run -f` takes what it prints. */
-export function printInput({ manifest }: RunInput, format: "json" | "yaml" = "yaml"): void {
-  process.stdout.write(serializeOne(manifest, format));
+export function printInput(input: RunInput, format: "json" | "yaml" = "yaml"): void {
+  const manifest = structuredClone(input.manifest);
+  const pod = podSpecOf(manifest.spec);
+  refuseMissingFiles(input);
+  if (payloadNameOf(pod) === undefined) {
+    process.stdout.write(serializeOne(manifest, format));
+    return;
+  }
+  const metadata = { name: payloadNameFor(manifest.metadata.name), namespace: manifest.metadata.namespace };
+  renamePayload(pod, metadata.name);
+  process.stdout.write(serialize([manifest, secretOf(withoutSecretValues(input.payload), metadata)], format));
 }

@@ -1,15 +1,19 @@
 import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
+import * as z from "zod";
+import { ClusterJob } from "../../api/cluster-job.js";
 import { decodeText } from "../../kit/core/text.js";
-import { messageOf, UserError } from "../../kit/index.js";
+import { messageOf, Secret, UserError } from "../../kit/index.js";
 import { listNames } from "../../run/status/messages.js";
+import { isPayloadName, type Payload, payloadIn } from "../task/payload.js";
 import { convertibleKindOf } from "./convertible-kinds.js";
 import { documentsOf, isRecord } from "./yaml-documents.js";
 import { hiddenCharacterAdvice } from "./yaml-scalars.js";
 
 const MAX_BYTES = 4 * 2 ** 20;
 
-async function readText(path: string): Promise<string> {
+/** The text of a file, or of standard input for "-". Errors are worded to follow the file's name. */
+export async function readText(path: string): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
   try {
@@ -19,7 +23,7 @@ async function readText(path: string): Promise<string> {
       chunks.push(chunk);
     }
   } catch (error) {
-    throw new UserError(`${messageOf(error)}. Give -f a file that you can read.`);
+    throw new UserError(`${messageOf(error)}. Give a file that you can read.`);
   }
   if (size > MAX_BYTES) throw new UserError("it is over 4 MiB. Put large data in an image or a volume.");
   const bytes = Buffer.concat(chunks);
@@ -28,6 +32,7 @@ async function readText(path: string): Promise<string> {
   if (text.includes("\ufffd") && !isUtf8(bytes)) {
     throw new UserError("it is neither UTF-8 nor UTF-16 with a byte order mark. Save it as UTF-8.");
   }
+  if (text.includes("\0")) throw new UserError("it holds NUL bytes. Save it as UTF-8.");
   return text;
 }
 
@@ -51,7 +56,6 @@ function refuseHiddenCharacters(object: unknown): void {
  */
 export async function readObjects(path: string, advice: string): Promise<Record<string, unknown>[]> {
   const text = await readText(path);
-  if (text.includes("\0")) throw new UserError("it holds NUL bytes. Save it as UTF-8.");
   const objects = documentsOf(text.replace(/\r\n?/g, "\n")).flatMap((document) =>
     isRecord(document) && Array.isArray(document.items) ? document.items : [document],
   );
@@ -61,13 +65,36 @@ export async function readObjects(path: string, advice: string): Promise<Record<
   return objects;
 }
 
-/** The one object in a file. */
-export async function readObject(path: string): Promise<Record<string, unknown>> {
+export interface FileContent {
+  object: Record<string, unknown>;
+  /** From the Secret that --dry-run prints beside a run. */
+  payload: Payload;
+}
+
+const secretData = z.object({
+  data: z.record(z.string(), z.base64()).optional(),
+  stringData: z.record(z.string(), z.string()).optional(),
+});
+
+function isPayloadSecret({ kind, metadata }: Record<string, unknown>): boolean {
+  return kind === Secret.kind && isRecord(metadata) && isPayloadName(metadata.name);
+}
+
+function readPayload(secret: Record<string, unknown> = {}): Payload {
+  const { data, error } = secretData.safeParse(secret);
+  if (data) return payloadIn(data);
+  // The value stays out of the message, since it may be a secret.
+  throw new UserError(`${error.issues[0]?.path.join(".")} of its Secret is damaged. Make the file again.`);
+}
+
+/** The one object in a file, and its payload. */
+export async function readObject(path: string): Promise<FileContent> {
   const objects = await readObjects(path, "Give a ClusterJob, Job or Pod.");
   const foreign = objects.map(convertibleKindOf).find(Boolean);
   if (foreign) throw new UserError(`it holds a ${foreign}. Convert it first, with: clusterjob convert -f ${path}`);
-  const [object, ...others] = objects;
-  if (object && others.length === 0) return object;
+  const secret = objects.some(({ kind }) => kind === ClusterJob.kind) ? objects.find(isPayloadSecret) : undefined;
+  const [object, ...others] = objects.filter((each) => each !== secret);
+  if (object && others.length === 0) return { object, payload: readPayload(secret) };
   throw new UserError(
     `it holds ${objects.length} objects: ${listNames(objects.map(describeObject), 20)}. ` +
       "Keep one ClusterJob, Job or Pod, and apply the others with kubectl.",

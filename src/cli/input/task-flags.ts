@@ -4,8 +4,8 @@ import * as z from "zod";
 import { type JobSpec, type PodSpec, podSpecOf } from "../../api/fields/template-parts.js";
 import { hashOf } from "../../api/hash.js";
 import { splitHostPrefix } from "../task/host.js";
-import { setVariable } from "./apply-flags.js";
-import { variableOf } from "./flag-values.js";
+import { addEnvFromSecret, setVariable } from "./apply-flags.js";
+import { secretVariableNameOf, variableOf } from "./flag-values.js";
 import type { RunFlags } from "./run-flags.js";
 
 /** For each flag, such as "--env V", a hash of what the file had in its place. */
@@ -18,7 +18,6 @@ interface Part {
 }
 
 const COMMAND = "the command after --";
-const ENV = "--env ";
 
 const podOf = (spec: JobSpec): PodSpec => podSpecOf({ jobTemplate: { spec } });
 
@@ -68,14 +67,29 @@ function variablePart(name: string): Part {
   };
 }
 
-const partOf = (flag: string): Part | undefined =>
-  flag.startsWith(ENV) ? variablePart(flag.slice(ENV.length)) : PARTS[flag];
+function secretPart(name: string): Part {
+  return {
+    read: (job) =>
+      podOf(job).containers.some(({ envFrom }) => envFrom?.some(({ secretRef }) => secretRef?.name === name)),
+    copy: (_from, to) => addEnvFromSecret(podOf(to), name),
+  };
+}
+
+function partOf(flag: string): Part | undefined {
+  const [, option, name] = /^--(env|secret-env|env-from-secret) (.+)$/.exec(flag) ?? [];
+  if (name) return option === "env-from-secret" ? secretPart(name) : variablePart(name);
+  return Object.hasOwn(PARTS, flag) ? PARTS[flag] : undefined;
+}
 
 const hashOfPart = (flag: string, job: JobSpec): string => hashOf(JSON.stringify([partOf(flag)?.read(job)]));
 
 /** `job` is the template before any flag is applied. */
 export function recordFlags(job: JobSpec, flags: RunFlags, command: string[]): FlagRecord {
-  const given = (flags.env ?? []).map((text) => ENV + variableOf(text).name);
+  const given = [
+    ...(flags.env ?? []).map((text) => `--env ${variableOf(text).name}`),
+    ...(flags.secretEnv ?? []).map((text) => `--secret-env ${secretVariableNameOf(text)}`),
+    ...(flags.envFromSecret ?? []).map((name) => `--env-from-secret ${name}`),
+  ];
   if (flags.tolerateAll) given.push("--tolerate-all");
   if (flags.taskTimeout !== undefined) given.push("--task-timeout");
   // Without a file, the image and the command are the task itself, which a corrected file replaces.
@@ -89,7 +103,7 @@ export function parseFlagRecord(text: string): FlagRecord | undefined {
   try {
     return z
       .record(
-        z.string().refine((flag) => flag.startsWith(ENV) || Object.hasOwn(PARTS, flag)),
+        z.string().refine((flag) => partOf(flag) !== undefined),
         z.string(),
       )
       .parse(JSON.parse(text));

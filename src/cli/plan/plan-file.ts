@@ -4,7 +4,7 @@ import { type InputOf, type ObjectMeta, UserError } from "../../kit/index.js";
 import { faultInAffinity } from "../../nodes/selection.js";
 import { checkSpec } from "../input/check-spec.js";
 import { namingFile, parseWithSchemaOf, validateAs } from "../input/manifest-file.js";
-import { readObject } from "../input/read-object.js";
+import { type FileContent, readObject } from "../input/read-object.js";
 import { addRunFlags, type RunFlags } from "../input/run-flags.js";
 
 export interface SetupFile {
@@ -19,15 +19,15 @@ export interface SetupFile {
 export async function readPlanFile(
   program: Command,
   command: Command,
-): Promise<{ setup?: SetupFile; content?: Record<string, unknown> }> {
+): Promise<{ setup?: SetupFile; content?: FileContent }> {
   const [path, ...others] = command.opts<RunFlags>().filename ?? [];
   if (path === undefined || others.length > 0) return {};
   return namingFile(path, async () => {
     const content = await readObject(path);
-    if (content.kind !== NodeSetup.kind) return { content };
+    if (content.object.kind !== NodeSetup.kind) return { content };
     refuseOverrides(command);
     const draft = await parseWithSchemaOf(NodeSetup, program, (spec) =>
-      validateAs<InputOf<typeof NodeSetup>>(content, NodeSetup, spec, []),
+      validateAs<InputOf<typeof NodeSetup>>(content.object, NodeSetup, spec, []),
     );
     return { setup: checkSetup(draft, program.opts<{ namespace?: string }>().namespace) };
   });

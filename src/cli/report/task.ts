@@ -1,7 +1,11 @@
 import { stringify } from "yaml";
 import type { ClusterJob } from "../../api/cluster-job.js";
+import { type PodSpec, podSpecOf } from "../../api/fields/template-parts.js";
+import { fetchedPathsOf } from "../task/fetch-step.js";
 import { splitHostPrefix } from "../task/host.js";
+import { secretVariablesOf } from "../task/payload.js";
 import { shellWord } from "../task/shell-word.js";
+import { subjectOf, unescapeDollars } from "../task/steps.js";
 import { html, type Markup } from "./html.js";
 
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
@@ -14,15 +18,29 @@ function withoutSecrets(key: string, value: unknown): unknown {
   return value.map((item: { value?: string }) => (item.value === undefined ? item : { ...item, value: "(left out)" }));
 }
 
+/** The payload is named and never shown: files and scripts may hold secrets too. */
+function factsOf(pod: PodSpec): Markup[] {
+  const [container] = pod.containers;
+  const facts = {
+    "Copied first": container && subjectOf(container, "copy"),
+    Script: container && subjectOf(container, "script"),
+    "Secret variables": secretVariablesOf(pod).join(", "),
+    "Fetched afterwards": fetchedPathsOf(pod)
+      .map((path) => JSON.stringify(path))
+      .join(", "),
+  };
+  return Object.entries(facts).flatMap(([label, text]) => (text ? [html`<p>${label}: <code>${text}</code></p>`] : []));
+}
+
 export function renderTask({ spec }: ClusterJob): Markup {
-  const { initContainers = [], containers = [] } = spec.jobTemplate.spec?.template.spec ?? {};
-  const commands = [...initContainers, ...containers].map(({ name, image, command, args = [] }) => {
+  const pod = podSpecOf(spec);
+  const commands = [...(pod.initContainers ?? []), ...pod.containers].map(({ name, image, command, args = [] }) => {
     const { prefix, task } = splitHostPrefix(command);
-    const words = [...task, ...args].map(shellWord).join(" ");
+    const words = [...task, ...args].map(unescapeDollars).map(shellWord).join(" ");
     const where = prefix.length > 0 && ", on the host";
     return html`<p>Container <b>${name}</b>, image <code>${image}</code>${where}</p>${words && html`<pre>${words}</pre>`}`;
   });
-  return html`<section id="task"><h2>Task</h2>${commands}</section>`;
+  return html`<section id="task"><h2>Task</h2>${commands}${factsOf(pod)}</section>`;
 }
 
 /** It is long, so it comes last and leaves the first printed page to the results. */

@@ -1,3 +1,20 @@
 import type { Command } from "commander";
+import { examples } from "../../kit/commands/program.js";
+import { addFollowFlags } from "../input/follow-flags.js";
 
-export function addRerunCommand(_program: Command): void {}
+export function addRerunCommand(program: Command): void {
+  const command = program
+    .command("rerun")
+    .description("start a new run with the task, script, files and secrets of one that has ended")
+    .argument("<name>", "the ClusterJob")
+    .optionsGroup("Nodes (they add up; default: all that the run selects):")
+    .option("--failed", "the nodes that failed")
+    .option("--skipped", "the nodes that were skipped, also by --exclude or skip")
+    .option("--nodes <a,b>", "these nodes", (value: string, earlier: string[] = []) => [...earlier, value]);
+  addFollowFlags(command)
+    .addHelpText("after", examples(program, "rerun rotate-certs --failed", "rerun enroll --nodes node-7"))
+    .action(async (name: string) => {
+      const { rerun } = await import("./rerun.js");
+      await rerun(program, name, command.opts());
+    });
+}

@@ -1,13 +1,17 @@
 import { isDeepStrictEqual } from "node:util";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { type ClusterJobSpec, clusterJobSpec } from "../../api/cluster-job-spec.js";
-import { jobSpecOf, podSpecOf } from "../../api/fields/template-parts.js";
+import { jobSpecOf, type PodSpec, podSpecOf } from "../../api/fields/template-parts.js";
 import { TASK_FLAGS_ANNOTATION } from "../../api/names.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { UserError } from "../../kit/index.js";
-import type { Draft } from "../input/manifest-file.js";
+import type { Draft, DraftWithPayload } from "../input/manifest-file.js";
 import { keepFlags, parseFlagRecord, toleratesAll } from "../input/task-flags.js";
 import { warn, warnOfSeveralPods } from "../input/warnings.js";
+import { addFetchStep, fetchedPathsOf } from "../task/fetch-step.js";
 import { runsOnHost } from "../task/host.js";
+import { fitPayloadVolume, payloadNameOf, payloadStepsOf, renamePayload, secretVariablesOf } from "../task/payload.js";
+import { stepNamesOf } from "../task/steps.js";
 
 // The template is what a retry takes. The others are set by commands such as `approve` while the run is under way.
 const EXPECTED_TO_DIFFER = ["jobTemplate", "attempt", "cancel", "suspend", "approvedGroupCount"];
@@ -20,7 +24,7 @@ interface Correction {
 }
 
 /** The edit that gives a run the file's template. It warns of whatever the user might expect and will not get. */
-export function correctTemplate(run: ClusterJob, file: Draft, dropFlags: boolean): Correction {
+export function correctTemplate(run: ClusterJob, file: DraftWithPayload, dropFlags: boolean): Correction {
   const { name, annotations } = run.metadata;
   const fileRunsOnHost = runsOnHost(podSpecOf(file.spec));
   if (runsOnHost(podSpecOf(run.spec)) && !fileRunsOnHost) {
@@ -38,6 +42,7 @@ export function correctTemplate(run: ClusterJob, file: Draft, dropFlags: boolean
   }
   const { jobTemplate } = file.spec;
   const kept = keepFlags(record, jobSpecOf(run.spec), jobTemplate.spec);
+  keepPayload(run, file, dropFlags);
 
   const edited = Object.keys(record).filter((flag) => !(flag in kept));
   if (edited.length > 0) warn(`Your edits to the file override ${edited.join(", ")}.`);
@@ -55,9 +60,51 @@ export function correctTemplate(run: ClusterJob, file: Draft, dropFlags: boolean
   return { fields: { jobTemplate }, annotations: { [TASK_FLAGS_ANNOTATION]: stillRecorded }, kept: Object.keys(kept) };
 }
 
+function payloadFlagsOf(pod: PodSpec): string[] {
+  return [
+    ...payloadStepsOf(pod).map((step) => `--${step}`),
+    ...secretVariablesOf(pod).map((name) => `--secret-env ${name}`),
+  ];
+}
+
+/** A run has one payload for good. The file may go on using it, but can neither change it nor lose it unnoticed. */
+function keepPayload({ metadata: { name }, spec }: ClusterJob, file: DraftWithPayload, dropFlags: boolean): void {
+  const [before, after] = [podSpecOf(spec), podSpecOf(file.spec)];
+  const isNew = (flag: string): boolean => !payloadFlagsOf(before).includes(flag);
+  if (file.payload || payloadFlagsOf(after).some(isNew)) {
+    throw new UserError(
+      `The file brings a script, files or secret variables, and a retry cannot change those of ${name}.\n` +
+        "Start a new run with `clusterjob run NAME -f FILE --nodes …`, or remove the file's Secret to keep the run's.",
+    );
+  }
+  const variables = after.containers.flatMap(({ env = [] }) => env.map((variable) => variable.name));
+  const lost = [
+    ...stepNamesOf(before.containers[0]).flatMap((step) =>
+      stepNamesOf(after.containers[0]).includes(step) ? [] : `--${step}`,
+    ),
+    ...secretVariablesOf(before).flatMap((variable) =>
+      variables.includes(variable) ? [] : `--secret-env ${variable}`,
+    ),
+  ];
+  if (lost.length > 0 && !dropFlags) {
+    throw new UserError(
+      `${name} was started with ${sanitizeLine(lost.join(", "))}, which the file lacks.\n` +
+        `Correct what \`kubectl get clusterjob ${name} -o yaml\` prints, or add --drop-flags to go without.`,
+    );
+  }
+  // A command that was kept has brought its steps along, but not their volumes.
+  if (fetchedPathsOf(after).length > 0) addFetchStep(after, fetchedPathsOf(after));
+  fitPayloadVolume(after);
+  const secret = payloadNameOf(before);
+  if (secret !== undefined) renamePayload(after, secret);
+}
+
 function settingsLost(before: ClusterJobSpec, after: Draft["spec"]): string[] {
   const settingsOf = (spec: Pick<ClusterJobSpec, "jobTemplate">) => [
     ...podSpecOf(spec).containers.flatMap(({ env = [] }) => env.map(({ name }) => `the variable ${name}`)),
+    ...podSpecOf(spec).containers.flatMap(({ envFrom = [] }) =>
+      envFrom.flatMap(({ secretRef }) => (secretRef ? `the variables of the Secret ${secretRef.name}` : [])),
+    ),
     ...(toleratesAll(podSpecOf(spec)) ? ["the toleration of every taint"] : []),
     ...(jobSpecOf(spec).activeDeadlineSeconds ? ["activeDeadlineSeconds"] : []),
   ];

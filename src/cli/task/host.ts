@@ -30,10 +30,10 @@ export function moveToHost(pod: PodSpec, container: Container): void {
   pod.nodeSelector = { ...pod.nodeSelector, [OS_LABEL]: "linux" };
   pod.hostPID = true;
   container.securityContext = { ...container.securityContext, privileged: true, runAsUser: 0 };
-  if (runsOnHost(pod)) {
-    const steps = splitSteps(container.command).steps.flatMap(({ words }) => words);
-    container.command = [...steps, ...ENTER_HOST, ...splitHostPrefix(container.command).task];
-  } else if (splitSteps(container.command).steps.length > 0) {
+  const { steps } = splitSteps(container.command);
+  if (!runsOnHost(pod) && steps.some(({ name }) => name !== "script")) {
     throw new UserError("The file was made without --host, and its files would stay in the container. Make it again.");
-  } else container.command = [...ENTER_HOST, ...container.command];
+  }
+  const { task } = splitHostPrefix(container.command);
+  container.command = [...steps.flatMap(({ words }) => words), ...ENTER_HOST, ...task];
 }
