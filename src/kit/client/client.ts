@@ -1,6 +1,8 @@
 import type { Readable } from "node:stream";
+import { Pod } from "../core/builtins.js";
 import { hasCode, isNotFound, UserError } from "../core/errors.js";
 import { apiVersionOf, type Kind, type KubeObject, type ObjectRef, type Stored } from "../core/kind.js";
+import { type ExecOptions, type ExecResult, exec } from "./pod-exec.js";
 import type { ApiRequest, Transport, TransportHooks } from "./transport.js";
 
 // Each page is parsed whole, and nodes and pods are large, so the page size decides peak memory.
@@ -200,6 +202,14 @@ export class Client {
   /** For watches and logs, which do not count against the bound on concurrent requests. */
   stream(request: Pick<ApiRequest, "path" | "query" | "signal">): Promise<Readable> {
     return this.#transport.stream({ ...request, method: "GET" });
+  }
+
+  /**
+   * Runs a command in a pod's container, and resolves once it has ended, with any exit code. It needs both `get` and
+   * `create` on pods/exec: a WebSocket begins as a GET, and from Kubernetes 1.35 on the server also checks `create`.
+   */
+  async exec(pod: ObjectRef, options: ExecOptions): Promise<ExecResult> {
+    return exec(this.#transport, this.#path(Pod, pod, "exec"), options);
   }
 
   /** A client for the same cluster and user, with its own request queue. Closing this client closes it too. */

@@ -1,9 +1,9 @@
 import { setMaxListeners } from "node:events";
-import http, { type IncomingMessage } from "node:http";
+import http, { type ClientRequest, type IncomingMessage, type RequestOptions } from "node:http";
 import https from "node:https";
 import type { Socket } from "node:net";
 import { parse } from "node:path";
-import { pipeline, type Readable } from "node:stream";
+import { addAbortSignal, type Duplex, pipeline, type Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { TLSSocket } from "node:tls";
@@ -21,12 +21,14 @@ const MOST_RETRIES = 10;
 const LONGEST_RETRY_AFTER_SECONDS = 30;
 // Warnings and the cookies of a gateway can pass Node's default of 16 KiB.
 const MAX_HEADER_BYTES = 1024 * 1024;
+// The API server sends 32 KiB at a time. The library would accept 100 MiB.
+const MAX_MESSAGE_BYTES = 1024 * 1024;
 const DEFAULT_USER_AGENT = encodeURIComponent(parse(process.argv[1] ?? "node").name);
 
 export interface ApiRequest {
   method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
   path: string;
-  query?: Record<string, string | number | boolean | undefined>;
+  query?: Record<string, string | string[] | number | boolean | undefined>;
   body?: unknown;
   contentType?: string;
   signal?: AbortSignal;
@@ -49,6 +51,11 @@ export interface TransportHooks {
   /** `code` is undefined if no answer came. */
   onReply?(request: ApiRequest, code?: number): void;
 }
+
+/** Makes a request, and leaves it to the caller to send it. */
+type StartRequest = (url: URL, options: RequestOptions) => ClientRequest;
+
+const startPlain: StartRequest = (url, options) => (url.protocol === "https:" ? https : http).request(url, options);
 
 /**
  * Sends HTTP requests to one API server. Like client-go, it retries a 429 or a 5xx that has a Retry-After header. A write
@@ -96,19 +103,38 @@ export class Transport {
     return bodyOf(response);
   }
 
+  /** Opens a WebSocket, as a stream of whole messages. It has no timeout. Destroy it after use. */
+  async upgrade(target: Pick<ApiRequest, "path" | "query" | "signal">, protocols: string[]): Promise<Duplex> {
+    const { WebSocket, createWebSocketStream } = await import("ws");
+    let messages!: Duplex;
+    await this.#open({ ...target, method: "GET", retry: false }, (url, { agent, headers, maxHeaderSize }) => {
+      let handshake!: ClientRequest;
+      const options = { agent, headers, maxHeaderSize, perMessageDeflate: false, maxPayload: MAX_MESSAGE_BYTES };
+      const socket = new WebSocket(url, protocols, { ...options, finishRequest: (request) => (handshake = request) });
+      // Without a listener, the library would drop a refusal before we have read it.
+      socket.on("unexpected-response", () => {});
+      // An error in the handshake also reaches the request, and a later one reaches the stream's reader.
+      messages = createWebSocketStream(socket, { readableObjectMode: true }).on("error", () => {});
+      return handshake;
+    });
+    // After an upgrade the socket has left the agent, so closing that would not end it.
+    for (const signal of [this.#closed.signal, target.signal]) if (signal) addAbortSignal(signal, messages);
+    return messages;
+  }
+
   close(): void {
     this.#closed.abort(new ConnectionError(`The connection to ${this.server} has been closed.`));
     this.credentials.close();
   }
 
-  async #open(request: ApiRequest): Promise<IncomingMessage> {
+  async #open(request: ApiRequest, start = startPlain): Promise<IncomingMessage> {
     let unconfirmed: ApiError | undefined;
     let loggedInAgain = false;
     try {
       for (let retries = 0; ; retries++) {
-        const response = await this.#send(request);
+        const response = await this.#send(request, start);
         const code = response.statusCode ?? 0;
-        if (code >= 200 && code < 300) return response;
+        if (start === startPlain ? code >= 200 && code < 300 : code === 101) return response;
         const error = apiErrorFrom(code, await this.#read(response, request));
         const seconds = Number(response.headers["retry-after"] || Number.NaN);
         if (code === 401 && !loggedInAgain) {
@@ -133,7 +159,7 @@ export class Transport {
   }
 
   /** Every request and retry goes through here after any queueing, so `beforeSend` is checked as late as possible. */
-  async #send(request: ApiRequest): Promise<IncomingMessage> {
+  async #send(request: ApiRequest, start: StartRequest): Promise<IncomingMessage> {
     const { method, body, contentType = "application/json", signal } = request;
     const { agent, headers } = await this.credentials.current();
     this.#closed.signal.throwIfAborted();
@@ -145,7 +171,7 @@ export class Transport {
     // Lists gain from compression. The reply to a write does not gain enough to pay for it on every status update.
     const gzip = method === "GET" && !this.credentials.cluster["disable-compression"] && { "Accept-Encoding": "gzip" };
     const { userAgent = DEFAULT_USER_AGENT, onWarning } = this.options;
-    const outgoing = (url.protocol === "https:" ? https : http).request(url, {
+    const outgoing = start(url, {
       method,
       agent,
       headers: { ...headers, ...content, ...gzip, Accept: "application/json, */*", "User-Agent": userAgent },
@@ -163,18 +189,21 @@ export class Transport {
     outgoing.setTimeout(REPLY_TIMEOUT_MS, () => outgoing.destroy(new Error("timed out")));
     return new Promise((resolve, reject) => {
       let ended = false;
-      outgoing.on("response", (response) => {
+      const onReply = (response: IncomingMessage) => {
         ended = true;
         if (response.headers.warning) for (const text of warningsIn(response.headers.warning)) onWarning?.(text);
         this.hooks.onReply?.(request, response.statusCode);
         resolve(response);
-      });
+      };
+      outgoing.on("response", onReply);
+      if (start !== startPlain) outgoing.on("upgrade", onReply);
       outgoing.on("error", (error: NodeJS.ErrnoException) => {
         if (ended) return;
         ended = true;
         this.hooks.onReply?.(request);
         // The server may close an idle connection just as it is reused. Only a read is safe to repeat.
-        if (method === "GET" && outgoing.reusedSocket && error.code === "ECONNRESET") resolve(this.#send(request));
+        const isRead = method === "GET" && start === startPlain;
+        if (isRead && outgoing.reusedSocket && error.code === "ECONNRESET") resolve(this.#send(request, start));
         else reject(this.#noAnswer(error, request));
       });
       const send = () => {
@@ -204,7 +233,7 @@ export class Transport {
   #url({ path, query = {} }: ApiRequest): URL {
     const url = new URL(this.server + path);
     for (const [name, value] of Object.entries(query)) {
-      if (value !== undefined) url.searchParams.set(name, String(value));
+      for (const each of [value ?? []].flat()) url.searchParams.append(name, String(each));
     }
     return url;
   }
