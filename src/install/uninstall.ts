@@ -34,7 +34,8 @@ import { listNames } from "../run/status/messages.js";
 import { viewJob, viewPod } from "../run/task/child-view.js";
 import { SECOND } from "../time/instants.js";
 
-const isOurs = (finalizer: string): boolean => [RUN_FINALIZER, CRON_FINALIZER, SETUP_FINALIZER].includes(finalizer);
+export const isOurFinalizer = (finalizer: string): boolean =>
+  [RUN_FINALIZER, CRON_FINALIZER, SETUP_FINALIZER].includes(finalizer);
 
 // The Job controller works from a cache, so it can make a pod, with our finalizer, for a Job that is already deleted.
 const QUIET_PERIOD = 3 * SECOND;
@@ -64,12 +65,13 @@ export async function removeRuns(client: Client): Promise<void> {
   );
 }
 
-/** Names every such node, since no run will be left to show them. */
-async function warnOfCordons(client: Client): Promise<void> {
+/** Names each node that a run has left cordoned, since no run will be left to show it. `uids` picks runs or their owners. */
+export async function warnOfCordons(client: Client, uids?: string[]): Promise<void> {
   for await (const { items } of client.pages(Node)) {
     for (const { metadata, spec } of items) {
       const why = metadata.annotations?.[LEFT_CORDONED_ANNOTATION];
       if (why === undefined || !spec?.unschedulable) continue;
+      if (uids && !uids.some((uid) => why.includes(`(${uid})`))) continue;
       console.error(
         `warning: node ${metadata.name} stays cordoned. ${sanitizeLine(why)}\n` +
           `Check the node, then run \`kubectl uncordon ${metadata.name}\`.`,
@@ -101,7 +103,7 @@ async function deleteAll<T extends KubeObject>(client: Client, kind: Kind<T, Kub
   return objects;
 }
 
-function warnOfStartupTaint({ metadata, spec }: NodeSetup): void {
+export function warnOfStartupTaint({ metadata, spec }: NodeSetup): void {
   if (!spec.startupTaint) return;
   console.error(
     `warning: the NodeSetup ${keyOf(metadata)} is deleted, and will no longer lift the taint ${spec.startupTaint}.\n` +
@@ -158,7 +160,7 @@ async function sweepChildren(client: Client, kind: typeof Job | typeof Pod): Pro
 }
 
 async function sweepFinalizers(client: Client, kind: Kind, objects: Stored<KubeObject>[]): Promise<boolean> {
-  const held = objects.filter(({ metadata }) => metadata.finalizers?.some(isOurs));
+  const held = objects.filter(({ metadata }) => metadata.finalizers?.some(isOurFinalizer));
   for (const { metadata } of held) await removeFinalizers(client, kind, metadata);
   return held.length > 0;
 }
@@ -167,6 +169,6 @@ async function removeFinalizers(client: Client, kind: Kind, ref: ObjectRef): Pro
   const current = await client.find(kind, ref);
   if (!current) return;
   const { resourceVersion, finalizers } = current.metadata;
-  const metadata = { resourceVersion, finalizers: finalizers?.filter((name) => !isOurs(name)) };
+  const metadata = { resourceVersion, finalizers: finalizers?.filter((name) => !isOurFinalizer(name)) };
   await client.patch(kind, ref, { metadata }).catch(ignoreConflict);
 }

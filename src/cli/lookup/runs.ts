@@ -8,7 +8,10 @@ import { shellWord } from "../task/shell-word.js";
 export function explainMissingCrd(error: unknown, client: Client, { kind }: Kind = ClusterJob): never {
   // A 404 for a missing object or namespace has its name in `details`. A 404 for a missing CRD has none.
   if (!(error instanceof ApiError && isNotFound(error) && !error.details?.name)) throw error;
-  throw new UserError(`${kind} is not installed in context ${client.context}.\nRun \`clusterjob install\` first.`);
+  const otherWay = kind === ClusterJob.kind ? ", or start a run with --standalone, which needs no operator" : "";
+  throw new UserError(
+    `${kind} is not installed in context ${client.context}.\nRun \`clusterjob install\` first${otherWay}.`,
+  );
 }
 
 /** For a kind that a command can do without: the user may not read it, or its CRD is not installed. */

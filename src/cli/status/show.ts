@@ -5,9 +5,11 @@ import { NodeSetup } from "../../api/node-setup.js";
 import { interruption } from "../../kit/commands/interruption.js";
 import { type Client, UserError } from "../../kit/index.js";
 import { runsOf } from "../lookup/cron-jobs.js";
-import { activeRollout, setupNamed, stateOfSetup } from "../lookup/node-setups.js";
-import { explainMissingCrd, getRun, ignoreUnavailable } from "../lookup/runs.js";
-import { followRun } from "../view/follow.js";
+import { objectNamed } from "../lookup/named.js";
+import { activeRollout, stateOfSetup } from "../lookup/node-setups.js";
+import { explainMissingCrd, ignoreUnavailable } from "../lookup/runs.js";
+import { followAndAsk } from "../run/watch.js";
+import { whileDriving } from "../standalone/drive.js";
 import { printReport, recordOf, reportWithHistory } from "../view/history.js";
 import { chunks } from "../view/layout.js";
 import { type Format, serializeReport } from "../view/report.js";
@@ -23,6 +25,7 @@ export interface StatusFlags {
   allNamespaces?: boolean;
   output?: Format;
   watch?: boolean;
+  standalone?: boolean;
 }
 
 export async function showAll(client: Client, { allNamespaces = false, output }: StatusFlags): Promise<void> {
@@ -49,12 +52,10 @@ export async function showAll(client: Client, { allNamespaces = false, output }:
   else console.error(`There are no runs in namespace ${client.namespace}. Add -A to look in all namespaces.`);
 }
 
-/** A bare name is a run's or, if there is none, a cron job's, or else a NodeSetup's. */
 export async function showNamed(program: Command, client: Client, name: string, flags: StatusFlags): Promise<void> {
-  const setup = await setupNamed(client, name);
+  const { setup, cronJob, run } = await objectNamed(client, name);
   if (setup) return showSetup(program, client, setup, flags);
-  const cronJob = await client.get(ClusterCronJob, { name }).catch(ignoreUnavailable);
-  if (!cronJob || (await client.find(ClusterJob, { name }))) return showRun(program, client, name, flags);
+  if (run) return showRun(program, client, run, flags);
   if (flags.watch || flags.output) {
     throw new UserError(
       `${name} is a ClusterCronJob, and --watch and -o take a run.\nLeave them out to list its runs.`,
@@ -64,6 +65,11 @@ export async function showNamed(program: Command, client: Client, name: string, 
 }
 
 async function showSetup(program: Command, client: Client, found: NodeSetup, flags: StatusFlags): Promise<void> {
+  if (flags.standalone) {
+    throw new UserError(
+      `${found.metadata.name} is a NodeSetup, and --standalone drives one ClusterJob.\nInstall the operator: \`${program.name()} install\`.`,
+    );
+  }
   const setup = flags.watch ? await followSetup(program, client, found, interruption()) : found;
   if (flags.watch && stateOfSetup(setup) === "Stalled") process.exitCode = 1;
   const rollout = await activeRollout(client, setup).catch(ignoreUnavailable);
@@ -71,12 +77,16 @@ async function showSetup(program: Command, client: Client, found: NodeSetup, fla
   else console.log(detailOfSetup(setup, rollout, program));
 }
 
-async function showRun(program: Command, client: Client, name: string, flags: StatusFlags): Promise<void> {
-  let run = await getRun(client, name);
-  if (flags.watch) {
-    run = await followRun(client, run, { program, signal: interruption() });
-    if (run.status?.phase === "Failed") process.exitCode = 1;
+async function showRun(program: Command, client: Client, found: ClusterJob, flags: StatusFlags): Promise<void> {
+  const { watch, standalone, output } = flags;
+  async function print(run: ClusterJob): Promise<void> {
+    if (output) printReport(run, output, await recordOf(client, run));
+    else console.log(watch ? summaryOf(run, program) : detailOf(run, program, await recordOf(client, run)));
   }
-  if (flags.output) printReport(run, flags.output, await recordOf(client, run));
-  else console.log(flags.watch ? summaryOf(run, program) : detailOf(run, program, await recordOf(client, run)));
+  if (!watch) return print(found);
+  await whileDriving(client, found, { standalone, program, signal: interruption() }, async (signal) => {
+    const run = await followAndAsk(client, found, { standalone, program, signal });
+    if (run.status?.phase === "Failed") process.exitCode = 1;
+    await print(run);
+  });
 }

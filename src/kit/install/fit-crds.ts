@@ -15,6 +15,8 @@ const MOST_FIELDS_NAMED = 5;
 interface FitOptions {
   refuseDowngrades?: boolean;
   allowDowngrade?: boolean;
+  /** The caller will not apply a CRD that exists, so it can lose no field. */
+  keepInstalled?: boolean;
   progress?: (message: string) => void;
 }
 
@@ -25,7 +27,7 @@ interface FitOptions {
 export async function fitCrds(
   client: Client,
   entries: InstallObject[],
-  { refuseDowngrades, allowDowngrade, progress }: FitOptions,
+  { refuseDowngrades, allowDowngrade, keepInstalled, progress }: FitOptions,
 ): Promise<InstallObject[]> {
   const jobTemplate = await client
     .request<OpenApiDocument>({ method: "GET", path: BATCH_OPENAPI_PATH })
@@ -39,7 +41,7 @@ export async function fitCrds(
 
   async function fit(entry: InstallObject): Promise<InstallObject> {
     const ours = entry.object as CustomResourceDefinition & InstallObject["object"];
-    const found = await client.find(CustomResourceDefinition, ours.metadata);
+    const found = keepInstalled ? undefined : await client.find(CustomResourceDefinition, ours.metadata);
     const installed = found?.metadata.deletionTimestamp ? undefined : found;
     const openAPIV3Schema = widenKubernetesTypes(schemaOf(ours) ?? {}, schemaOf(installed), jobTemplate);
     const versions = ours.spec.versions.map((version) => ({ ...version, schema: { openAPIV3Schema } }));

@@ -43,9 +43,7 @@ export async function install(
       await waitUntilGone(client, entry);
       await apply(client, operator, entry);
     }
-    if (entry.kind === CustomResourceDefinition) await waitUntilEstablished(client, entry);
-    const { isInForce } = entry;
-    if (isInForce) await waitUntil(entry, "in force", () => isInForce(client));
+    await waitUntilUsable(client, entry);
     options.progress?.(`${nameOf(entry)} applied`);
   }
   for (const entry of installObjects(operator, { crdsOnly: options.crdsOnly }).reverse()) {
@@ -53,6 +51,24 @@ export async function install(
   }
   if (!options.withoutDeployment) reportTolerations(pod?.tolerations ?? [], options);
   return { keptImage };
+}
+
+/**
+ * Applies those of the CRDs, and of the extras that go before them, that the cluster lacks, and resolves once all can be
+ * used. It leaves the others as they are. Safe to repeat, and to run twice at once.
+ */
+export async function installMissingCrds(
+  client: Client,
+  operator: Operator,
+  { progress, signal }: Reporting & { signal?: AbortSignal } = {},
+): Promise<void> {
+  const isMissing = async ({ kind, object }: InstallObject) => !(await client.find(kind, object.metadata));
+  const entries = installObjects(operator, { crdsOnly: true });
+  for (const entry of await fitCrds(client, entries, { progress, keepInstalled: true })) {
+    signal?.throwIfAborted();
+    if (await isMissing(entry)) await apply(client, operator, entry);
+    await waitUntilUsable(client, entry);
+  }
 }
 
 function reportTolerations(before: Toleration[], { tolerations, progress }: InstallOptions & Reporting): void {
@@ -108,8 +124,9 @@ async function remove(client: Client, entry: InstallObject, { progress }: Report
   progress?.(`${nameOf(entry)} deleted`);
 }
 
-function listDeployments(client: Client, { name }: Operator) {
+export function listDeployments(client: Client, { name }: Operator, { allowStale = false } = {}) {
   return client.list(Deployment, {
+    allowStale,
     fieldSelector: `metadata.name=${name}`,
     labelSelector: `app.kubernetes.io/name=${name}`,
   });
@@ -144,6 +161,12 @@ async function findOwnDeployment(client: Client, operator: Operator): Promise<De
     }
   }
   return deployments[0];
+}
+
+async function waitUntilUsable(client: Client, entry: InstallObject): Promise<void> {
+  if (entry.kind === CustomResourceDefinition) await waitUntilEstablished(client, entry);
+  const { isInForce } = entry;
+  if (isInForce) await waitUntil(entry, "in force", () => isInForce(client));
 }
 
 function waitUntilEstablished(client: Client, entry: InstallObject): Promise<void> {

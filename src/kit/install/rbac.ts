@@ -16,7 +16,7 @@ export function rulesFor(controllers: Controller[]): V1PolicyRule[] {
   return [...rules].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, rule]) => rule);
 }
 
-function permissionsOf({ for: primary, owns = [], watches = [], permissions = [] }: Controller): Permission[] {
+export function permissionsOf({ for: primary, owns = [], watches = [], permissions = [] }: Controller): Permission[] {
   return [
     // Finalizers are set with a patch.
     { kind: primary, verbs: ["get", ...WATCH, "patch"] },

@@ -14,11 +14,15 @@ const RELEASE_TRIES = 3;
 export interface ElectionOptions {
   lease: Required<ObjectRef>;
   durationSeconds: number;
+  /** Goes in front of this process's name in the Lease, so that others can tell what it is. */
+  holderPrefix?: string;
 }
+
+export class LeaseLost extends UserError {}
 
 /** Leader election on a Lease. A process that has lost the Lease never tries to win it back. */
 export class Election {
-  readonly #identity = `${hostname()}_${randomUUID()}`;
+  readonly #identity: string;
   readonly #lost = new AbortController();
   readonly #resigned = new AbortController();
   /** Aborts, with the cause, when the lease is lost. */
@@ -32,7 +36,8 @@ export class Election {
   #renewing?: Promise<void>;
 
   /** Give it a client of its own, so that renewals wait behind no other request. */
-  constructor(client: Client, { lease, durationSeconds }: ElectionOptions, log: Logger) {
+  constructor(client: Client, { lease, durationSeconds, holderPrefix = "" }: ElectionOptions, log: Logger) {
+    this.#identity = `${holderPrefix}${hostname()}_${randomUUID()}`;
     this.#durationSeconds = durationSeconds;
     this.#renewDeadlineMs = (durationSeconds * 2000) / 3;
     this.#retryMs = (durationSeconds * 2000) / 15;
@@ -41,7 +46,7 @@ export class Election {
   }
 
   /** Resolves once this process is the leader, or once `signal` aborts. The Lease is then renewed in the background. */
-  async win(signal: AbortSignal, onStandby: () => void): Promise<void> {
+  async win(signal: AbortSignal, onStandby: (holder: string) => void): Promise<void> {
     let seen: { version?: string; holder?: string; expiresAt: number } = { expiresAt: 0 };
     while (!signal.aborted) {
       try {
@@ -51,7 +56,7 @@ export class Election {
           const { holderIdentity: holder, leaseDurationSeconds = this.#durationSeconds } = lease.spec ?? {};
           const taken = holder && holder !== this.#identity;
           if (taken && holder !== seen.holder) {
-            onStandby();
+            onStandby(holder);
             this.#log.info({ holder }, "waiting for the lease");
           }
           // The holder's clock may differ from ours, so the time counts from when we saw the change.
@@ -146,7 +151,7 @@ export class Election {
 
   #lose(why: string): void {
     const message = `Lost the lease ${keyOf(this.#record.ref)}: ${why}.\nStart the controller again, unless Kubernetes does.`;
-    this.#lost.abort(new UserError(message));
+    this.#lost.abort(new LeaseLost(message));
   }
 
   async #pause(signal: AbortSignal, ms = this.#retryMs): Promise<void> {

@@ -22,7 +22,11 @@ export interface RunOptions {
   log: Logger;
   signal: AbortSignal;
   /** By default the Lease is where the operator is installed, else in `<name>-system`, and lasts 15 seconds. */
-  election?: false | { namespace?: string; durationSeconds?: number };
+  election?: false | { namespace?: string; durationSeconds?: number; holderPrefix?: string };
+  /** Called with each other holder of the Lease that this process has to wait for. */
+  onStandby?(holder: string): void;
+  /** Watch namespaced kinds only here. The controllers then need no rights in other namespaces. */
+  namespace?: string;
   metricsAddress?: BindAddress | false;
   probeAddress?: BindAddress | false;
 }
@@ -49,7 +53,7 @@ export async function runOperator(operator: Operator, options: RunOptions): Prom
       closers.push(await serve(metricsAddress, { "/metrics": scrape }, log));
     }
     // Check the CRDs first, so that a controller that cannot work does not take the Lease.
-    await Promise.race([requireCrds(options.client, operator).catch(ignoreTransient), aborted(signal)]);
+    await Promise.race([requireCrds(operator, options).catch(ignoreTransient), aborted(signal)]);
     await lead(operator, options, metrics, () => {
       ready = true;
     });
@@ -59,14 +63,17 @@ export async function runOperator(operator: Operator, options: RunOptions): Prom
 }
 
 async function lead(operator: Operator, options: RunOptions, metrics: Metrics, onReady: () => void): Promise<void> {
-  const { log, signal: interrupted } = options;
+  const { log, namespace, signal: interrupted } = options;
   let lastUnconfirmedWriteAt = -Infinity;
   function onReply({ method }: ApiRequest, code?: number): void {
     metrics.apiRequests.inc({ method, code: code ?? "none" });
     if (method !== "GET" && (code ?? 504) === 504) lastUnconfirmedWriteAt = performance.now();
   }
   const election = await electionFor(operator, options, options.client.fork({ onReply }));
-  await election?.win(interrupted, onReady);
+  await election?.win(interrupted, (holder) => {
+    onReady();
+    options.onStandby?.(holder);
+  });
 
   let stopped = false;
   function beforeSend(): void {
@@ -84,7 +91,7 @@ async function lead(operator: Operator, options: RunOptions, metrics: Metrics, o
       onReady();
     };
     await Promise.race([
-      runControllers({ name, client, log, controllers, signal, metrics, onStarted }),
+      runControllers({ name, client, log, controllers, namespace, signal, metrics, onStarted }),
       aborted(signal).then(() => sleep(FINISH_MS, undefined, { ref: false })),
     ]);
     election?.lost.throwIfAborted();
@@ -99,8 +106,8 @@ async function lead(operator: Operator, options: RunOptions, metrics: Metrics, o
 
 async function electionFor(operator: Operator, { election = {}, log }: RunOptions, client: Client) {
   if (!election) return undefined;
-  const { namespace = await installedNamespace(client, operator), durationSeconds = 15 } = election;
-  return new Election(client, { lease: { name: operator.name, namespace }, durationSeconds }, log);
+  const { namespace = await installedNamespace(client, operator), durationSeconds = 15, holderPrefix } = election;
+  return new Election(client, { lease: { name: operator.name, namespace }, durationSeconds, holderPrefix }, log);
 }
 
 function drain(client: Client): Promise<boolean> {
@@ -116,9 +123,10 @@ function ignoreTransient(error: unknown): void {
 }
 
 /** Throws, naming the CRD, unless the cluster serves each of the operator's kinds. Needs no right to read CRDs. */
-async function requireCrds(client: Client, operator: Operator): Promise<void> {
+async function requireCrds(operator: Operator, { client, namespace }: RunOptions): Promise<void> {
   for (const resource of operator.resources) {
-    await client.request({ method: "GET", path: collectionPath(resource), query: { limit: "1" } }).catch((error) => {
+    const path = collectionPath(resource, namespace);
+    await client.request({ method: "GET", path, query: { limit: "1" } }).catch((error) => {
       if (!isNotFound(error)) throw error;
       throw new UserError(
         `The CRD ${crdNameOf(resource)} is not installed in context ${client.context}.\n` +

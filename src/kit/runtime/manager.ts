@@ -20,6 +20,8 @@ export interface ManagerOptions {
   client: Client;
   log: Logger;
   controllers: Controller[];
+  /** Watch namespaced kinds only here. By default they are watched everywhere. */
+  namespace?: string;
   signal: AbortSignal;
   metrics?: Metrics;
   /** `isIdle` tells whether no reconcile is under way or due. */

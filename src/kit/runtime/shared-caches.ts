@@ -10,21 +10,30 @@ import type { Caches, Controller } from "./controller.js";
 
 type AnyObject = Stored<KubeObject>;
 
+interface CacheOptions {
+  name: string;
+  controllers: Controller[];
+  log: Logger;
+  namespace?: string;
+}
+
 /** One informer for each kind and each source that any of the controllers uses. */
 export class SharedCaches implements Caches {
   readonly #informers = new Map<Source<unknown>, Informer<unknown>>();
   readonly #kinds = new Map<string, { source: Source<AnyObject>; objects: OwnWrites<AnyObject> }>();
 
-  constructor(client: Client, { name, controllers, log }: { name: string; controllers: Controller[]; log: Logger }) {
+  constructor(client: Client, { name, controllers, log, namespace }: CacheOptions) {
+    const informerOf = <V>(source: Source<V>) =>
+      new Informer(client, { ...source, namespace: source.namespace ?? namespace }, { log });
     for (const { source } of controllers.flatMap((controller) => controller.watches)) {
-      this.#informers.set(source, new Informer(client, source, { log }));
+      this.#informers.set(source, informerOf(source));
     }
     for (const kind of controllers.flatMap((controller) => [controller.for, ...controller.owns])) {
       if (this.#kinds.has(nameOf(kind))) continue;
       // Cache only the children with our label. Otherwise owning one Secret would cache every Secret in the cluster.
       const isPrimary = controllers.some((controller) => nameOf(controller.for) === nameOf(kind));
       const source = defineSource(kind, isPrimary ? {} : { labelSelector: `${MANAGED_BY_LABEL}=${name}` });
-      const informer = new Informer(client, source, { log });
+      const informer = informerOf(source);
       const objects = new OwnWrites(informer.store, ({ metadata }) => metadata);
       informer.onChange((next, previous) => {
         const changed = next ?? previous;

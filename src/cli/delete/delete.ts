@@ -1,0 +1,94 @@
+import type { Command } from "commander";
+import { ClusterCronJob } from "../../api/cluster-cron-job.js";
+import { ClusterJob } from "../../api/cluster-job.js";
+import { NodeSetup } from "../../api/node-setup.js";
+import { CRON_OWNERSHIP } from "../../cron/run-view.js";
+import { warnOfCordons, warnOfStartupTaint } from "../../install/uninstall.js";
+import { interruption } from "../../kit/commands/interruption.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import { type Client, type Kind, messageOf, UserError } from "../../kit/index.js";
+import { viewOwnedRun } from "../../owner/owned-run.js";
+import { SETUP_OWNERSHIP } from "../../setup/run-view.js";
+import { waitOut } from "../lookup/leftovers.js";
+import { objectNamed } from "../lookup/named.js";
+import { withKindInName } from "../lookup/node-setups.js";
+import { ignoreUnavailable, nextCommand } from "../lookup/runs.js";
+import type { Scope } from "../standalone/scope.js";
+import { Departure } from "./departure.js";
+
+/** The ClusterCronJob or NodeSetup that has yet to record this run, and so keeps it. */
+function keeperOf(run: ClusterJob): Scope["owner"] {
+  for (const ownership of [CRON_OWNERSHIP, SETUP_OWNERSHIP]) {
+    const { namespace, ownerName, finalizerIndex } = viewOwnedRun(run, ownership);
+    if (finalizerIndex >= 0) return { kind: ownership.kind, ref: { namespace, name: ownerName } };
+  }
+  return undefined;
+}
+
+/** Only its owner's controller can let such a run go, and for an owner that lives on it would also start new runs. */
+async function refuseLiveKeeper(program: Command, client: Client, run: ClusterJob): Promise<void> {
+  const keeper = keeperOf(run);
+  const found = keeper && (await client.find(keeper.kind, keeper.ref));
+  if (!keeper || !found || found.metadata.deletionTimestamp) return;
+  const owner = keeper.kind === NodeSetup ? withKindInName(keeper.ref) : found;
+  throw new UserError(
+    `${run.metadata.name} belongs to the ${keeper.kind.kind} ${keeper.ref.name}, which only the operator serves.\n` +
+      `Start the operator, or delete the owner: ${nextCommand(program, owner, "delete", "--standalone")}`,
+  );
+}
+
+export async function deleteNamed(
+  program: Command,
+  client: Client,
+  name: string,
+  { standalone }: { standalone?: boolean },
+): Promise<void> {
+  const { run, cronJob, setup } = await objectNamed(client, name);
+  const target = run ?? cronJob ?? setup;
+  const kind: Kind = run ? ClusterJob : cronJob ? ClusterCronJob : NodeSetup;
+  const { metadata } = target;
+  const departure = new Departure(client, kind, target);
+  const { runs } = await departure.read();
+
+  /** A cron job goes at once, so only its runs can be named again. */
+  function standaloneCommands(): string[] {
+    const named = cronJob ? departure.heldRuns : [setup ? withKindInName(metadata) : target];
+    return named.map((each) => nextCommand(program, each, "delete", "--standalone"));
+  }
+  const offer = () =>
+    standaloneCommands()
+      .map((command) => `\nIf no operator is running: ${command}`)
+      .join("");
+
+  const owner = run ? keeperOf(run) : { kind, ref: metadata };
+  const session = standalone
+    ? await (await import("../standalone/session.js")).Session.open(client, {
+        target: metadata,
+        runs,
+        owner,
+        isDeletion: true,
+      })
+    : undefined;
+  if (run && session && session.otherDriver !== "operator") await refuseLiveKeeper(program, client, run);
+
+  const signal = interruption();
+  await client.delete(kind, metadata, { uid: metadata.uid });
+  const wait = (signal: AbortSignal) => waitOut(() => departure.whatRemains(session ? () => "" : offer), signal);
+  await (session ? session.during(signal, wait) : wait(signal)).catch((error) => {
+    const state = `${kind.kind} ${metadata.name} is being deleted, and may not have left its nodes yet.`;
+    throw new UserError(`${messageOf(error)}\n${state}${offer()}`, { cause: error });
+  });
+
+  console.log(`Deleted ${kind.kind} ${metadata.name} in namespace ${metadata.namespace}.`);
+  if (setup) warnOfStartupTaint(setup);
+  if (!run || run.spec.maintenance) {
+    await warnOfCordons(client, [metadata.uid, ...departure.runs.keys()]).catch(ignoreUnavailable);
+  }
+  if (departure.silentNodes) {
+    console.error(
+      sanitizeLine(`warning: its pods on ${departure.silentNodes} are not gone, and may still be running.`),
+    );
+    console.error("They go when those nodes answer again, or are deleted.");
+    process.exitCode = 1;
+  }
+}
