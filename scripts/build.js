@@ -11,14 +11,19 @@ if (isPackage) rmSync(outdir, { recursive: true, force: true });
 
 const { metafile } = await build({
   ...BUNDLE_OPTIONS,
-  entryPoints: { clusterjob: "src/cli/main.ts", kit: "src/kit/index.ts", testing: "src/testing/index.ts" },
+  entryPoints: {
+    clusterjob: "src/cli/main.ts",
+    "kubectl-complete": "src/cli/kubectl-complete.ts",
+    kit: "src/kit/index.ts",
+    testing: "src/testing/index.ts",
+  },
   outdir,
   // Each command loads only its own chunks, which keeps start-up time and memory low.
   splitting: true,
   chunkNames: "chunks/[name]-[hash]",
   // Set CLUSTERJOB_READABLE_BUILD to keep function names, as for a profile.
   minify: !process.env.CLUSTERJOB_READABLE_BUILD,
-  loader: { ".yaml": "text", ".tmpl": "text" },
+  loader: { ".yaml": "text", ".tmpl": "text", ".bash": "text", ".zsh": "text", ".fish": "text" },
   target: "node20.19",
   metafile: true,
   logLevel: "warning",

@@ -46,14 +46,23 @@ export function warnOfDefaultImage(programName: string, defaultImage: string, fl
   );
 }
 
+const lateFlags = new WeakMap<Command, () => Promise<void>>();
+
+/** Adds the flags that a command gets only when it is about to run, for code that lists flags without running it. */
+export async function addLateFlags(command: Command): Promise<void> {
+  const add = lateFlags.get(command);
+  lateFlags.delete(command);
+  await add?.();
+}
+
 /**
  * Adds a `--no-<name>` flag for each of the operator's features. That needs the operator loaded, so it happens only
  * when this command is run. The returned function lists the features that were turned off.
  */
 export function addFeatureFlags(command: Command, loadOperator: LoadOperator): () => string[] {
   const without: string[] = [];
-  command.parent?.hook("preSubcommand", async (_, chosen) => {
-    if (chosen !== command) return;
+  command.parent?.hook("preSubcommand", (_, chosen) => addLateFlags(chosen));
+  lateFlags.set(command, async () => {
     const { featuresOf } = await import("../install/objects.js");
     for (const { name, description } of featuresOf(await loadOperator())) {
       command.option(`--no-${name}`, `do without ${description}`).on(`option:no-${name}`, () => without.push(name));
