@@ -151,3 +151,8 @@ describe.concurrent("names from the cluster", () => {
     expect(await tab("status ", kubeconfig)).toEqual(NOTHING);
   });
 });
+
+it("offers the flags that `install` gets from the operator's features", async ({ expect }) => {
+  const { stdout } = await clusterjob(["__complete", "--", "clusterjob install --no-maint"]);
+  expect(stdout).toMatch(/^--no-maintenance\t.*\n:4\n$/);
+});

@@ -34,7 +34,6 @@ describe("what TAB offers", () => {
     ["run --kube", "--kubeconfig"],
     ["kit init --kube", ""],
     ["plan --deta", ""],
-    ["install --no-maint", "--no-maintenance"],
     ["run --approve ", "after-canary every-group"],
     ["run --executor=P", "Pod"],
     ["status -Ao ", "json yaml"],
