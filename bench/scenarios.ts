@@ -12,6 +12,7 @@ import { measureOutput } from "./subjects/output.js";
 import { PEERS } from "./subjects/peer.js";
 import { measureProduct } from "./subjects/product.js";
 import { measureBesideSmallRun } from "./subjects/small-run.js";
+import { measureUptime } from "./subjects/uptime.js";
 
 const alone = { product: measureProduct };
 const withBaselines = { ...alone, baseline: measureBaseline, released: measureReleased, floor: measureFloor };
@@ -44,6 +45,7 @@ export const SCENARIOS: Record<string, Scenario> = {
     failures: 20,
     subjects: { product: measureOutput },
   },
+  uptime: { executor: "Pod", nodes: 3, real: true, subjects: { product: measureUptime } },
   "setup-5000": { executor: "Pod", nodes: 5000, subjects: { product: measureJoins } },
   "setup-burst": { executor: "Pod", nodes: 1, subjects: { product: measureBurst } },
 };

@@ -79,5 +79,10 @@ export function targetsOf(median: (scenario: string, figure: string, subject?: s
       atMost: 2,
     },
     figure("setup-burst", "peakMiB", 150),
+    {
+      what: "uptime: time ÷ kubectl's",
+      value: median("uptime", "seconds") / median("uptime", "kubectlSeconds"),
+      atMost: 1,
+    },
   ];
 }

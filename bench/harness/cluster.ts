@@ -30,6 +30,8 @@ export interface ClusterSize {
   nameLength?: number;
   /** Whether the nodes serve logs. */
   logs?: boolean;
+  /** Real kubelets, which need root. */
+  real?: boolean;
 }
 
 /** Every measurement gets a new control plane, which is far quicker than deleting thousands of pods. */
@@ -38,14 +40,15 @@ export async function withCluster<T>(
     nodes: count,
     nameLength = 0,
     logs,
+    real = false,
     scale,
     crds,
   }: ClusterSize & { scale: number; crds: CustomResourceDefinition[] },
   measure: (cluster: Cluster) => Promise<T>,
 ): Promise<T> {
   const starting = startSandbox({
-    nodes: 0,
-    simulate: true,
+    nodes: real ? count : 0,
+    simulate: !real,
     logs,
     stockLimits: true,
     crds: [...operator.resources.map(crdOf), ...crds],
@@ -60,18 +63,26 @@ export async function withCluster<T>(
   process.on("SIGINT", interrupt).on("SIGTERM", interrupt);
   try {
     const sandbox = await starting;
-    const { simulated } = sandbox;
-    if (!simulated) throw new Error("The sandbox has no simulated nodes.");
-    const scaled = (number: number) => Math.max(1, Math.round(number * scale));
+    const scaled = (number: number) => (real ? number : Math.max(1, Math.round(number * scale)));
     const nodes = Array.from({ length: scaled(count) }, (_, index) => `node-${index + 1}`.padEnd(nameLength, "x"));
     await install(sandbox.client, operator, { withoutDeployment: true });
-    await simulated.add(nodes.map((name) => ({ name })));
+    await sandbox.simulated?.add(nodes.map((name) => ({ name })));
     return await new Promise<T>((fulfil, fail) => {
       sleep(TIMEOUT_MINUTES * 60_000, undefined, { signal }).then(
         () => fail(new Error(`Not done after ${TIMEOUT_MINUTES} minutes.`)),
         () => {},
       );
-      measure({ ...sandbox, simulated, nodes, scaled, signal, fail }).then(fulfil, fail);
+      measure({
+        ...sandbox,
+        get simulated() {
+          if (!sandbox.simulated) throw new Error("This subject needs simulated nodes.");
+          return sandbox.simulated;
+        },
+        nodes,
+        scaled,
+        signal,
+        fail,
+      }).then(fulfil, fail);
     });
   } finally {
     await stop().finally(() => process.off("SIGINT", interrupt).off("SIGTERM", interrupt));

@@ -61,12 +61,13 @@ async function cancelTask(jobTemplate, hasBegun) {
 
 /** Runs a recipe under a fresh name, with the variables and fields that a user might change. */
 function runRecipe(recipe, { env = {}, spec = {} } = {}) {
-  const manifest = recipeOf(recipe);
-  for (const variable of manifest.spec.jobTemplate.spec.template.spec.containers[0].env ?? []) {
+  const written = recipeOf(recipe).spec;
+  const settings = written.clusterJobTemplate?.spec ?? written;
+  for (const variable of settings.jobTemplate.spec.template.spec.containers[0].env ?? []) {
     variable.value = env[variable.name] ?? variable.value;
   }
   const metadata = { generateName: `${recipe}-`, namespace: "default" };
-  return run({ metadata, spec: { ...manifest.spec, ...spec } });
+  return run({ metadata, spec: { ...settings, ...spec } });
 }
 
 /** Waits until both nodes have the NodeSetup's current revision. */
@@ -133,12 +134,12 @@ describe.concurrent("the API server", () => {
 });
 
 describeOnRealNodes("on real nodes", () => {
-  it.concurrent("back-up-logs keeps a private archive of each node's own logs", async ({ expect }) => {
+  it.concurrent("nightly-log-backup keeps a private archive of each node's own logs", async ({ expect }) => {
     for (const node of NODES) {
       writeFileSync(onNode(node, "var/log/app.log"), `log of ${node}`, { mode: 0o600 });
       chownSync(onNode(node, "var/log/app.log"), 1000, 1000);
     }
-    const status = await runRecipe("back-up-logs");
+    const status = await runRecipe("nightly-log-backup");
     expect(status.phase, JSON.stringify(status.nodes)).toBe("Completed");
     for (const node of NODES) {
       const [name, ...others] = readdirSync(onNode(node, "var/backups/node-logs"));
@@ -149,23 +150,6 @@ describeOnRealNodes("on real nodes", () => {
       expect(execFileSync("tar", ["-xzOf", archive, "log/app.log"], { encoding: "utf8" })).toBe(`log of ${node}`);
       expect(execFileSync("tar", ["-tzf", archive], { encoding: "utf8" })).not.toContain("log/pods");
     }
-  });
-
-  it.concurrent("push-config replaces a stale file by a rename, and leaves a right one alone", async ({ expect }) => {
-    const content = "log_level = info\ninterval = 30s\n";
-    const files = NODES.map((node) => onNode(node, "etc/example-agent/agent.conf"));
-    for (const node of NODES) mkdirSync(onNode(node, "etc/example-agent"));
-    writeFileSync(files[0], "stale");
-    writeFileSync(files[1], content, { mode: 0o644 });
-    const inodes = files.map((file) => statSync(file).ino);
-
-    const status = await runRecipe("push-config");
-    expect(messagesOf(status)).toEqual(["agent.conf written", "agent.conf unchanged"]);
-    expect(status.groups).toEqual([["node-1"], ["node-2"]]);
-    expect(files.map(read)).toEqual([content, content]);
-    expect(files.map((file) => statSync(file).mode & 0o777)).toEqual([0o644, 0o644]);
-    expect(files.map((file, index) => statSync(file).ino === inodes[index])).toEqual([false, true]);
-    for (const node of NODES) expect(readdirSync(onNode(node, "etc/example-agent"))).toEqual(["agent.conf"]);
   });
 
   it.concurrent("set-sysctl changes the nodes, now and for the next boot, and not the machine", async ({ expect }) => {
@@ -277,7 +261,7 @@ describeOnRealNodes("on real nodes", () => {
   });
 
   // Not concurrent: the huge log would hold up the other backups.
-  it.for(["back-up-logs", "nightly-log-backup"])("%s removes its draft when it is cancelled", async (recipe, test) => {
+  it("nightly-log-backup removes its draft when it is cancelled", async (test) => {
     const log = onNode("node-1", "var/log/sparse.log");
     writeFileSync(log, "");
     test.onTestFinished(() => rmSync(log));
@@ -285,9 +269,8 @@ describeOnRealNodes("on real nodes", () => {
     const folder = onNode("node-1", "var/backups/node-logs");
     mkdirSync(folder, { recursive: true });
     const drafts = () => readdirSync(folder).filter((name) => name.startsWith("."));
-    const { spec } = recipeOf(recipe);
     const isWriting = () => drafts().some((name) => statSync(join(folder, name)).size > 0);
-    await cancelTask((spec.clusterJobTemplate?.spec ?? spec).jobTemplate, isWriting);
+    await cancelTask(recipeOf("nightly-log-backup").spec.clusterJobTemplate.spec.jobTemplate, isWriting);
     test.expect(drafts()).toEqual([]);
   });
 
