@@ -293,12 +293,16 @@ describe.concurrent.each(EXECUTORS)("under the %s executor", (executor) => {
     it("waits for a pod of the attempt before that is still terminating", async ({ expect }) => {
       const fleet = await fleetOf(1);
       const finish = fleet.hold();
-      const stop = latch();
-      fleet.scriptStop(() => stop.opened);
+      const [asked, stop] = [latch(), latch()];
+      fleet.scriptStop(() => {
+        asked.open();
+        return stop.opened;
+      });
       const run = await fleet.submit();
       await expect.poll(fleet.started).toEqual(["a"]);
       await run.edit({ cancel: true });
       await run.ended();
+      await asked.opened;
       await run.edit({ cancel: false, attempt: 2 });
       expect((await run.until(({ nodes }) => nodes.a.reason)).states).toEqual({ a: "Waiting" });
       expect(await run.pods()).toHaveLength(1);

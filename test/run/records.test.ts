@@ -150,12 +150,12 @@ describe.concurrent("a run's record", () => {
   });
 
   it("has the output of a node that is cancelled along with many that do not answer", async ({ expect }) => {
-    const silent = Array.from({ length: 32 }, (_, index) => [`silent${index}`, {}]);
+    const silent = Array.from({ length: 96 }, (_, index) => [`silent${index}`, {}]);
     const fleet = await fleetOf(Object.fromEntries([...silent, ["well", {}]]));
     fleet.hold();
     fleet.scriptLogs((node, { response }) => node === "well" && response.end("so far\n"));
-    const run = await fleet.submit();
-    await expect.poll(fleet.started).toHaveLength(33);
+    const run = await fleet.submit({ executor: "Pod" });
+    await expect.poll(fleet.started).toHaveLength(97);
     await expect.poll(async () => (await run.pods()).every(({ status }) => status.phase === "Running")).toBe(true);
     // The controller's cache has seen the starts too, once it has seen a later pod end.
     fleet.script(failsOn(""));

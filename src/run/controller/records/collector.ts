@@ -34,8 +34,8 @@ export const READ_TIMEOUT = 4 * SECOND;
 
 /** Reads the logs of one run's pods in the background, and holds them until they are in its record. */
 export class OutputCollector {
-  /** When a node last answered. */
-  lastAnswerAt = 0;
+  /** When a node was last asked for a log, or answered. */
+  lastProgressAt = 0;
   /** By role and node. */
   readonly #captures = new Map<string, Capture>();
   /** By hash, so that equal outputs are held once. */
@@ -165,6 +165,7 @@ export class OutputCollector {
     const { spec } = this.run;
     const previous = (afterCrash && running && restarts > 0) || undefined;
     const { tailBytes: bytes } = spec.output ?? DEFAULT_OUTPUT;
+    this.lastProgressAt = Date.now();
     try {
       const tail = await readLogTail(this.client, pod, {
         container: name,
@@ -172,7 +173,7 @@ export class OutputCollector {
         bytes,
         signal: AbortSignal.timeout(READ_TIMEOUT),
       });
-      this.lastAnswerAt = Date.now();
+      this.lastProgressAt = Date.now();
       if (!tail) return "Gone";
       const cut = (tail.isCut && "TailBytes") || (running && !previous && "Running") || undefined;
       const main = name === podSpecOf(spec).containers[0]?.name || undefined;

@@ -16,7 +16,7 @@ import { type Capture, type Log, OutputCollector, READ_TIMEOUT } from "./collect
 
 type RunContext = ReconcileContext<ClusterJob>;
 
-// Status waits for logs while nodes keep answering, but a cancel waits no longer than this however many are slow.
+// Status waits for logs while readings go on, but a cancel waits no longer than this however many are slow.
 const LONGEST_WAIT = 20 * SECOND;
 // In a busy run some log is always being read, so a report of progress cannot wait for a quiet moment.
 const LONGEST_POSTPONEMENT = 2 * SECOND;
@@ -139,7 +139,7 @@ export class Recorder {
 
   #isWorthWaitingFor(captures: readonly Capture[]): boolean {
     const since = this.#waitingSince ?? 0;
-    const silenceEnd = Math.max(since, this.outputs.lastAnswerAt) + READ_TIMEOUT + SECOND;
+    const silenceEnd = Math.max(since, this.outputs.lastProgressAt) + READ_TIMEOUT + SECOND;
     return Date.now() < Math.min(since + LONGEST_WAIT, silenceEnd) && captures.some(({ isDone }) => !isDone);
   }
 
