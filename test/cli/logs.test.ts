@@ -69,6 +69,17 @@ describe.concurrent("logs", () => {
     expect(code).toBe(2);
   });
 
+  it("prints diffs, and names the node whose log is gone", async ({ expect }) => {
+    const script = (node) => ({ exitCode: 0, log: node === "a" ? "odd\n" : "same\n" });
+    const { fleet, logs } = await ended(4, script, { output: { keep: "None" } });
+    fleet.scriptLogs((node, { serve, response }) => (node === "d" ? response.writeHead(404).end() : serve()));
+    const [a, b, c, d] = ["a", "b", "c", "d"].map(fleet.full);
+    expect(await logs("--diff")).toMatchObject({
+      stdout: `${b}, ${c} (2 of 4):\n | same\n\n${a} (1 of 4), different:\n-  same\n+  odd\n`,
+      stderr: expect.stringContaining(`No log from ${d}`),
+    });
+  });
+
   it("picks an attempt", async ({ expect }) => {
     const { fleet, run, logs } = await ended(1, () => ({ exitCode: 3, log: "first\n" }));
     fleet.script(() => ({ exitCode: 0, log: "second\n" }));
@@ -140,6 +151,13 @@ describe.concurrent("run", () => {
     finish("b");
     const { code, stderr } = await running;
     expect([code, await folder.read("b")], stderr).toEqual([0, ""]);
+  });
+
+  it("prints equal outputs once with --dedupe", async ({ expect }) => {
+    const fleet = await fleetOf(2);
+    fleet.script(() => ({ exitCode: 0, log: "same\n" }));
+    const { stdout } = await cli(fleet, ...runFlags(fleet), "--dedupe", "--", "true");
+    expect(stdout).toContain(`${fleet.full("a")}, ${fleet.full("b")} (2)\n | same\n`);
   });
 
   it("prints failed nodes' output to standard error with -o json --rm", async ({ expect }) => {

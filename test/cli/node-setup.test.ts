@@ -110,10 +110,13 @@ describe.concurrent("a NodeSetup on the command line", () => {
     expect(plan.stdout).toContain("has stopped, and needs a retry");
     expect(fleet.started()).toEqual(["a"]);
 
+    expect(await cli(fleet, "retry nsu/setup --watch")).toMatchObject({ code: 1 });
+    expect(fleet.started()).toEqual(["a", "a"]);
+
     fleet.onTask(undefined);
     expect(await cli(fleet, "retry nodesetup/setup")).toMatchObject({ code: 0 });
     expect(await cli(fleet, "status nsu/setup -w")).toMatchObject({ code: 0, stdout: expect.stringMatching("3/3") });
-    expect(fleet.started()).toEqual(["a", "a", "b", "c"]);
+    expect(fleet.started()).toEqual(["a", "a", "a", "b", "c"]);
     expect(await cli(fleet, "retry setup")).toMatchObject({ code: 2, stderr: expect.stringMatching("nothing to") });
   });
 

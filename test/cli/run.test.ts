@@ -283,6 +283,56 @@ describe.concurrent("steering", () => {
     ]);
   });
 
+  it("names the command for each wait, and follows with --watch", async ({ expect }) => {
+    const { fleet, start, cli } = await fleetWithCli(1);
+    fleet.script(() => ({ exitCode: fleet.started().length < 3 ? 1 : 0 }));
+    await fleet.submit({ executor: "Pod", suspend: true, strategy: { type: "all", approval: "EveryGroup" } });
+    const watching = start(["status", "run", "--watch"]);
+    await expect.poll(() => watching.output.stderr).toContain(`clusterjob resume run -n ${fleet.namespace}\n`);
+    const resuming = start(["resume", "run", "--watch"]);
+    await expect.poll(() => resuming.output.stderr).toContain(`clusterjob approve run -n ${fleet.namespace}\n`);
+    const ends = await Promise.all([cli(["approve", "run", "--watch"]), resuming.ended, watching.ended]);
+    expect(ends.map(({ code }) => code)).toEqual([1, 1, 1]);
+
+    expect(await cli(["retry", "run", "-w"])).toMatchObject({ code: 1, stdout: expect.stringContaining("attempt 2") });
+    expect(await cli(["retry", "run", "-w"])).toMatchObject({ code: 0, stdout: expect.stringContaining("attempt 3") });
+    expect(fleet.started()).toEqual(["a", "a", "a"]);
+  });
+
+  it("refuses to retry a task whose files nobody would collect", async ({ expect }) => {
+    const { fleet, cli, runArgs, task } = await fleetWithCli(1);
+    fleet.script(() => ({ exitCode: 1 }));
+    const { stdout: file } = await cli(runArgs("--fetch", "/a", "--output-dir", "out", "--dry-run"));
+    await kubectl(cluster.sandbox, ["create", "-f", "-"], { input: file });
+    await task.ended();
+    const rerun = expect.stringContaining("clusterjob rerun task --failed --output-dir DIR");
+    expect(await Promise.all([cli(["retry", "task"]), cli(["status", "task"])])).toMatchObject([
+      { code: 2, stderr: rerun },
+      { stdout: rerun },
+    ]);
+    expect((await task.find()).spec.attempt).toBe(1);
+  });
+
+  it("pauses, resumes and triggers a ClusterCronJob, and sends retry to its run", async ({ expect }) => {
+    const { fleet, cli } = await fleetWithCli(1);
+    const { client } = cluster.sandbox;
+    fleet.script(() => ({ exitCode: 1 }));
+    const metadata = { name: "yearly", namespace: fleet.namespace };
+    const { spec } = JSON.parse(runFile(fleet));
+    await client.create(ClusterCronJob, { metadata, spec: { schedule: "@every 8760h", clusterJobTemplate: { spec } } });
+    for (const verb of ["pause", "resume"]) {
+      await cli([verb, "yearly"]);
+      expect((await client.get(ClusterCronJob, metadata)).spec.suspend).toBe(verb === "pause");
+    }
+    const { code, stdout } = await cli(["trigger", "yearly", "--watch"]);
+    const [name, headline] = stdout.split("\n");
+    expect([code, headline, fleet.started()]).toEqual([1, expect.stringContaining(`${name}: Failed`), ["a"]]);
+    expect(await cli(["retry", "yearly"])).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining(`clusterjob retry ${name} `),
+    });
+  });
+
   it("loses no note when several people act at once, and copies none to a new run", async ({ expect }) => {
     const { fleet, cli } = await fleetWithCli(1);
     const { client } = cluster.sandbox;

@@ -100,7 +100,20 @@ it("says when no controller picks a run up, and when the run is deleted", async 
   const fleet = await cluster.fleet(1);
   const run = await fleet.submit();
   const watch = status(fleet, "run", "--watch");
-  await expect.poll(() => watch.output.stderr, patience).toContain("No controller has picked this run up");
+  await expect.poll(() => watch.output.stderr, patience).toContain("clusterjob status run --watch --standalone");
+  expect(watch.output.stderr).toContain("No controller has picked this run up");
   await run.delete();
   expect(await watch.ended).toMatchObject({ code: 2, stderr: expect.stringMatching("was deleted") });
+});
+
+it("drives the new attempt itself with retry --watch --standalone", async ({ expect }) => {
+  await cluster.killController();
+  const fleet = await cluster.fleet(1);
+  const cli = (line) => clusterjob([...line.split(" "), "-n", fleet.namespace], cluster.sandbox);
+  fleet.script(() => ({ exitCode: fleet.started().length < 2 ? 1 : 0 }));
+  await fleet.submit({ executor: "Pod", suspend: true });
+  expect(await cli("resume run --standalone")).toMatchObject({ code: 2, stderr: expect.stringContaining("--watch") });
+  expect(await cli("resume run --watch --standalone")).toMatchObject({ code: 1 });
+  expect(await cli("retry run --watch --standalone")).toMatchObject({ code: 0 });
+  expect(fleet.started()).toEqual(["a", "a"]);
 });

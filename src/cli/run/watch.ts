@@ -1,12 +1,10 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
-import { podSpecOf } from "../../api/fields/template-parts.js";
 import { sanitizeForTerminal, sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, isForbidden, messageOf, UserError } from "../../kit/index.js";
 import { listNames } from "../../run/status/messages.js";
 import { printLogs } from "../logs/print.js";
 import { applyEdit, approve } from "../steer/steering.js";
-import { fetchedPathsOf } from "../task/fetch-step.js";
-import { groupAwaitingApproval, stepOf } from "../view/awaited.js";
+import { fetchesFiles, groupAwaitingApproval, stepOf } from "../view/awaited.js";
 import { type FollowOptions, followRun, type Interlude } from "../view/follow.js";
 import { healthLines } from "../view/health.js";
 import { table } from "../view/layout.js";
@@ -27,7 +25,9 @@ const reportError = (error: unknown) => console.error(`error: ${sanitizeForTermi
 export function followAndAsk(client: Client, started: ClusterJob, options: WatchOptions): Promise<ClusterJob> {
   if (!isInteractive()) return followRun(client, started, options);
   const { dedupe, diff } = options;
-  let shownGroups = 0;
+  // Whoever gave the last approval has seen the groups before that one.
+  const lastApproved = Math.max(0, (started.spec.approvedGroupCount ?? 0) - 1);
+  let shownGroups = Math.min(lastApproved, started.status?.progress?.endedGroups ?? 0);
   /** A run of an older generation has been answered, although the watch may not show that yet. */
   let askFromGeneration = 0;
 
@@ -100,7 +100,8 @@ function leftWaiting(run: ClusterJob, { program, standalone }: WatchOptions): Us
     stepOf("To end it:", program, run, "cancel"),
     ...(standalone ? [stepOf("and then:", program, run, "status", "--watch", ...driving)] : []),
   ];
-  const fetches = fetchedPathsOf(podSpecOf(run.spec)).length > 0;
-  const caveat = fetches ? ["Only this command collects the files, so the nodes that are left would fail."] : [];
+  const caveat = fetchesFiles(run)
+    ? ["Only this command collects the files, so the nodes that are left would fail."]
+    : [];
   return new UserError(["Not approved. The run goes on waiting.", ...caveat, ...table(steps)].join("\n"));
 }

@@ -2,6 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import type { Command } from "commander";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { RETRY_ANNOTATION } from "../../api/names.js";
@@ -17,7 +18,7 @@ import { patchWithNote } from "./notes.js";
 import { approve as approveRun, resume as resumeRun, steer } from "./steering.js";
 
 const PICK_UP_MS = 5000;
-const POLL_MS = 100;
+const POLL_MS = 200;
 
 const setSuspend = (spec: string, value: boolean) => ({ op: "add", path: `${spec}/suspend`, value });
 
@@ -52,7 +53,11 @@ export async function approve(client: Client, setup: NodeSetup, all: boolean): P
   return (await steer(client, rollout.metadata.name, "approve", (run) => approveRun(run, all))).message;
 }
 
-export async function retry(client: Client, setup: NodeSetup, hasFile: boolean): Promise<string> {
+export async function retry(
+  client: Client,
+  setup: NodeSetup,
+  { hasFile, watch }: { hasFile: boolean; watch?: boolean },
+): Promise<string> {
   const { metadata, status } = setup;
   if (hasFile) {
     throw new UserError(
@@ -68,15 +73,20 @@ export async function retry(client: Client, setup: NodeSetup, hasFile: boolean):
   }
   const annotations = { [RETRY_ANNOTATION]: randomUUID() };
   const patched = await patchWithNote(client, NodeSetup, setup, { action: "retry", annotations });
-  if (!(await statusChanges(client, patched))) return "is marked for a retry, but no controller has picked that up yet";
+  if (!(await statusChanges(client, patched, PICK_UP_MS))) {
+    const lag = "is marked for a retry, but no controller has picked that up yet";
+    if (!watch) return lag;
+    console.error(`nsu/${metadata.name} ${lag}. Waiting for one.`);
+    await statusChanges(client, patched, Infinity);
+  }
   return `runs its failed and waiting nodes again${isSuspended(setup) ? " once it is resumed" : ""}`;
 }
 
 /** An annotation does not change the generation, so `status --watch` would take the old Stalled for the outcome. */
-async function statusChanges(client: Client, before: NodeSetup): Promise<boolean> {
-  for (const deadline = Date.now() + PICK_UP_MS; Date.now() < deadline; await sleep(POLL_MS)) {
+async function statusChanges(client: Client, before: NodeSetup, withinMs: number): Promise<boolean> {
+  for (const deadline = Date.now() + withinMs; Date.now() < deadline; await sleep(POLL_MS)) {
     const setup = await rereadSetup(client, before);
-    if (setup.metadata.resourceVersion !== before.metadata.resourceVersion && hasCurrentStatus(setup)) return true;
+    if (!isDeepStrictEqual(setup.status, before.status) && hasCurrentStatus(setup)) return true;
   }
   return false;
 }

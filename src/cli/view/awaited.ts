@@ -2,12 +2,14 @@
 
 import type { Command } from "commander";
 import type { ClusterJob } from "../../api/cluster-job.js";
+import { podSpecOf } from "../../api/fields/template-parts.js";
 import type { WaitReason } from "../../api/reasons.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { viewSetupRun } from "../../setup/run-view.js";
 import { owningSetup } from "../lookup/node-setups.js";
 import { clusterFlags, nextCommand } from "../lookup/runs.js";
+import { stepNamesOf } from "../task/steps.js";
 import { isPickedUp, phaseOf } from "./wording.js";
 
 export type Step = [caption: string, command: string];
@@ -49,6 +51,11 @@ export function awaitedSteps(run: ClusterJob, program: Command): Step[] {
   const cause = run.spec.suspend && reason !== "Restored" ? "Suspended" : isPickedUp(run) && reason;
   const step = cause && Object.hasOwn(STEPS, cause) && STEPS[cause as WaitReason]?.(run, program);
   return step ? [step] : [];
+}
+
+/** Such a task waits for its files to be collected, which only `run` and `rerun` do. */
+export function fetchesFiles({ spec }: ClusterJob): boolean {
+  return stepNamesOf(podSpecOf(spec).containers[0]).includes("fetch");
 }
 
 /** For a run that no controller has picked up. */

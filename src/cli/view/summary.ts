@@ -1,14 +1,12 @@
 import type { Command } from "commander";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { ResultEntry } from "../../api/cluster-job-status.js";
-import { podSpecOf } from "../../api/fields/template-parts.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { listNames } from "../../run/status/messages.js";
 import { owningSetup } from "../lookup/node-setups.js";
 import { nextCommand } from "../lookup/runs.js";
-import { fetchedPathsOf } from "../task/fetch-step.js";
-import { awaitedSteps, controllerSteps } from "./awaited.js";
+import { awaitedSteps, controllerSteps, fetchesFiles } from "./awaited.js";
 import { healthLines } from "./health.js";
 import { paragraphs, table } from "./layout.js";
 import { MARKS, type State } from "./states.js";
@@ -65,10 +63,7 @@ function entryLines(entry: ResultEntry): string[] {
 export function nextSteps(run: ClusterJob, program: Command): string[] {
   const command = (verb: string, ...flags: string[]) => sanitizeLine(nextCommand(program, run, verb, ...flags));
   const ofOwner = (verb: string) => sanitizeLine(nextCommand(program, owningSetup(run) ?? run, verb));
-  const retry =
-    fetchedPathsOf(podSpecOf(run.spec)).length > 0
-      ? command("rerun", "--failed", "--output-dir", "DIR")
-      : ofOwner("retry");
+  const retry = fetchesFiles(run) ? command("rerun", "--failed", "--output-dir", "DIR") : ofOwner("retry");
   const { phase, reason } = phaseOf(run);
   const { succeeded, failed, waiting } = countsOf(run);
   const steps: string[][] = [];

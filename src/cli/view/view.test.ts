@@ -7,6 +7,7 @@ import { parse } from "yaml";
 import { NOTES_ANNOTATION } from "../../api/names.js";
 import { notesOf, withNote } from "../../api/notes.js";
 import { countNodes, nodesIn, writeResults } from "../../run/status/results.js";
+import { awaitedSteps } from "./awaited.js";
 import { changesOf } from "./changes.js";
 import { reportWithHistory } from "./history.js";
 import { chunks } from "./layout.js";
@@ -106,6 +107,33 @@ it("names a few nodes, and says what holds up the run and each node, with or wit
   const picture = pictureOf(scene, 80, 23, plain).join("\n");
   expect(picture).toMatch(/✓ run-n0 +● run-n1 +· run-n2.*Suspended\n● run-n1 +ImagePullBackOff/s);
   expect(stripVTControlCharacters(pictureOf(scene, 80, 23, coloured).join("\n"))).toBe(picture);
+});
+
+it.each([
+  ["AwaitingApproval", "clusterjob approve run -n default"],
+  ["Suspended", "clusterjob resume run -n default"],
+  ["Restored", "clusterjob resume run -n default"],
+  ["TooManyUnavailable", "kubectl get nodes"],
+])("names the whole command for %s, however narrow the terminal", (reason, command) => {
+  const scene = sceneOf(2, () => ({ state: "Waiting" }), { reason });
+  const elsewhere = new Command("clusterjob").setOptionValue("kubeconfig", `/${"folder/".repeat(9)}config`);
+  const whole = `${command} --kubeconfig ${elsewhere.opts().kubeconfig}`;
+  expect(detailOf(scene.run, elsewhere)).toContain(whole);
+  for (const width of [30, 80, 200]) {
+    const lines = pictureOf({ ...scene, steps: awaitedSteps(scene.run, elsewhere) }, width, 23, plain);
+    expectToFit(lines, width, 23);
+    expect(lines.join("\n").replaceAll("\\\n", "")).toContain(whole);
+  }
+});
+
+it("does not ask again for an approval that no controller has seen yet", () => {
+  const { run } = sceneOf(2, () => ({ state: "Waiting" }), { reason: "AwaitingApproval", observedGeneration: 1 });
+  run.metadata.generation = 2;
+  expect([awaitedSteps(run, program), changesOf(run)]).toEqual([[], []]);
+  expect(detailOf(run, program)).toMatch(/No controller has picked.*status run --watch --standalone/s);
+  expect(detailOf(run, program)).not.toContain("clusterjob approve");
+  run.spec.maintenance = { drain: {} };
+  expect(detailOf(run, program)).not.toContain("--standalone");
 });
 
 it("leaves a pause out of the time left", () => {

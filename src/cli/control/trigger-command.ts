@@ -7,9 +7,10 @@ export function addTriggerCommand(program: Command): void {
     .command("trigger")
     .description("start a run of a ClusterCronJob now, even if it is suspended")
     .argument("<name>", "the ClusterCronJob")
-    .addHelpText("after", examples(program, "trigger nightly-log-backup"))
-    .action(async (name: string) => {
+    .option("-w, --watch", "then follow the run, as status --watch does")
+    .addHelpText("after", examples(program, "trigger nightly-log-backup --watch"))
+    .action(async (name: string, { watch = false }: { watch?: boolean }) => {
       const { trigger } = await import("./trigger.js");
-      await withClient(program, (client) => trigger(program, client, name));
+      await withClient(program, (client) => trigger(program, client, name, watch));
     });
 }

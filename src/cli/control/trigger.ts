@@ -6,18 +6,27 @@ import { TRIGGER_ANNOTATION } from "../../api/names.js";
 import { type Client, isNotFound, UserError } from "../../kit/index.js";
 import { runsOf } from "../lookup/cron-jobs.js";
 import { explainMissingCrd, nextCommand } from "../lookup/runs.js";
-import { patchWithNote, userOf } from "./notes.js";
+import { showNamed } from "../status/show.js";
+import { patchWithNote, userOf } from "../steer/notes.js";
 
 const TIMEOUT_MS = 5000;
 const POLL_MS = 200;
 
 /** Asks the controller for one run and reports the outcome. If a run starts, its name goes to standard output. */
-export async function trigger(program: Command, client: Client, name: string): Promise<void> {
+export async function trigger(program: Command, client: Client, name: string, watch: boolean): Promise<void> {
   const value = randomUUID();
   let cronJob = await annotate(client, name, value);
-  for (const deadline = Date.now() + TIMEOUT_MS; isPending(cronJob) && Date.now() < deadline; ) {
-    await sleep(POLL_MS);
-    cronJob = await client.get(ClusterCronJob, { name });
+  async function awaitHandling(withinMs: number): Promise<void> {
+    for (const deadline = Date.now() + withinMs; isPending(cronJob) && Date.now() < deadline; ) {
+      await sleep(POLL_MS);
+      cronJob = await client.get(ClusterCronJob, { name });
+    }
+  }
+  const pending = () => `The trigger of ${name} is still pending: ${describeDelay(cronJob)}.`;
+  await awaitHandling(TIMEOUT_MS);
+  if (watch && isPending(cronJob)) {
+    console.error(`${pending()} Waiting for it.`);
+    await awaitHandling(Infinity);
   }
 
   const run = (await runsOf(client, cronJob)).find(
@@ -26,7 +35,9 @@ export async function trigger(program: Command, client: Client, name: string): P
   const next = `Next: ${nextCommand(program, cronJob, "status")}`;
   if (run) {
     console.log(run.metadata.name);
-    console.error(`${name} started ${run.metadata.name}.\nNext: ${nextCommand(program, run, "status", "--watch")}`);
+    console.error(`${name} started ${run.metadata.name}.`);
+    if (watch) await showNamed(program, client, run.metadata.name, { watch });
+    else console.error(`Next: ${nextCommand(program, run, "status", "--watch")}`);
   } else if (wasDropped(cronJob, value)) {
     throw new UserError(
       `The trigger was dropped: ${name} had an active run, and its concurrencyPolicy is Forbid.\n` +
@@ -34,8 +45,10 @@ export async function trigger(program: Command, client: Client, name: string): P
     );
   } else if (cronJob.status?.lastHandledTrigger === value) {
     console.error(`${name} handled the trigger, but has no run for it now. Its Events say why.\n${next}`);
+    // Nobody has seen the run succeed.
+    if (watch) process.exitCode = 2;
   } else if (requestedTrigger(cronJob) === value) {
-    console.error(`The trigger of ${name} is still pending: ${describeDelay(cronJob)}.\n${next}`);
+    console.error(`${pending()}\n${next}`);
   } else {
     throw new UserError(`Someone replaced or removed the trigger, and ${name} has no run for it.\n${next}`);
   }
@@ -45,7 +58,7 @@ const requestedTrigger = ({ metadata }: ClusterCronJob) => metadata.annotations?
 
 /** Also true while a later trigger than ours is pending, because the controller may still be serving ours. */
 const isPending = (cronJob: ClusterCronJob): boolean =>
-  cronJob.status?.lastHandledTrigger !== requestedTrigger(cronJob);
+  requestedTrigger(cronJob) !== undefined && cronJob.status?.lastHandledTrigger !== requestedTrigger(cronJob);
 
 function wasDropped({ spec, status }: ClusterCronJob, value: string): boolean {
   if (status?.lastDroppedTrigger === value) return true;
