@@ -1,12 +1,13 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { devNull } from "node:os";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { beforeAll, describe, expect, it } from "vitest";
 import { documentsOf } from "../../src/cli/input/yaml-documents.js";
 import { findKubernetesPrograms } from "../../src/sandbox/programs/kubernetes.js";
-import { clusterjob, programPath } from "../support/cli.js";
+import { clusterjob, programPath, start } from "../support/cli.js";
 import { runManifest } from "../support/cluster.js";
 
 const POD = `apiVersion: v1
@@ -24,8 +25,8 @@ spec:
 const DRY_RUN = ["run", "--dry-run", "-o", "json"];
 const IMAGE = ["--image", "busybox:1.36"];
 
-async function manifestOf(args, input = "") {
-  const { code, stdout, stderr } = await clusterjob([...DRY_RUN, ...args], { input });
+async function manifestOf(args, input = "", env = {}) {
+  const { code, stdout, stderr } = await clusterjob([...DRY_RUN, ...args], { input, env });
   expect(code, stderr).toBe(0);
   return JSON.parse(stdout);
 }
@@ -135,6 +136,22 @@ describe.concurrent("flags", () => {
     expect(spec.verify).toEqual({ command: [...enterHost, "sh", "-c", "ok"], timeoutSeconds: 9 });
   });
 
+  it("give --shell its arguments, set the pace, and take the image from the environment", async ({ expect }) => {
+    const flags = "--canary 1 --soak 5m --approve after-canary --timeout 1h --env-from-secret db".split(" ");
+    const shell = ["--shell", "echo $$ $(id) $1", "--", "-a", "$(b)"];
+    const manifest = await manifestOf([...flags, ...shell], "", { CLUSTERJOB_IMAGE: "mirror/sh:1" });
+    expect(manifest.spec).toMatchObject({
+      strategy: { soakSeconds: 300, approval: "AfterCanary" },
+      activeDeadlineSeconds: 3600,
+    });
+    const command = ["sh", "-c", "echo $$$ $$(id) $1", "sh", "-a", "$$(b)"];
+    const envFrom = [{ secretRef: { name: "db" } }];
+    expect(podOf(manifest).containers).toEqual([{ name: "task", image: "mirror/sh:1", command, envFrom }]);
+
+    const plain = await manifestOf(["--approve", "every-group", "--", "id"], "", { CLUSTERJOB_IMAGE: "" });
+    expect([podOf(plain).containers[0].image, plain.spec.strategy.approval]).toEqual(["busybox:1.36", "EveryGroup"]);
+  });
+
   it("override the file", async ({ expect }) => {
     const manifest = await manifestOf(["other", "-f", "-", "--image", "alpine", "--env", "A=b=c", "--", "id"], POD);
     expect(manifest.metadata.name).toBe("other");
@@ -148,6 +165,77 @@ describe.concurrent("flags", () => {
     expect(await manifestOf(["-f", "-", "--host"], fileWith({ command: RELEASED_HOST_COMMAND }))).toMatchObject({
       spec: { jobTemplate: manifest.spec.jobTemplate },
     });
+  });
+});
+
+describe.concurrent("a payload", () => {
+  const SCRIPT = "#!/bin/sh\necho grüß\n";
+  const FLAGS = ["task", "--host", "--script", "-", "--copy", "package.json:/etc/", "--secret-env", "TOKEN"];
+  const env = { TOKEN: "hunter2" };
+  const stepsOf = (run) => podOf(run).containers[0].command.filter((word) => word.startsWith("clusterjob-"));
+  let printed;
+  beforeAll(async () => {
+    printed = await manifestOf([...FLAGS, "--", "$(a)"], SCRIPT, env);
+  });
+
+  it("is printed without the secret's value, and -f takes it as JSON and as YAML", async ({ expect }) => {
+    const [run, secret] = printed.items;
+    expect(Object.keys(secret.data).sort()).toEqual(["copy", "file-1", "script"]);
+    expect(Buffer.from(secret.data.script, "base64").toString()).toBe(SCRIPT);
+    expect(JSON.stringify(printed)).not.toMatch(new RegExp(`hunter2|${btoa("hunter2")}`));
+    expect(JSON.stringify(run)).not.toContain("grüß");
+    const yaml = await clusterjob(["run", "--dry-run", "-f", "-"], { input: JSON.stringify(printed) });
+    expect(await manifestOf(["-f", "-"], yaml.stdout)).toEqual(printed);
+  });
+
+  it("keeps its copies and loses its script under another command, and verifies on the host", async ({ expect }) => {
+    const file = JSON.stringify(printed);
+    const [run, secret] = (await manifestOf(["-f", "-", "--host", "--verify", "ok", "--shell", "id"], file)).items;
+    expect([stepsOf(run), Object.keys(secret.data).sort()]).toEqual([["clusterjob-copy"], ["copy", "file-1"]]);
+    expect(podOf(run).containers[0].command.slice(4)).toEqual([...run.spec.verify.command.slice(0, -1), "id"]);
+    expect(run.spec.verify.command[0]).toBe("nsenter");
+  });
+
+  it("takes another script after the file's copies", async ({ expect }) => {
+    const [run, secret] = (await manifestOf(["-f", "-", "--host", "--script", ".ci/run"], JSON.stringify(printed)))
+      .items;
+    expect(stepsOf(run)).toEqual(["clusterjob-copy", "clusterjob-script"]);
+    expect(Buffer.from(secret.data.script, "base64")).toEqual(readFileSync(".ci/run"));
+  });
+
+  it.for([
+    ["--copy acts on the host", ["--", "id"], (list) => list],
+    ["The file copies files already", ["--copy", "package.json:/b"], (list) => list],
+    ["use `clusterjob rerun NAME`", [], ({ items }) => items[0]],
+    [
+      "data.copy of its Secret is damaged",
+      [],
+      ({ items }) => ({ items: [items[0], { ...items[1], data: { copy: "?" } }] }),
+    ],
+  ])("is refused: %s", async ([cause, args, edit], { expect }) => {
+    const result = await clusterjob([...DRY_RUN, "-f", "-", ...args], { input: JSON.stringify(edit(printed)) });
+    expect(result).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining(cause) });
+  });
+
+  it.for(["hunter2", "TOKEN=hunter2"])("does not repeat --secret-env %s", async (text, { expect }) => {
+    const { code, stdout, stderr } = await clusterjob([...DRY_RUN, ...IMAGE, "--secret-env", text], { env });
+    expect([code, stderr]).toEqual([2, expect.stringContaining("takes the name of an exported variable")]);
+    expect(stdout + stderr).not.toContain("hunter2");
+  });
+
+  it.for([
+    ["a file that nothing reads", "< package.json", "--shell id", "standard input does not reach the nodes"],
+    ["a file that is the script", "< .ci/run", "--host --script -", ""],
+    ["/dev/null", "< /dev/null", "--shell id", ""],
+  ])("on standard input: %s", async ([, redirection, flags, warning], { expect }) => {
+    const line = `exec "$@" run --dry-run ${flags} ${redirection}`;
+    const { code, stderr } = await start("sh", ["-c", line, "sh", process.execPath, programPath()], "", {}).ended;
+    expect([code, stderr]).toEqual([0, warning && expect.stringContaining(warning)]);
+  });
+
+  it("warns of an interpreter that the default image lacks", async ({ expect }) => {
+    const { stderr } = await clusterjob([...DRY_RUN, "--script", "-"], { input: "#!/usr/bin/env bash\nid" });
+    expect(stderr).toContain("needs /usr/bin/env bash, which busybox:1.36 lacks");
   });
 });
 
@@ -188,7 +276,19 @@ describe.concurrent("a warning", () => {
 
 describe.concurrent("bad input", () => {
   it.for([
-    ["--image and a command", []],
+    ["There is nothing to run", []],
+    ["--shell is empty", ["--shell", " "]],
+    ["--approve after-canary needs a canary", [...IMAGE, "--approve", "after-canary"]],
+    ["standard input: it is empty", ["--script", "-"], "\ufeff\r\n"],
+    ["no-such.sh: ENOENT", ["--script", "no-such.sh"]],
+    ["-f and --script cannot both read standard input", ["-f", "-", "--script", "-"], POD],
+    ["where DEST begins with /", ["--copy", "package.json:etc/"]],
+    ["--copy no-such:/etc/: ENOENT", ["--copy", "no-such:/etc/"]],
+    [
+      "more than 1 MiB, which is all that a Secret holds.\nPut large files in an image",
+      ["--copy", `${process.execPath}:/`],
+    ],
+    ['--env-from-secret cannot be "A_B"', [...IMAGE, "--env-from-secret", "A_B"]],
     ['--batch cannot be "0"', [...IMAGE, "--batch", "0"]],
     ['--batch cannot be ""', [...IMAGE, "--batch", "1,,5"]],
     ['--exclude cannot be ""', [...IMAGE, "--exclude", ""]],

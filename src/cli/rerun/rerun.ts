@@ -59,6 +59,9 @@ function checkSource(program: Command, source: ClusterJob): void {
         `Wait for it, or cancel it first: ${sanitizeLine(nextCommand(program, source, "cancel"))}`,
     );
   }
+  if (source.spec.maintenance && source.status?.nodeCounts?.failed) {
+    warn(`A node that ${source.metadata.name} left cordoned stays so after a new run. \`retry\` would uncordon it.`);
+  }
   const cronJob = controllerOf(source, ClusterCronJob);
   if (cronJob)
     warn(`The ClusterCronJob ${cronJob.name} will not know of the new run, so its own runs may overlap with it.`);
