@@ -206,6 +206,7 @@ describe.concurrent("a payload", () => {
   it.for([
     ["--copy acts on the host", ["--", "id"], (list) => list],
     ["The file copies files already", ["--copy", "package.json:/b"], (list) => list],
+    ['its kind is "Clusterjob"', [], ({ items }) => ({ items: [{ ...items[0], kind: "Clusterjob" }, items[1]] })],
     ["use `clusterjob rerun NAME`", [], ({ items }) => items[0]],
     [
       "data.copy of its Secret is damaged",
@@ -231,6 +232,14 @@ describe.concurrent("a payload", () => {
     const line = `exec "$@" run --dry-run ${flags} ${redirection}`;
     const { code, stderr } = await start("sh", ["-c", line, "sh", process.execPath, programPath()], "", {}).ended;
     expect([code, stderr]).toEqual([0, warning && expect.stringContaining(warning)]);
+  });
+
+  it("needs no command, and is then named for what it does", async ({ expect }) => {
+    const [run] = (await manifestOf(["--copy", "package.json:/etc/"])).items;
+    expect([run.metadata.name, podOf(run).containers[0].command.at(-1)]).toEqual([
+      expect.stringMatching(/^copy-/),
+      "true",
+    ]);
   });
 
   it("warns of an interpreter that the default image lacks", async ({ expect }) => {

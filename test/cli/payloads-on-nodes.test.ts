@@ -135,6 +135,19 @@ echo "grüß 世界 $(cat /etc/hostname) \${words[1]} $2 $3 input: $(wc -c)"
     },
   );
 
+  it.concurrent("copies, runs a script and fetches back, in that order", async ({ expect }) => {
+    const binary = randomBytes(300_000);
+    const folder = join(cluster.sandbox.directory, "fetched");
+    const flags = ["--copy", `${local("tool", binary, 0o750)}:/opt/`, "--fetch", "/opt/moved", "--output-dir", folder];
+    const { code, stdout, stderr } = await cli(["run", "--host", ...flags, "--script", "-"], {
+      input: "mv /opt/tool /opt/moved",
+    });
+    expect(code, stdout + stderr).toBe(0);
+    for (const path of NODES.map((node) => join(folder, node, "opt/moved"))) {
+      expect([readFileSync(path).equals(binary), statSync(path).mode & 0o777]).toEqual([true, 0o750]);
+    }
+  });
+
   it.concurrent("fails a node whose copy fails, without running the command", async ({ expect }) => {
     const copy = ["--copy", `${local("blocked", "x")}:/etc/hostname/below`];
     const { code, stdout } = await cli(["run", "--host", ...ON_ONE, ...copy, "--", "touch", "/root/ran"]);

@@ -161,9 +161,7 @@ describe.concurrent("retry -f", () => {
     fleet.script(failsUnlessFixed);
     await cli(runArgs(...PAYLOAD));
     const retry = (input) => cli(["retry", "task", "-f", "-"], { input });
-    expect(await retry(podFile("fixed"))).toEqual(
-      refusal("--script, --secret-env TOKEN, which the file lacks", expect),
-    );
+    expect(await retry(podFile("fixed"))).toEqual(refusal("started with --script, which the file lacks", expect));
     const { stdout: printed } = await cli(runArgs(...PAYLOAD, "--image", "fixed", "--dry-run"));
     expect(await retry(printed)).toEqual(refusal("a retry cannot change those of task", expect));
     expect(await retry(JSON.stringify(JSON.parse(printed).items[0]))).toMatchObject({ code: 0 });

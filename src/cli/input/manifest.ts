@@ -139,9 +139,11 @@ export async function inputFrom(
     throw new UserError(`${sanitizeLine(conflict)} Remove one of them.`);
   }
   const namespace = flags.namespace || metadata.namespace || defaultNamespace;
+  const isOnlyFiles = !flags.filename && flags.shell === undefined && typed.length === 0;
+  const subject = script?.name ?? (isOnlyFiles ? (flags.fetch && "fetch") || (flags.copy && "copy") : undefined);
   const name =
     givenName ??
-    (metadata.name || (generateName || prefixFor(script?.name ?? words[0] ?? flags.image ?? "")) + randomSuffix());
+    (metadata.name || (generateName || prefixFor(subject ?? words[0] ?? flags.image ?? "")) + randomSuffix());
   if (!NAME.test(name)) {
     throw new UserError(
       `${sanitizeLine(JSON.stringify(name))} cannot name a run. Use lower-case letters, digits, "-" and ".".`,

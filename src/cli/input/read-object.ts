@@ -1,7 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
 import * as z from "zod";
-import { ClusterJob } from "../../api/cluster-job.js";
 import { decodeText } from "../../kit/core/text.js";
 import { messageOf, Secret, UserError } from "../../kit/index.js";
 import { listNames } from "../../run/status/messages.js";
@@ -92,7 +91,7 @@ export async function readObject(path: string): Promise<FileContent> {
   const objects = await readObjects(path, "Give a ClusterJob, Job or Pod.");
   const foreign = objects.map(convertibleKindOf).find(Boolean);
   if (foreign) throw new UserError(`it holds a ${foreign}. Convert it first, with: clusterjob convert -f ${path}`);
-  const secret = objects.some(({ kind }) => kind === ClusterJob.kind) ? objects.find(isPayloadSecret) : undefined;
+  const secret = objects.length > 1 ? objects.find(isPayloadSecret) : undefined;
   const [object, ...others] = objects.filter((each) => each !== secret);
   if (object && others.length === 0) return { object, payload: readPayload(secret) };
   throw new UserError(
