@@ -56,7 +56,9 @@ function withWayOn(error: unknown, run: ClusterJob, program: Command, session?: 
   }[session?.otherDriver ?? "nobody"];
   const steps = table([
     ["To carry on:", watch],
-    ["To end it:", driven ? nextCommand(program, run, "cancel") : nextCommand(program, run, "delete", "--standalone")],
+    driven
+      ? ["To end it:", nextCommand(program, run, "cancel")]
+      : ["To end and delete it:", nextCommand(program, run, "delete", "--standalone")],
   ]);
   return new UserError([messageOf(error), outlook, ...steps].join("\n"), { cause: error });
 }
