@@ -81,7 +81,7 @@ const LINES = [
   ["clusterjob run --fetch my", ""],
   ["clusterjob --kubeconfig ~/prod.yaml --context eu:1 logs n", "su/trust "],
   ["clusterjob run --kubeconfig=prod.yaml --shell 'a; b' --nodes f1-a,", "f1-b "],
-  ['clusterjob run --shell "$(touch ran)" --env A=`touch ran` --dry', "-run "],
+  ['clusterjob run --shell "$(touch ran)" --env A=$(touch ran) --dry', "-run "],
 ];
 
 for (const [shell, { start, file = `${shell}.rc`, setup }] of Object.entries(SHELLS)) {
