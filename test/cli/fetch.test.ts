@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
-import { beforeAll, expect, it } from "vitest";
+import { beforeAll, it } from "vitest";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { Pod, Role, RoleBinding, ServiceAccount } from "../../src/kit/core/builtins.js";
 import { clusterjob, startClusterjob } from "../support/cli.js";
@@ -51,10 +51,10 @@ describeOnRealNodes("--fetch", () => {
     const head = `#!/bin/sh\nprintf '%0100d' 0; until [ -e /tmp/${name}/go ]; do sleep 0.2; done; echo rest`;
     write(onNode("node-1", `tmp/${name}/head`), head, 0o755);
     write(onNode("node-1", `tmp/${name}/file`), "content");
-    const env = [`PATH=/tmp/${name}:/usr/bin:/bin`, "CLUSTERJOB_FETCH_SECONDS=8"].map((text) => `--env=${text}`);
+    const env = [`PATH=/tmp/${name}:/usr/bin:/bin`, "CLUSTERJOB_FETCH_SECONDS=15"].map((text) => `--env=${text}`);
     return ["--host", "--image", DASH_IMAGE, "--nodes", "node-1", ...env, ...fetching(`/tmp/${name}/file`)];
   }
-  const halfWay = (name) => expect.poll(() => partialFiles(name).some((file) => /^0+$/.test(read(file)))).toBe(true);
+  const halfWay = (name, expect) => expect.poll(() => partialFiles(name).some((file) => /^0+$/.test(read(file)))).toBe(true);
 
   it.concurrent("brings files and folders from the hosts, and fails only the node that lacks one", async ({ expect }) => {
     const binary = randomBytes(300_000);
@@ -88,6 +88,19 @@ describeOnRealNodes("--fetch", () => {
     expect(fs.readdirSync(out).sort()).toEqual([".earlier", "node-1", "node-1.log", "node-2", "node-2.log"]);
   });
 
+  it.concurrent.for(["container", "host"])("gives back the binary that --copy has put in each %s", async (place, { expect }) => {
+    const name = `round-trip-${place}`;
+    const flags = place === "host" ? ["--host"] : [];
+    const binary = randomBytes(300_000);
+    const source = join(cluster.sandbox.directory, name);
+    write(source, binary, 0o750);
+    const ended = await run(name, [...flags, "--copy", `${source}:/tmp/${name}`, "--fetch", `/tmp/${name}`]);
+    expect(ended).toMatchObject({ code: 0, stderr: expect.stringContaining("Fetched 1 path from 2 nodes") });
+    for (const file of NODES.map((node) => join(folderOf(name), node, "tmp", name))) {
+      expect([fs.readFileSync(file).equals(binary), modeOf(file)]).toEqual([true, "750"]);
+    }
+  });
+
   it.concurrent("takes odd names from a locked-down container whose command failed, by way of a file", async ({ expect }) => {
     const securityContext = { runAsUser: 65534, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } };
     const container = { name: "main", image: "busybox:1.36", workingDir: "/work", securityContext };
@@ -98,7 +111,7 @@ describeOnRealNodes("--fetch", () => {
     const file = { apiVersion: `${ClusterJob.group}/${ClusterJob.version}`, kind: "ClusterJob", ...runManifest({}, { pod }) };
     const script = `mkdir ./-d; for name; do echo "$name" | tee "./$name" > "./-d/$name"; done
       echo said; printf own > /dev/termination-log; exit 3`;
-    const flags = ["--nodes", "node-1", ...fetching("-d", ...ODD_NAMES), "--shell", script, "--", ...ODD_NAMES];
+    const flags = ["--nodes", "node-1", ...fetching(...["-d", ...ODD_NAMES].map((name) => `./${name}`)), "--shell", script, "--", ...ODD_NAMES];
     const printed = await clusterjob(["run", "odd", "--dry-run", "-f", "-", ...flags], { input: JSON.stringify(file) });
     expect(printed.stderr).toBe("");
     expect(await run("odd", ["-f", "-"], printed.stdout)).toMatchObject({ code: 1, stderr: expect.stringContaining("Fetched 6 paths from 1 node") });
@@ -136,25 +149,25 @@ describeOnRealNodes("--fetch", () => {
     await expect.poll(endOfCopy).toMatchObject({ message: "Nobody fetched the files for 5 seconds.\n" });
 
     await clusterjob(["cancel", "cancel"], cluster.sandbox);
-    console.log(await ended);
+    expect((await ended).stdout).toContain("Failed (Cancelled)");
     await expect.poll(() => read(onNode("node-2", "tmp/cancelled"))).toBe("trapped\n");
     expect(fs.existsSync(join(folderOf("cancel"), "node-2"))).toBe(false);
   });
 
   it.concurrent("keeps a task waiting while its transfer lives, but not once the command is gone", async ({ expect }) => {
     const alive = start("alive", halting("alive"));
-    await halfWay("alive");
+    await halfWay("alive", expect);
     for (const [name, signal] of [
       ["interrupted", "SIGINT"],
       ["killed", "SIGKILL"],
     ]) {
       const { child, ended } = start(name, halting(name));
-      await halfWay(name);
+      await halfWay(name, expect);
       child.kill(signal);
-      await ended;
+      expect((await ended).stderr.includes("Nobody collects its files now")).toBe(signal === "SIGINT");
     }
     for (const name of ["interrupted", "killed"]) {
-      const message = "Nobody fetched the files for 8 seconds.";
+      const message = "Nobody fetched the files for 15 seconds.";
       expect((await handle(name).ended()).nodes["node-1"]).toMatchObject({ state: "Failed", exitCode: 74, message });
       expect(fs.existsSync(join(folderOf(name), "node-1"))).toBe(false);
     }
@@ -164,6 +177,14 @@ describeOnRealNodes("--fetch", () => {
     write(onNode("node-1", "tmp/alive/go"), "");
     expect(await alive.ended).toMatchObject({ code: 0 });
     expect(read(folderOf("alive"), "node-1/tmp/alive/file")).toBe(`${"0".repeat(100)}rest\n`);
+  });
+
+  it.concurrent("fetches again in a rerun", async ({ expect }) => {
+    const flags = ["--host", "--nodes", "node-2", "--fetch", "/tmp/late"];
+    expect(await run("early", flags)).toMatchObject({ code: 1 });
+    write(onNode("node-2", "tmp/late"), "here now");
+    const again = await clusterjob(["rerun", "early", "--failed", "--output-dir", folderOf("early")], cluster.sandbox);
+    expect([again.code, read(folderOf("early"), "node-2/tmp/late")]).toEqual([0, "here now"]);
   });
 
   it.concurrent("refuses, before it creates anything, what it could not collect", async ({ expect }) => {
@@ -179,17 +200,17 @@ describeOnRealNodes("--fetch", () => {
     });
     const kubeconfig = await kubeconfigFor(metadata);
     for (const [flags, said] of [
-      [["--detach"], "with --detach nobody would collect them"],
-      [[], "Add --output-dir FOLDER"],
-      [["--output-dir", folderOf("refused")], "lack in namespace default: get pods/exec.\n"],
+      [["--detach"], /with --detach nobody would collect them/],
+      [[], /Add --output-dir FOLDER/],
+      [["--output-dir", folderOf("refused")], /you lack:\n\s*pods\/exec +in namespace default +get\nAsk/],
     ]) {
       const { code, stderr } = await clusterjob(["run", "refused", "--fetch", "/etc", ...flags], { kubeconfig });
-      expect([code, stderr]).toEqual([2, expect.stringContaining(said)]);
+      expect([code, stderr]).toEqual([2, expect.stringMatching(said)]);
     }
     expect(await handle("refused").find()).toBeUndefined();
   });
 
-  it("fetches 200 MB without holding it in memory", async () => {
+  it.concurrent("fetches 200 MB without holding it in memory", async ({ expect }) => {
     const size = 200_000_000;
     write(onNode("node-1", "tmp/large/file"), "");
     fs.truncateSync(onNode("node-1", "tmp/large/file"), size);

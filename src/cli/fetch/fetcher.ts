@@ -1,7 +1,8 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { podSpecOf } from "../../api/fields/template-parts.js";
-import { type Client, UserError } from "../../kit/index.js";
+import { type Client, Pod, UserError } from "../../kit/index.js";
 import type { RunManifest } from "../input/manifest.js";
+import { missingRights } from "../standalone/rights.js";
 import { fetchedPathsOf } from "../task/fetch-step.js";
 import type { RunFetcher } from "./run-fetcher.js";
 
@@ -9,10 +10,8 @@ export type Fetcher = Pick<RunFetcher, "follow" | "warnings" | "finish" | "close
 
 // A WebSocket begins as a GET, so unlike kubectl, which can fall back on another protocol, we need `get` as well.
 const RIGHTS = [
-  { verb: "get", resource: "pods", subresource: "exec" },
-  { verb: "create", resource: "pods", subresource: "exec" },
-  { verb: "list", resource: "pods" },
-  { verb: "watch", resource: "pods" },
+  { kind: Pod, subresource: "exec", verbs: ["get", "create"] },
+  { kind: Pod, verbs: ["list", "watch"] },
 ];
 
 const NO_FOLDER = "The task fetches files, and they need a place. Add --output-dir FOLDER.";
@@ -36,20 +35,10 @@ export async function checkFetch(
   }
   if (flags.outputDir === undefined) throw new UserError(NO_FOLDER);
   const namespace = manifest.metadata.namespace || client.namespace;
-  const lacking = await Promise.all(
-    RIGHTS.map(async (right) => {
-      const { status } = await client.request<{ status: { allowed: boolean } }>({
-        method: "POST",
-        path: "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-        body: { spec: { resourceAttributes: { ...right, namespace } } },
-      });
-      return status.allowed ? [] : `${right.verb} ${[right.resource, right.subresource ?? []].flat().join("/")}`;
-    }),
-  );
-  if (lacking.flat().length > 0) {
-    throw new UserError(
-      `Fetching files needs rights that you lack in namespace ${namespace}: ${lacking.flat().join(", ")}.\nAsk the cluster's administrator for them.`,
-    );
+  const lacking = await missingRights(client, RIGHTS.map((right) => ({ ...right, namespace })));
+  if (lacking.length > 0) {
+    const lines = ["Fetching files needs rights that you lack:", ...lacking, "Ask the cluster's administrator for them."];
+    throw new UserError(lines.join("\n"));
   }
 }
 

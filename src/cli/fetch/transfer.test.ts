@@ -18,9 +18,9 @@ function tempFolder() {
 
 /** Runs the command on this machine. `alter` turns each chunk into those to deliver. */
 const locally =
-  (alter = (chunk) => [chunk]) =>
+  (alter = (chunk) => [chunk], cwd = ".") =>
   async ({ command: [program, ...args], stdin, onOutput }) => {
-    const child = spawn(program, args);
+    const child = spawn(program, args, { cwd });
     stdin.pipe(child.stdin).on("error", () => {});
     const ended = Promise.all([once(child, "close"), text(child.stderr)]);
     for await (const chunk of child.stdout) for (const piece of alter(chunk)) onOutput(piece);
@@ -49,6 +49,13 @@ describe.skipIf(process.platform !== "linux")("with this machine's tools", () =>
     });
     await transfer({ exec, path: join(root, path), to: join(root, "copy"), warn() {} });
     expect(fs.readFileSync(join(root, path === "logs" ? "copy/log" : "copy"), "utf8") === content).toBe(true);
+  });
+
+  test.for(["-", "-rf"])("%s is a name, and not an option", async (path) => {
+    const root = tempFolder();
+    fs.writeFileSync(join(root, path), "content");
+    await transfer({ exec: locally(undefined, root), path, to: join(root, "copy"), warn: expect.fail });
+    expect(fs.readFileSync(join(root, "copy"), "utf8")).toBe("content");
   });
 
   test("a device and a link to nothing are refused", async () => {

@@ -10,11 +10,10 @@ import type { PodSpec } from "../../api/fields/template-parts.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { UserError } from "../../kit/index.js";
 import { shellWord } from "./shell-word.js";
-import { addStep, type Container, splitSteps } from "./steps.js";
+import { addStep, type Container, splitSteps, stepNamesOf, subjectLine, subjectOf } from "./steps.js";
 
 const VOLUME = "clusterjob-fetch";
 const FOLDER = "/.clusterjob-fetch";
-const PATHS_COMMENT = "# Fetches ";
 
 /** The container's variable CLUSTERJOB_FETCH_SECONDS takes its place. */
 export const WAIT_SECONDS = 600;
@@ -23,9 +22,10 @@ const PATIENCE = `\${CLUSTERJOB_FETCH_SECONDS:-${WAIT_SECONDS}}`;
 /** EX_IOERR, for a task whose command succeeded. */
 const NOT_FETCHED = 74;
 
+// The command runs in the background, because a shell runs no trap while it waits for one in the foreground. There it
+// starts with SIGINT and SIGQUIT ignored, so every stop signal is passed on as SIGTERM. A trap ends `wait`, hence the loop.
 function scriptFor(paths: string[], { terminationMessagePath = "/dev/termination-log" }: Container): string {
-  // With no $ in it, the list is stored as it is written here.
-  return `${PATHS_COMMENT}${JSON.stringify(paths).replaceAll("$", "\\u0024")}
+  return `${subjectLine(paths)}
 leave() {
   rm -f ${FOLDER}/ready
   [ -z "$1" ] || { printf '%s\\n' "$1" >> ${shellWord(terminationMessagePath)}; [ $code != 0 ] || code=${NOT_FETCHED}; }
@@ -34,7 +34,7 @@ leave() {
 rm -f ${FOLDER}/*
 task= stopped=
 trap 'stopped=1 woken=1; kill $task 2>/dev/null' TERM INT QUIT HUP
-{ (trap - INT QUIT; exec "$@" <&3 3<&-) & } 3<&0
+{ exec "$@" <&3 3<&- & } 3<&0
 task=$!
 [ -z "$stopped" ] || kill $task
 while woken=; wait $task 2>/dev/null; code=$?; [ -n "$woken" ] && [ $code -gt 128 ]; do :; done
@@ -88,12 +88,11 @@ export function addFetchStep(pod: PodSpec, added: string[]): void {
 
 /** What `addFetchStep` was given, or nothing if the pod has no such step. */
 export function fetchedPathsOf(pod: PodSpec): string[] {
-  const script = splitSteps(pod.containers[0]?.command).steps.find(({ name }) => name === "fetch")?.words[2];
-  if (script === undefined) return [];
+  const [container] = pod.containers;
+  if (!container || !stepNamesOf(container).includes("fetch")) return [];
   let paths: string[];
   try {
-    const list = JSON.parse(script.split("\n", 1).join().slice(PATHS_COMMENT.length));
-    paths = z.array(z.string()).min(1).parse(list);
+    paths = z.array(z.string()).min(1).parse(JSON.parse(`[${subjectOf(container, "fetch")}]`));
   } catch {
     throw new UserError("The first line of the task's fetch step does not list its paths. Make the file again.");
   }

@@ -24,7 +24,7 @@ async function setUp(context, serve, { refuse = () => "", proxy = "", protocol =
   const proxies = await startProxies(context, tls, () => port);
   const url = `https://127.0.0.1:${port}`;
   const route = proxy && { "proxy-url": `${proxy === "socks" ? "socks5" : proxy}://${proxies[proxy]}` };
-  const credentials = new Credentials(new URL(url), { "insecure-skip-tls-verify": true, ...route }, { token: "t" });
+  const credentials = new Credentials(new URL(url), { "insecure-skip-tls-verify": true, ...route }, { user: { token: "t" } });
   const client = new Client(new Transport(url, credentials), "test", "default");
   context.onTestFinished(() => client.close());
   return { client, requests, routes: proxies.routes };
@@ -55,8 +55,8 @@ test.for([
   expect(result).toEqual({ exitCode: 3, stderr: "oops".padStart(4096, "x") });
   expect(output).toEqual(["name?", "me on 0"]);
   const query = "command=echo&command=a%26b+%C3%BC&container=c&stdin=true&stdout=true&stderr=true";
-  expect(requests).toMatchObject([
-    { url: `/api/v1/namespaces/default/pods/p/exec?${query}`, headers: { authorization: "Bearer t" } },
+  expect(requests.map(({ url, headers }) => [url, headers.authorization])).toEqual([
+    [`/api/v1/namespaces/default/pods/p/exec?${query}`, "Bearer t"],
   ]);
   expect(routes.size).toBe(options.proxy ? 1 : 0);
 });
