@@ -54,9 +54,12 @@ describeOnRealNodes("--fetch", () => {
     const env = [`PATH=/tmp/${name}:/usr/bin:/bin`, "CLUSTERJOB_FETCH_SECONDS=15"].map((text) => `--env=${text}`);
     return ["--host", "--image", DASH_IMAGE, "--nodes", "node-1", ...env, ...fetching(`/tmp/${name}/file`)];
   }
-  const halfWay = (name, expect) => expect.poll(() => partialFiles(name).some((file) => /^0+$/.test(read(file)))).toBe(true);
+  const halfWay = (name, expect) =>
+    expect.poll(() => partialFiles(name).some((file) => /^0+$/.test(read(file)))).toBe(true);
 
-  it.concurrent("brings files and folders from the hosts, and fails only the node that lacks one", async ({ expect }) => {
+  it.concurrent("brings files and folders from the hosts, and fails only the node that lacks one", async ({
+    expect,
+  }) => {
     const binary = randomBytes(300_000);
     for (const node of NODES) {
       write(onNode(node, "var/log/syslog"), `log of ${node}\n`, 0o640);
@@ -75,7 +78,10 @@ describeOnRealNodes("--fetch", () => {
     expect(nodes).toMatchObject({ "node-1": { state: "Succeeded" }, "node-2": { state: "Failed", message } });
     expect([code, stderr]).toEqual([1, expect.stringContaining(`node-2: ${message}`)]);
     for (const node of NODES) {
-      expect([read(out, node, "var/log/syslog"), modeOf(out, node, "var/log/syslog")]).toEqual([`log of ${node}\n`, "640"]);
+      expect([read(out, node, "var/log/syslog"), modeOf(out, node, "var/log/syslog")]).toEqual([
+        `log of ${node}\n`,
+        "640",
+      ]);
       expect(read(out, node, "opt/app/log")).toBe(`log of ${node}\n`);
       expect(read(out, node, "proc/sys/kernel/hostname")).toBe(`${node}\n`);
       for (const path of ["opt/app/bin/tool", "opt/current/tool"]) {
@@ -88,33 +94,53 @@ describeOnRealNodes("--fetch", () => {
     expect(fs.readdirSync(out).sort()).toEqual([".earlier", "node-1", "node-1.log", "node-2", "node-2.log"]);
   });
 
-  it.concurrent.for(["container", "host"])("gives back the binary that --copy has put in each %s", async (place, { expect }) => {
-    const name = `round-trip-${place}`;
-    const flags = place === "host" ? ["--host"] : [];
-    const binary = randomBytes(300_000);
-    const source = join(cluster.sandbox.directory, name);
-    write(source, binary, 0o750);
-    const ended = await run(name, [...flags, "--copy", `${source}:/tmp/${name}`, "--fetch", `/tmp/${name}`]);
-    expect(ended).toMatchObject({ code: 0, stderr: expect.stringContaining("Fetched 1 path from 2 nodes") });
-    for (const file of NODES.map((node) => join(folderOf(name), node, "tmp", name))) {
-      expect([fs.readFileSync(file).equals(binary), modeOf(file)]).toEqual([true, "750"]);
-    }
-  });
+  it.concurrent.for(["container", "host"])(
+    "gives back the binary that --copy has put in each %s",
+    async (place, { expect }) => {
+      const name = `round-trip-${place}`;
+      const flags = place === "host" ? ["--host"] : [];
+      const binary = randomBytes(300_000);
+      const source = join(cluster.sandbox.directory, name);
+      write(source, binary, 0o750);
+      const ended = await run(name, [...flags, "--copy", `${source}:/tmp/${name}`, "--fetch", `/tmp/${name}`]);
+      expect(ended).toMatchObject({ code: 0, stderr: expect.stringContaining("Fetched 1 path from 2 nodes") });
+      for (const file of NODES.map((node) => join(folderOf(name), node, "tmp", name))) {
+        expect([fs.readFileSync(file).equals(binary), modeOf(file)]).toEqual([true, "750"]);
+      }
+    },
+  );
 
-  it.concurrent("takes odd names from a locked-down container whose command failed, by way of a file", async ({ expect }) => {
+  it.concurrent("takes odd names from a locked-down container whose command failed, by way of a file", async ({
+    expect,
+  }) => {
     const securityContext = { runAsUser: 65534, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } };
     const container = { name: "main", image: "busybox:1.36", workingDir: "/work", securityContext };
     const pod = {
       containers: [{ ...container, volumeMounts: [{ name: "work", mountPath: "/work" }] }],
       volumes: [{ name: "work", emptyDir: {} }],
     };
-    const file = { apiVersion: `${ClusterJob.group}/${ClusterJob.version}`, kind: "ClusterJob", ...runManifest({}, { pod }) };
+    const file = {
+      apiVersion: `${ClusterJob.group}/${ClusterJob.version}`,
+      kind: "ClusterJob",
+      ...runManifest({}, { pod }),
+    };
     const script = `mkdir ./-d; for name; do echo "$name" | tee "./$name" > "./-d/$name"; done
       echo said; printf own > /dev/termination-log; exit 3`;
-    const flags = ["--nodes", "node-1", ...fetching(...["-d", ...ODD_NAMES].map((name) => `./${name}`)), "--shell", script, "--", ...ODD_NAMES];
+    const flags = [
+      "--nodes",
+      "node-1",
+      ...fetching(...["-d", ...ODD_NAMES].map((name) => `./${name}`)),
+      "--shell",
+      script,
+      "--",
+      ...ODD_NAMES,
+    ];
     const printed = await clusterjob(["run", "odd", "--dry-run", "-f", "-", ...flags], { input: JSON.stringify(file) });
     expect(printed.stderr).toBe("");
-    expect(await run("odd", ["-f", "-"], printed.stdout)).toMatchObject({ code: 1, stderr: expect.stringContaining("Fetched 6 paths from 1 node") });
+    expect(await run("odd", ["-f", "-"], printed.stdout)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("Fetched 6 paths from 1 node"),
+    });
     expect((await handle("odd").ended()).nodes["node-1"]).toMatchObject({ exitCode: 3, message: "own" });
     for (const name of ODD_NAMES) {
       for (const folder of [".", "-d"]) expect(read(folderOf("odd"), "node-1", folder, name)).toBe(`${name}\n`);
@@ -123,7 +149,8 @@ describeOnRealNodes("--fetch", () => {
   });
 
   it.concurrent("keeps the files of a node's last try, and leaves verify alone", async ({ expect }) => {
-    const script = "mkdir -p /tmp/tries; [ -e /tmp/tries/first ] || { touch /tmp/tries/first; exit 1; }; mv /tmp/tries/first /tmp/tries/second";
+    const script =
+      "mkdir -p /tmp/tries; [ -e /tmp/tries/first ] || { touch /tmp/tries/first; exit 1; }; mv /tmp/tries/first /tmp/tries/second";
     const flags = ["--host", "--nodes", "node-2", "--executor", "Pod", "--fetch", "/tmp/tries", "--verify", "true"];
     const printed = await clusterjob(["run", "tries", "--dry-run", "-o", "json", ...flags, "--shell", script]);
     const manifest = JSON.parse(printed.stdout);
@@ -154,7 +181,9 @@ describeOnRealNodes("--fetch", () => {
     expect(fs.existsSync(join(folderOf("cancel"), "node-2"))).toBe(false);
   });
 
-  it.concurrent("keeps a task waiting while its transfer lives, but not once the command is gone", async ({ expect }) => {
+  it.concurrent("keeps a task waiting while its transfer lives, but not once the command is gone", async ({
+    expect,
+  }) => {
     const alive = start("alive", halting("alive"));
     await halfWay("alive", expect);
     for (const [name, signal] of [
@@ -216,7 +245,10 @@ describeOnRealNodes("--fetch", () => {
     fs.truncateSync(onNode("node-1", "tmp/large/file"), size);
     const report = "data:text/javascript,process.on('exit',()=>console.error('peak='+process.resourceUsage().maxRSS))";
     const args = ["run", "--host", "--nodes", "node-1", "--fetch", "/tmp/large", "--output-dir", folderOf("large")];
-    const { code, stderr } = await clusterjob(args, { ...cluster.sandbox, env: { NODE_OPTIONS: `--import=${report}` } });
+    const { code, stderr } = await clusterjob(args, {
+      ...cluster.sandbox,
+      env: { NODE_OPTIONS: `--import=${report}` },
+    });
     expect([code, fs.statSync(join(folderOf("large"), "node-1/tmp/large/file")).size]).toEqual([0, size]);
     expect(Number(/peak=(\d+)/.exec(stderr)[1]) * 1024).toBeLessThan(size);
   });

@@ -35,9 +35,16 @@ export async function checkFetch(
   }
   if (flags.outputDir === undefined) throw new UserError(NO_FOLDER);
   const namespace = manifest.metadata.namespace || client.namespace;
-  const lacking = await missingRights(client, RIGHTS.map((right) => ({ ...right, namespace })));
+  const lacking = await missingRights(
+    client,
+    RIGHTS.map((right) => ({ ...right, namespace })),
+  );
   if (lacking.length > 0) {
-    const lines = ["Fetching files needs rights that you lack:", ...lacking, "Ask the cluster's administrator for them."];
+    const lines = [
+      "Fetching files needs rights that you lack:",
+      ...lacking,
+      "Ask the cluster's administrator for them.",
+    ];
     throw new UserError(lines.join("\n"));
   }
 }

@@ -102,7 +102,13 @@ test("pods in the queue are kept waiting, and a transfer that breaks is repeated
     } else seen[name].released = fs.readFileSync(join(root, name, "a"), "utf8");
     return { exitCode: 0, stderr: "" };
   }
-  const collector = new Collector({ client: { exec }, paths: ["/a"], prefix: [], output: new OutputFolder(root), partial: root });
+  const collector = new Collector({
+    client: { exec },
+    paths: ["/a"],
+    prefix: [],
+    output: new OutputFolder(root),
+    partial: root,
+  });
   const all = nodes.map((node) =>
     collector.collect({ node, pod: { name: node } }, { arrived: 0, problems: [] }, new AbortController().signal),
   );

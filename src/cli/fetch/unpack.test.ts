@@ -61,7 +61,8 @@ test("keeps content, permissions, times and links, but no special bit or device"
   const modes = [".", "deep/tool", "empty"].map((name) => fs.statSync(join(folder, name)).mode & 0o7777);
   expect(modes).toEqual([0o750, 0o755, 0o400]);
   expect(fs.statSync(join(folder, "deep/tool")).mtimeMs).toBe(1e12);
-  for (const name of ["deep/tool", "same", "absolute"]) expect(fs.readFileSync(join(folder, name), "utf8")).toBe("hello");
+  for (const name of ["deep/tool", "same", "absolute"])
+    expect(fs.readFileSync(join(folder, name), "utf8")).toBe("hello");
   expect(fs.readdirSync(folder)).toEqual(["absolute", "deep", "empty", "same"]);
   expect(warnings).toEqual([expect.stringContaining("disk is left out"), expect.stringContaining("pipe is left out")]);
 });
@@ -89,7 +90,8 @@ test("no archive writes outside its folder, or leaves a link that leads outside 
   const { root, node, folder, unpack } = setUp();
   const outside = () => pathsIn(root).filter((path) => !`${path}/`.startsWith(`${folder}/`));
   const before = outside();
-  const pathOf = (...parts) => fc.array(fc.constantFrom(...parts), { minLength: 1, maxLength: 5 }).map((all) => all.join("/"));
+  const pathOf = (...parts) =>
+    fc.array(fc.constantFrom(...parts), { minLength: 1, maxLength: 5 }).map((all) => all.join("/"));
   // No more than five steps up, so that even a broken unpacker stays in this test's folder.
   const wild = fc.oneof(pathOf("x", "y", ".", "..", "..", "secret"), fc.constant(join(root, "secret")));
   const path = fc.oneof({ weight: 9, arbitrary: fc.constantFrom("x", "y", "z", "x/y", "y/x", "z/secret") }, wild);

@@ -44,7 +44,8 @@ export function unpacker(folder: string, localPath: string, warn: (text: string)
       symlinkSync(posix.relative(from, to) || ".", target);
     } else if (type === "Link") {
       const original = checkedName(linkpath);
-      if (hasRealParents(folder, original) && statOf(join(folder, original))?.isFile()) linkSync(join(folder, original), target);
+      if (hasRealParents(folder, original) && statOf(join(folder, original))?.isFile())
+        linkSync(join(folder, original), target);
       else warn(`${entry.path} is left out: it is a hard link to something other than a fetched file`);
     } else leaveOut(entry);
     entry.resume();

@@ -51,7 +51,8 @@ export async function startRun(client: Client, input: RunInput, flags: FollowFla
     await whileDriving(client, run, { standalone: flags.standalone, program, signal }, (signal) =>
       followToEnd(client, run, { program, flags, signal, logs, files }).catch((error) => {
         if (!signal.aborted || flags.standalone) throw error;
-        throw new UserError(`Detached. The run goes on.\nTo end it: ${nextCommand(program, run, "cancel")}`);
+        const caveat = files ? " Nobody collects its files now, so the nodes that are left will fail." : "";
+        throw new UserError(`Detached. The run goes on.${caveat}\nTo end it: ${nextCommand(program, run, "cancel")}`);
       }),
     );
   } finally {

@@ -16,7 +16,9 @@ test("any path can be read back, and a second call adds to the one step", () => 
     addFetchStep(pod, [path]);
     addFetchStep(pod, ["/other", path]);
     expect(fetchedPathsOf(pod)).toEqual([path, "/other"]);
-    expect([pod.containers[0].command.length, pod.volumes.length, pod.containers[0].volumeMounts.length]).toEqual([5, 1, 1]);
+    expect([pod.containers[0].command.length, pod.volumes.length, pod.containers[0].volumeMounts.length]).toEqual([
+      5, 1, 1,
+    ]);
   });
   fc.assert(property, { seed: 1 });
 });

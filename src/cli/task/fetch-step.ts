@@ -92,7 +92,10 @@ export function fetchedPathsOf(pod: PodSpec): string[] {
   if (!container || !stepNamesOf(container).includes("fetch")) return [];
   let paths: string[];
   try {
-    paths = z.array(z.string()).min(1).parse(JSON.parse(`[${subjectOf(container, "fetch")}]`));
+    paths = z
+      .array(z.string())
+      .min(1)
+      .parse(JSON.parse(`[${subjectOf(container, "fetch")}]`));
   } catch {
     throw new UserError("The first line of the task's fetch step does not list its paths. Make the file again.");
   }

@@ -24,13 +24,18 @@ async function setUp(context, serve, { refuse = () => "", proxy = "", protocol =
   const proxies = await startProxies(context, tls, () => port);
   const url = `https://127.0.0.1:${port}`;
   const route = proxy && { "proxy-url": `${proxy === "socks" ? "socks5" : proxy}://${proxies[proxy]}` };
-  const credentials = new Credentials(new URL(url), { "insecure-skip-tls-verify": true, ...route }, { user: { token: "t" } });
+  const credentials = new Credentials(
+    new URL(url),
+    { "insecure-skip-tls-verify": true, ...route },
+    { user: { token: "t" } },
+  );
   const client = new Client(new Transport(url, credentials), "test", "default");
   context.onTestFinished(() => client.close());
   return { client, requests, routes: proxies.routes };
 }
 
-const reply = (code, body) => `HTTP/1.1 ${code} No\r\nConnection: close\r\nContent-Length: ${body.length}\r\n\r\n${body}`;
+const reply = (code, body) =>
+  `HTTP/1.1 ${code} No\r\nConnection: close\r\nContent-Length: ${body.length}\r\n\r\n${body}`;
 
 test.for([
   { protocol: "v5.channel.k8s.io", proxy: "" },
@@ -75,7 +80,9 @@ test.for([
   ["could not start", (send) => send('\x03{"status":"Failure","message":"no such program"}'), "no such program"],
 ])("a stream that %s is an error", async ([name, serve, message], context) => {
   const { client } = await setUp(context, serve);
-  await expect(client.exec(POD, { command: ["x"], stallMs: name === "stalls" ? 500 : 60_000 })).rejects.toThrow(message);
+  await expect(client.exec(POD, { command: ["x"], stallMs: name === "stalls" ? 500 : 60_000 })).rejects.toThrow(
+    message,
+  );
 });
 
 test("an abort and a close each end a stream", async (context) => {
