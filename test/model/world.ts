@@ -11,7 +11,7 @@ import { randomPolicies } from "./cluster/admission.js";
 import { applications, appOf, breakApp, createApp } from "./cluster/application.js";
 import { garbageCollector, jobController, namespaceController } from "./cluster/job-controller.js";
 import { kubelets } from "./cluster/kubelets.js";
-import { exitOf, TASK } from "./cluster/store.js";
+import { exitOf, isLeftCordoned, TASK } from "./cluster/store.js";
 import { scheduleWorkload, workloads } from "./cluster/workloads.js";
 import { disturbancesOf, edit, randomInterruption, randomSoakOutage, repairNodes } from "./disturbances.js";
 import { History, identityOf } from "./history.js";
@@ -93,13 +93,28 @@ export class World extends Simulation {
       if (dice.chance(rate) || (!(await this.step(patience)) && dice.chance(0.5))) this.disturb();
     }
     await this.settle(LONG_WAIT);
+    // A run that waits for room, or behind one that does, would see its window open and close for ever.
+    const mayWaitForRoom = this.store.list("ClusterJob").some(({ spec }) => spec.maintenance?.maxUnavailable);
     for (const run of this.store.list("ClusterJob")) {
       if (!run.status?.completionTime || run.status.attempt !== run.spec.attempt) {
-        // A run that waits for room would see its window open and close for ever.
-        const windows = run.spec.maintenance?.maxUnavailable ? undefined : run.spec.windows;
+        const windows = mayWaitForRoom ? undefined : run.spec.windows;
         edit(run, { suspend: false, approvedGroupCount: 1000, windows }, this);
       }
     }
+    await this.#settleAndRepair();
+    // Chance alone seldom retries a run that has left a node cordoned.
+    const failed = this.store.list("ClusterJob").find(({ status }) => status?.phase === "Failed");
+    if (failed && this.store.list("Node").some(isLeftCordoned)) {
+      this.failureRate = 0;
+      const gatesOpen = { suspend: false, approvedGroupCount: 1000, windows: undefined };
+      edit(failed, { ...gatesOpen, attempt: failed.spec.attempt + 1, cancel: false }, this);
+      await this.#settleAndRepair();
+    }
+    checkEnd(this);
+    this.records.checkCaughtUp();
+  }
+
+  async #settleAndRepair(): Promise<void> {
     await this.settle(Infinity);
     // Each repair lets at least one more node go.
     for (let left = 2 * NODE_NAMES.length; left > 0; left--) {
@@ -108,8 +123,6 @@ export class World extends Simulation {
       repairNodes(this);
       await this.settle(Infinity);
     }
-    checkEnd(this);
-    this.records.checkCaughtUp();
   }
 
   /** Now and then a task takes the application down as it exits. */

@@ -40,11 +40,19 @@ export function* heldPods({ store, history }) {
   }
 }
 
+/** A suspended run keeps its claim on a node that it has checked but not yet taken out. */
+function waitsForPausedRun({ status }, { store }) {
+  const nodesWith = (status, wanted) =>
+    status?.results.flatMap(({ reason, nodes }) => (reason === wanted ? nodes : []));
+  const paused = store.list("ClusterJob").flatMap((other) => nodesWith(other.status, "Paused") ?? []);
+  return nodesWith(status, "Claimed")?.some((node) => paused.includes(node));
+}
+
 /** Once nothing more will happen by itself, a run has ended or says that it waits for a person. */
 export function checkStandstill(world) {
   for (const run of world.store.list("ClusterJob")) {
     const { spec, status } = run;
-    if (waitsForRoom(run, world)) continue;
+    if (waitsForRoom(run, world) || waitsForPausedRun(run, world)) continue;
     const ended = status?.completionTime && status.attempt === spec.attempt;
     const gated = ["Suspended", "AwaitingApproval", "WaitingForLock"].includes(status?.reason);
     const isAtWork = ({ state, reason }) => state === "Running" && reason !== "Paused";
