@@ -124,7 +124,10 @@ describe.concurrent("a payload", () => {
     await signalledAtSecret("SIGKILL", "silence");
     await task.waitsFor("Suspended");
     expect([fleet.started(), await secrets()]).toEqual([[], []]);
-    expect(await cli(["rerun", "task"])).toEqual(refusal("the command that created it did not finish", expect));
+    for (const verb of ["rerun", "resume"]) {
+      expect(await cli([verb, "task"])).toEqual(refusal("the command that created it did not finish", expect));
+    }
+    expect((await cli(["status", "task"])).stdout).toMatch(/lacks its payload.* delete task/);
     await task.delete();
     await expect.poll(task.find).toBeUndefined();
 

@@ -52,7 +52,7 @@ async function flagsOf(command: Command): Promise<Candidate[]> {
 async function valuesOf({ flags, argChoices }: Option, typed: string, listNames: ListNames): Promise<Suggestions> {
   if (argChoices) return argChoices.map((value) => ({ value }));
   if (/<(file|tar)(\.\.\.)?>/.test(flags)) return "files";
-  if (/<(folder|directory)>/.test(flags)) return "folders";
+  if (flags.includes("<folder>")) return "folders";
   // What follows the colon is a path on the nodes.
   if (flags.includes("<src:dest>")) return typed.includes(":") ? [] : "files";
   if (/-namespace <|<namespace>/.test(flags)) return listNames(["Namespace"]);

@@ -1,12 +1,12 @@
-import type { ClusterJob } from "../../api/cluster-job.js";
 import { podSpecOf } from "../../api/fields/template-parts.js";
 import { type Client, Pod, UserError } from "../../kit/index.js";
 import type { RunManifest } from "../input/manifest.js";
-import { missingRights } from "../standalone/rights.js";
-import { fetchedPathsOf } from "../task/fetch-step.js";
+import { missingRights } from "../lookup/rights.js";
+import { fetchesFiles } from "../task/fetch-step.js";
+import { table } from "../view/layout.js";
 import type { RunFetcher } from "./run-fetcher.js";
 
-export type Fetcher = Pick<RunFetcher, "follow" | "warnings" | "finish" | "close">;
+export type Fetcher = Pick<RunFetcher, "follow" | "finish" | "close">;
 
 // A WebSocket begins as a GET, so unlike kubectl, which can fall back on another protocol, we need `get` as well.
 const RIGHTS = [
@@ -15,11 +15,6 @@ const RIGHTS = [
 ];
 
 const NO_FOLDER = "The task fetches files, and they need a place. Add --output-dir FOLDER.";
-
-/** Whether the run's tasks succeed only while a command collects their files. */
-export function fetchesFiles({ spec }: Pick<RunManifest | ClusterJob, "spec">): boolean {
-  return fetchedPathsOf(podSpecOf(spec)).length > 0;
-}
 
 /** Throws, before anything is created or asked, if the run fetches files and this command could not collect them. */
 export async function checkFetch(
@@ -42,7 +37,7 @@ export async function checkFetch(
   if (lacking.length > 0) {
     const lines = [
       "Fetching files needs rights that you lack:",
-      ...lacking,
+      ...table(lacking),
       "Ask the cluster's administrator for them.",
     ];
     throw new UserError(lines.join("\n"));

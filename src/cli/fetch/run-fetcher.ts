@@ -7,7 +7,6 @@ import type { ClusterJob } from "../../api/cluster-job.js";
 import type { PodSpec } from "../../api/fields/template-parts.js";
 import { RUN_LABEL } from "../../api/names.js";
 import { Informer } from "../../kit/cache/informer.js";
-import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, defineSource, messageOf, Pod, type Stored, UserError } from "../../kit/index.js";
 import { listNames } from "../../run/status/messages.js";
 import { nodesIn, readResults } from "../../run/status/results.js";
@@ -44,6 +43,7 @@ export class RunFetcher {
   readonly #obstacles = new Map<string, string>();
   readonly #notes: string[] = [];
   #noteCount = 0;
+  #hasWarned = false;
   /** The nodes that had succeeded when we first saw the run. Their files are left as they are. */
   #doneBefore?: Set<string>;
 
@@ -70,7 +70,7 @@ export class RunFetcher {
       output: this.#output,
       partial: this.#partial,
       onNote: (text) => this.#note(text),
-      onObstacle: (node, text) => (text ? this.#obstacles.set(node, text) : this.#obstacles.delete(node)),
+      onObstacle: (node, text) => (text ? this.#obstruct(node, text) : this.#obstacles.delete(node)),
     });
     signal.addEventListener("abort", () => this.#stop());
   }
@@ -85,10 +85,11 @@ export class RunFetcher {
     }
   }
 
-  /** What keeps files from being fetched just now, to show while the run is followed. */
-  warnings(): string[] {
-    const [first] = this.#obstacles.values();
-    return first === undefined ? [] : [sanitizeLine(first)];
+  /** Only the first is printed at once, since the others mostly have the same cause. */
+  #obstruct(key: string, text: string): void {
+    if (!this.#hasWarned) warn(`${text} (trying again)`);
+    this.#hasWarned = true;
+    this.#obstacles.set(key, text);
   }
 
   /** Says what has been fetched. Resolves to false if something that should be in the folder is not. */
@@ -144,7 +145,7 @@ export class RunFetcher {
         this.#obstacles.delete("");
         return;
       } catch (error) {
-        this.#obstacles.set("", `Cannot list the pods to fetch from: ${messageOf(error)}`);
+        this.#obstruct("", `Cannot list the pods to fetch from: ${messageOf(error)}`);
         await sleep(RELIST_MS, undefined, { signal });
       }
     }

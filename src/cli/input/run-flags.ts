@@ -51,7 +51,7 @@ export function addRunFlags(command: Command): Command {
     .option("--task-timeout <duration>", "how long each node's task may take, such as 5m")
     .addOption(new Option("--executor <kind>", "what to create for each node").choices(["Job", "Pod"]))
     .addOption(
-      new Option("--keep-output <nodes>", "whose output the run's record keeps (default: Failed)").choices([
+      new Option("--keep-output <nodes>", "whose output the run's record keeps; Failed by default").choices([
         "Failed",
         "All",
         "None",

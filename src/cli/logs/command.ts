@@ -35,7 +35,7 @@ export function addLogsCommand(program: Command): void {
         "outputDir",
       ]),
     )
-    .option("--output-dir <directory>", "save each log there as NODE.log, instead of printing it")
+    .option("--output-dir <folder>", "save each log there as NODE.log, instead of printing it")
     .addOption(
       new Option("-o, --output <format>", "print a line of JSON for each node")
         .choices(["json"])

@@ -9,15 +9,10 @@ export function addPlanCommand(program: Command): void {
   const command = addRunFlags(program.command("plan"))
     .description("show a run's groups, skipped nodes and what would hold it up; changes nothing")
     .optionsGroup("Output:")
-    .addOption(new Option("-o, --output <format>", "list every node").choices(["json", "yaml"]))
+    .addOption(new Option("-o, --output <format>", "print every node as data").choices(["json", "yaml"]))
     .addHelpText(
       "after",
-      examples(
-        program,
-        "plan --image busybox:1.36 --canary 1 --batch 25% -- true",
-        "plan -f run.yaml",
-        "plan -f node-setup.yaml",
-      ),
+      examples(program, "plan --canary 1 --batch 25% -- true", "plan -f run.yaml", "plan -f node-setup.yaml"),
     );
   // `plan` accepts and ignores these, so that `run` can be replaced by `plan` in any command line.
   for (const { long, flags } of addFollowFlags(command.createCommand()).options) {

@@ -13,10 +13,10 @@ export function addRunCommand(program: Command): void {
       examples(
         program,
         "run --host --diff --shell 'uname -r; containerd --version'",
-        "run --host --canary 1 --script enroll.sh --secret-env TOKEN -- --region eu",
-        "run --host --batch 25% --copy ca.crt:/usr/local/share/ca-certificates/ -- update-ca-certificates",
+        "run --host --script enroll.sh --secret-env TOKEN -- --region eu",
+        "run --host --canary 1 --copy app.conf:/etc/app/ -- app --reload",
         "run --host --fetch /var/log/syslog --output-dir logs",
-        "run -f examples/hello.yaml --standalone",
+        "run -f task.yaml --standalone",
       ),
     )
     .action(async () => {

@@ -8,14 +8,13 @@ import {
   isAlreadyExists,
   isNotFound,
   isOutcomeUnknown,
-  type Kind,
   messageOf,
-  type ObjectRef,
   ownerReferenceTo,
   Secret,
   UserError,
 } from "../../kit/index.js";
 import { type RunInput, type RunManifest, randomSuffix, refuseMissingFiles } from "../input/manifest.js";
+import { isAllowed } from "../lookup/rights.js";
 import { explainMissingCrd } from "../lookup/runs.js";
 import { annotationPath, withCreationNote } from "../steer/notes.js";
 import {
@@ -49,20 +48,6 @@ function completePayload(input: RunInput): Payload {
   return payload;
 }
 
-async function isAllowed(
-  client: Client,
-  verb: string,
-  { group, plural }: Kind,
-  ref: Partial<ObjectRef>,
-): Promise<boolean> {
-  const { status } = await client.request<{ status: { allowed: boolean } }>({
-    method: "POST",
-    path: "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-    body: { spec: { resourceAttributes: { verb, group, resource: plural, ...ref } } },
-  });
-  return status.allowed;
-}
-
 /** Throws, before anything is created or asked, if the payload could not be stored. */
 export async function checkPayload(client: Client, input: RunInput): Promise<void> {
   const { metadata, spec } = input.manifest;
@@ -70,8 +55,8 @@ export async function checkPayload(client: Client, input: RunInput): Promise<voi
   completePayload(input);
   const { name, namespace = client.namespace } = metadata;
   const [mayCreate, mayPatch] = await Promise.all([
-    isAllowed(client, "create", Secret, { namespace }),
-    isAllowed(client, "patch", ClusterJob, { namespace, name }),
+    isAllowed(client, { kind: Secret, namespace }, "create"),
+    isAllowed(client, { kind: ClusterJob, namespace, name }, "patch"),
   ]);
   const lacking = [...(mayCreate ? [] : ["create secrets"]), ...(mayPatch ? [] : ["patch clusterjobs"])];
   if (lacking.length === 0) return;

@@ -4,7 +4,8 @@ import { type Client, isForbidden, messageOf, UserError } from "../../kit/index.
 import { listNames } from "../../run/status/messages.js";
 import { printLogs } from "../logs/print.js";
 import { applyEdit, approve } from "../steer/steering.js";
-import { fetchesFiles, groupAwaitingApproval, stepOf } from "../view/awaited.js";
+import { fetchesFiles } from "../task/fetch-step.js";
+import { groupAwaitingApproval, stepOf } from "../view/awaited.js";
 import { type FollowOptions, followRun, type Interlude } from "../view/follow.js";
 import { healthLines } from "../view/health.js";
 import { table } from "../view/layout.js";

@@ -24,9 +24,10 @@ import { operator } from "../../operator.js";
 import { clusterJobController } from "../../run/controller/controller.js";
 import { WORKLOAD_KINDS } from "../../run/controller/poller.js";
 import type { RunManifest } from "../input/manifest.js";
+import { missingRights, type Right } from "../lookup/rights.js";
 import { ignoreUnavailable } from "../lookup/runs.js";
+import { table } from "../view/layout.js";
 import { findOperator, type Presence } from "./presence.js";
-import { missingRights, type Right } from "./rights.js";
 import { controllersFor, namespaceOf, type Scope } from "./scope.js";
 
 /** The kinds that the controller of a run writes. */
@@ -96,7 +97,7 @@ async function check(client: Client, presence: Presence, rights: Right[]): Promi
   if (missing.length === 0) return refuseOlderCrds(client);
   const lines = [
     `--standalone runs the controller with your rights, and in context ${client.context} you lack these:`,
-    ...missing.map((line) => `  ${line}`),
+    ...table(missing).map((line) => `  ${line}`),
     "Ask for them, or choose another --context. If the operator is installed, leave out --standalone.",
   ];
   throw new UserError(sanitizeForTerminal(lines.join("\n")));

@@ -8,6 +8,7 @@ import { needsApproval } from "../../run/rollout/gates.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import type { Draft } from "../input/manifest-file.js";
 import { getRun } from "../lookup/runs.js";
+import { refuseIfAwaitsPayload } from "../task/payload.js";
 import { correctTemplate } from "./corrected-template.js";
 import { annotationPath, patchWithNote } from "./notes.js";
 
@@ -37,6 +38,7 @@ function waitsAsRestored(run: ClusterJob): boolean {
 }
 
 export function resume(run: ClusterJob): Edit {
+  refuseIfAwaitsPayload(run);
   const fields = { suspend: false };
   if (!waitsAsRestored(run)) return { fields, message: "is resumed" };
   return {

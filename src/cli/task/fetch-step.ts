@@ -6,7 +6,7 @@
 //   done     from the collector: it has finished. If not everything has arrived, `problem` says why.
 import { posix } from "node:path";
 import * as z from "zod";
-import type { PodSpec } from "../../api/fields/template-parts.js";
+import { type PodSpec, podSpecOf } from "../../api/fields/template-parts.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { UserError } from "../../kit/index.js";
 import { shellWord } from "./shell-word.js";
@@ -84,6 +84,11 @@ export function addFetchStep(pod: PodSpec, added: string[]): void {
   const others = <T extends { name: string }>(list: T[] = []) => list.filter(({ name }) => name !== VOLUME);
   pod.volumes = [...others(pod.volumes), { name: VOLUME, emptyDir: { medium: "Memory" } }];
   container.volumeMounts = [...others(container.volumeMounts), { name: VOLUME, mountPath: FOLDER }];
+}
+
+/** Such a run's tasks wait for their files to be collected, which only `run` and `rerun` do. */
+export function fetchesFiles({ spec }: { spec: Parameters<typeof podSpecOf>[0] }): boolean {
+  return stepNamesOf(podSpecOf(spec).containers[0]).includes("fetch");
 }
 
 /** What `addFetchStep` was given, or nothing if the pod has no such step. */

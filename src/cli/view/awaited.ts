@@ -2,14 +2,13 @@
 
 import type { Command } from "commander";
 import type { ClusterJob } from "../../api/cluster-job.js";
-import { podSpecOf } from "../../api/fields/template-parts.js";
 import type { WaitReason } from "../../api/reasons.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { viewSetupRun } from "../../setup/run-view.js";
 import { owningSetup } from "../lookup/node-setups.js";
 import { clusterFlags, nextCommand } from "../lookup/runs.js";
-import { stepNamesOf } from "../task/steps.js";
+import { awaitsPayload } from "../task/payload.js";
 import { isPickedUp, phaseOf } from "./wording.js";
 
 export type Step = [caption: string, command: string];
@@ -22,6 +21,8 @@ export function stepOf(caption: string, ...command: Parameters<typeof nextComman
 const STEPS: Record<WaitReason, ((run: ClusterJob, program: Command) => Step) | undefined> = {
   Restored: (run, program) => stepOf("Run every node again:", program, run, "resume"),
   Suspended(run, program) {
+    if (awaitsPayload(run))
+      return stepOf("It lacks its payload. If its command has gone, delete it:", program, run, "delete");
     // Resuming only the run would leave its NodeSetup paused, and new nodes waiting.
     const owner = viewSetupRun(run).details?.purpose.suspended ? owningSetup(run) : undefined;
     return stepOf("Resume it:", program, owner ?? run, "resume");
@@ -51,11 +52,6 @@ export function awaitedSteps(run: ClusterJob, program: Command): Step[] {
   const cause = run.spec.suspend && reason !== "Restored" ? "Suspended" : isPickedUp(run) && reason;
   const step = cause && Object.hasOwn(STEPS, cause) && STEPS[cause as WaitReason]?.(run, program);
   return step ? [step] : [];
-}
-
-/** Such a task waits for its files to be collected, which only `run` and `rerun` do. */
-export function fetchesFiles({ spec }: ClusterJob): boolean {
-  return stepNamesOf(podSpecOf(spec).containers[0]).includes("fetch");
 }
 
 /** For a run that no controller has picked up. */

@@ -33,6 +33,12 @@ function livePicture(stream: WriteStream): Display {
     stream.write(CLEAR_SCREEN);
   };
   stream.on("resize", startOver);
+  // A warning printed below the frame would be erased with it. So the frame goes first, and is drawn again below.
+  const printError = console.error;
+  console.error = (...parts) => {
+    if (hasFrame) update.clear();
+    printError(...parts);
+  };
   return {
     show(scene) {
       hasFrame = true;
@@ -45,6 +51,7 @@ function livePicture(stream: WriteStream): Display {
       update.done();
     },
     close() {
+      console.error = printError;
       stream.off("resize", startOver);
       update.done();
       if (hasFrame) stream.write("\n");

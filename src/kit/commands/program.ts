@@ -24,7 +24,8 @@ export function createProgram(about: { name: string; version: string; descriptio
 /** In `--context $UNSET --dry-run`, the first flag takes the second as its value. Refuse that, as it can do harm. */
 function refuseFlagsAsValues(command: Command): void {
   const values = Object.values(command.optsWithGlobals()).flat();
-  const swallowed = values.find((value) => typeof value === "string" && /^(--|-[a-z])/i.test(value));
+  // A value that was typed after "=" is no word of its own.
+  const swallowed = values.find((value) => process.argv.includes(value) && /^(--|-[a-z])/i.test(value));
   if (swallowed) throw new UserError(`The flag before ${swallowed} has no value. Give it one.`);
 }
 

@@ -1,6 +1,5 @@
 import type { Client } from "../../kit/index.js";
 import type { Permission } from "../../kit/runtime/controller.js";
-import { table } from "../view/layout.js";
 
 /** Without a namespace, it is needed in all of them. */
 export interface Right extends Permission {
@@ -8,9 +7,9 @@ export interface Right extends Permission {
   name?: string;
 }
 
-async function isAllowed(
+export async function isAllowed(
   client: Client,
-  { kind, subresource, namespace, name }: Right,
+  { kind, subresource, namespace, name }: Omit<Right, "verbs">,
   verb: string,
 ): Promise<boolean> {
   const resourceAttributes = { verb, group: kind.group, resource: kind.plural, subresource, namespace, name };
@@ -27,8 +26,8 @@ function resourceOf({ kind, subresource }: Right): string {
   return kind.plural + (kind.group && `.${kind.group}`) + (subresource ? `/${subresource}` : "");
 }
 
-/** A table of the verbs that the user lacks, with a line for each resource and place. It is empty if none is missing. */
-export async function missingRights(client: Client, rights: Right[]): Promise<string[]> {
+/** The verbs that the user lacks, as a table's rows: one for each resource and place. */
+export async function missingRights(client: Client, rights: Right[]): Promise<string[][]> {
   const reviews = rights.flatMap((each) => {
     const right = { ...each, namespace: each.kind.namespaced ? each.namespace : undefined };
     return right.verbs.map(async (verb) => ((await isAllowed(client, right, verb)) ? [] : [{ right, verb }]));
@@ -40,5 +39,5 @@ export async function missingRights(client: Client, rights: Right[]): Promise<st
     rows.set(cells.join(), row);
     row.verbs.add(verb);
   }
-  return table([...rows.values()].map(({ cells, verbs }) => [...cells, [...verbs].sort().join(", ")])).sort();
+  return [...rows.values()].map(({ cells, verbs }) => [...cells, [...verbs].sort().join(", ")]).sort();
 }
