@@ -107,7 +107,8 @@ describe.concurrent.runIf(process.platform === "linux")("on a terminal", () => {
   );
 
   it("withdraws the question when someone else approves, and carries no key over to the next", async (context) => {
-    const { fleet, terminal, task } = await runOnTerminal(context, 2, "--yes --batch 1 --approve every-group");
+    const flags = "--yes --script - --batch 1 --approve every-group";
+    const { fleet, terminal, task } = await runOnTerminal(context, 2, flags, { input: "uptime" });
     await terminal.shows("Start group task-0 on 1 node? [y/n] ");
     terminal.type("y");
     await terminal.shows("y");

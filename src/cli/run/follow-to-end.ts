@@ -65,6 +65,8 @@ export async function followToEnd(client: Client, started: ClusterJob, following
   const last = flags.rm && collected ? await awaitHooks(client, run, signal) : run;
   const cause = whyKept(last, collected, signal);
   const isKept = !flags.rm || cause !== undefined;
+  // Or the results would read as part of the last diff.
+  if (flags.diff) console.log();
   if (flags.output) printReport(last, flags.output, await recordOf(client, last));
   else
     console.log(isKept ? summaryOf(last, program) : paragraphs(headlineOf(last), resultLines(last), healthLines(last)));
