@@ -57,7 +57,7 @@ export function report(measurements: Measurement[], scale: number): string {
   ]);
   const machine = `${cpus().length} × ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
   return [
-    `${machine}, Node.js ${process.version}. Simulated nodes${scale === 1 ? "" : `, their numbers scaled by ${scale}`}.`,
+    `${machine}, Node.js ${process.version}.${scale === 1 ? "" : ` The numbers of simulated nodes are scaled by ${scale}.`}`,
     table(["Scenario", "Subject", "Runs", ...Object.values(COLUMNS), "Other"], rows),
     table(["Target", "Measured", "Limit", "Verdict"], verdicts),
   ].join("\n\n");

@@ -53,8 +53,10 @@ export async function followRun(client: Client, run: ClusterJob, options: Follow
 
   // Queue every change. Otherwise we could miss the end of an attempt that is retried or deleted between two frames.
   const changes: (ClusterJob | undefined)[] = [];
+  let endFrame = (): void => {};
   informer.onChange((next) => {
     changes.push(next);
+    if (next && attemptHasEnded(next)) endFrame();
     watchBrokeAt = -Infinity;
   });
 
@@ -107,7 +109,10 @@ export async function followRun(client: Client, run: ClusterJob, options: Follow
       if (interlude) play(interlude);
       show();
       if (hasEnded) return current;
-      await sleep(FRAME_MS, undefined, { signal });
+      await new Promise<void>((resolve, reject) => {
+        endFrame = resolve;
+        sleep(FRAME_MS, undefined, { signal }).then(resolve, reject);
+      });
     }
   } catch (error) {
     throw signal.aborted ? signal.reason : error;
