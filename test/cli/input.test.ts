@@ -235,11 +235,16 @@ describe.concurrent("a payload", () => {
   });
 
   it("needs no command, and is then named for what it does", async ({ expect }) => {
-    const [run] = (await manifestOf(["--copy", "package.json:/etc/"])).items;
+    const [run] = (await manifestOf(["--host", "--copy", "package.json:/etc/"])).items;
     expect([run.metadata.name, podOf(run).containers[0].command.at(-1)]).toEqual([
       expect.stringMatching(/^copy-/),
       "true",
     ]);
+  });
+
+  it("warns that a bare --fetch does not read the node", async ({ expect }) => {
+    const { code, stderr } = await clusterjob([...DRY_RUN, "--fetch", "/etc/passwd"]);
+    expect([code, stderr]).toEqual([0, expect.stringContaining("Add --host for the nodes' own files")]);
   });
 
   it("warns of an interpreter that the default image lacks", async ({ expect }) => {
@@ -291,6 +296,7 @@ describe.concurrent("bad input", () => {
     ["standard input: it is empty", ["--script", "-"], "\ufeff\r\n"],
     ["no-such.sh: ENOENT", ["--script", "no-such.sh"]],
     ["-f and --script cannot both read standard input", ["-f", "-", "--script", "-"], POD],
+    ["Add --host to put them on the nodes", ["--copy", "package.json:/etc/"]],
     ["where DEST begins with /", ["--copy", "package.json:etc/"]],
     ["--copy no-such:/etc/: ENOENT", ["--copy", "no-such:/etc/"]],
     [

@@ -199,6 +199,16 @@ describe.concurrent("rerun", () => {
     }
   });
 
+  it("takes the nodes that a failed canary held back, but not one that was skipped since", async ({ expect }) => {
+    const { fleet, cli, runArgs, task } = await fleetWithCli(3);
+    fleet.script(() => ({ exitCode: 1 }));
+    await cli(runArgs("--canary", "1", "--shell", "id"));
+    const [spared, left] = ["a", "b", "c"].filter((node) => !fleet.order().includes(node)).map(fleet.full);
+    await task.edit({ skipNodes: [spared] });
+    const { stdout } = await cli(["rerun", "task", "--failed", "--waiting", "--dry-run", "-o", "json"]);
+    expect(JSON.parse(stdout).spec.nodeNames).toEqual([...fleet.order().map(fleet.full), left].sort());
+  });
+
   it("never widens an empty choice, nor leaves a named node out in silence", async ({ expect }) => {
     const { fleet, cli, runArgs, runs } = await fleetWithCli({ a: { labels: { pool: "x" } }, b: {} });
     await cli(runArgs(...PAYLOAD, "-l", "pool=x"));

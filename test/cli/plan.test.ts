@@ -49,6 +49,29 @@ describe.concurrent("plan", () => {
     expect(fleet.started().map(fleet.full)).toEqual(started.sort());
   });
 
+  it("previews the run of a ClusterCronJob's template, which `run` does not take", async ({ expect }) => {
+    const fleet = await cluster.fleet(NODES);
+    const { spec } = runManifest({ strategy: { type: "batch", batch: { size: 3 } } });
+    const file = (fields) =>
+      JSON.stringify({
+        apiVersion: "cluster-batch.beer1.com/v1alpha",
+        kind: "ClusterCronJob",
+        metadata: { name: "nightly" },
+        spec: { schedule: "0 2 * * *", clusterJobTemplate: { spec: { ...spec, ...fields } } },
+      });
+    const args = ["-f", "-", ...within(fleet)];
+    const ends = [
+      cli(["plan", ...args], file()),
+      cli(["plan", ...args], file({ x: 1 })),
+      cli(["run", ...args], file()),
+    ];
+    expect(await Promise.all(ends)).toMatchObject([
+      { code: 0, stdout: expect.stringContaining("nightly would run on 4 nodes in 2 groups, and skip 1.") },
+      { code: 2, stderr: expect.stringContaining("unknown field spec.clusterJobTemplate.spec.x") },
+      { code: 2, stderr: expect.stringContaining("makes its own runs. Use `kubectl apply -f`") },
+    ]);
+  });
+
   it("shows why a node is skipped, and says that a random order will differ", async ({ expect }) => {
     const fleet = await cluster.fleet(NODES);
     const { code, stdout, stderr } = await cli(["plan", "x", "--image", "busybox", "--batch", "3", ...within(fleet)]);

@@ -238,7 +238,7 @@ describe.concurrent("run", () => {
       "reboot",
     ]);
     expect([code, stderr]).toEqual([2, "error: The flag before --nodes has no value. Give it one.\n"]);
-    expect(await clusterjob(["run", "--dry-run", "--fetch=-rf"])).toMatchObject({ code: 0, stderr: "" });
+    expect(await clusterjob(["run", "--dry-run", "--host", "--fetch=-rf"])).toMatchObject({ code: 0, stderr: "" });
   });
 
   it("needs no cluster for --dry-run", async ({ expect }) => {

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import { ClusterJob } from "../../api/cluster-job.js";
 import type { JobSpec } from "../../api/fields/template-parts.js";
 import { NodeSetup } from "../../api/node-setup.js";
@@ -27,7 +28,7 @@ const METADATA: Shape = {
 const POD_EXECUTOR_FIELDS = ["template", "backoffLimit", "activeDeadlineSeconds", "ttlSecondsAfterFinished"];
 
 /** Validates `object` as a `kind`. `path` says where the schema of its spec is found within `root`, a ClusterJob's spec. */
-export function validateAs<T extends Draft | Job | Pod | InputOf<typeof NodeSetup>>(
+export function validateAs<T extends Draft | Job | Pod | InputOf<typeof NodeSetup> | InputOf<typeof ClusterCronJob>>(
   object: Record<string, unknown>,
   kind: Kind,
   root: Shape,
@@ -56,9 +57,9 @@ export function runSpecFor(job: JobSpec, metadata = {}): Draft["spec"] {
 const namesIn = ({ name, generateName, namespace }: ObjectMeta) => ({ name, generateName, namespace });
 
 function draftOf(object: Record<string, unknown>, root: Shape): Draft {
-  if (object.kind === NodeSetup.kind) {
+  if (object.kind === NodeSetup.kind || object.kind === ClusterCronJob.kind) {
     throw new UserError(
-      "it is a NodeSetup, which makes its own runs. Use `kubectl apply -f`; `plan -f` previews that.",
+      `it is a ${object.kind}, which makes its own runs. Use \`kubectl apply -f\`; \`plan -f\` previews that.`,
     );
   }
   const wasStored = isRecord(object.metadata) && object.metadata.uid !== undefined;
@@ -112,7 +113,7 @@ export async function namingFile<T>(path: string, read: () => Promise<T>): Promi
 
 /** Parses with the schema of the kind's spec. With `program`, the pod fields of that cluster's Kubernetes pass too. */
 export async function parseWithSchemaOf<T>(
-  kind: typeof ClusterJob | typeof NodeSetup,
+  kind: typeof ClusterJob | typeof NodeSetup | typeof ClusterCronJob,
   program: Command | undefined,
   parse: (spec: Shape) => T,
 ): Promise<T> {

@@ -75,11 +75,14 @@ async function draftFrom(
   return { metadata: {}, spec: runSpecFor({ backoffLimit: 0, template: { spec: { containers: [container] } } }) };
 }
 
+/** Whether the task is only to copy or fetch. */
+function hasOnlyFiles({ shell, script, filename, copy, fetch }: RunFlags, words: string[]): boolean {
+  return words.length === 0 && (shell ?? script ?? filename) === undefined && (copy ?? fetch) !== undefined;
+}
+
 /** What the flags and the words after -- stand for. */
-async function commandOf(
-  { shell, script: path, filename, copy, fetch }: RunFlags,
-  words: string[],
-): Promise<TaskCommand> {
+async function commandOf(flags: RunFlags, words: string[]): Promise<TaskCommand> {
+  const { shell, script: path } = flags;
   if (path !== undefined) {
     const script = await readScript(path);
     return { script, command: [...interpreterOf(script), SCRIPT_PATH, ...words] };
@@ -88,7 +91,7 @@ async function commandOf(
     if (!shell.trim()) throw new UserError("--shell is empty, so every node would succeed. Give it a command.");
     return { command: ["sh", "-c", shell, ...(words.length > 0 ? ["sh", ...words] : [])] };
   }
-  return { command: words.length === 0 && !filename && (copy || fetch) ? ["true"] : words };
+  return { command: hasOnlyFiles(flags, words) ? ["true"] : words };
 }
 
 /** Flags override the file, and these two change where the task runs in a way that is easy to miss. */
@@ -99,6 +102,17 @@ function warnOfOverrides(fromFile: Draft["spec"], flags: RunFlags, command: stri
   if (command.length > 0 && !flags.host && runsOnHost(podSpecOf(fromFile))) {
     warn("The file's command runs on the host, but the one after -- runs in the container. Add --host for the host.");
   }
+}
+
+/** With no command, a forgotten --host would look like success: every node says "changed", or sends the image's file. */
+function checkFilesOnly({ host, image, fetch }: RunFlags): void {
+  if (host) return;
+  if (!fetch) {
+    throw new UserError(
+      "--copy would put the files in a container that ends at once.\nAdd --host to put them on the nodes, or a command that uses them.",
+    );
+  }
+  if (image === undefined) warn("--fetch reads from a new container. Add --host for the nodes' own files.");
 }
 
 /** Builds a ClusterJob from the arguments that `addRunFlags` defines. It needs no cluster. */
@@ -130,6 +144,8 @@ export async function inputFrom(
   applyHealthFlags(spec, flags);
   checkSpec(spec);
   checkSize(payload);
+  const isFilesOnly = hasOnlyFiles(flags, typed);
+  if (isFilesOnly) checkFilesOnly(flags);
   warnOfOverrides(fromFile, flags, words);
   if (script && !runsOnHost(pod)) warnOfInterpreter(script, pod.containers[0]?.image);
   warnOfSeveralPods(spec.jobTemplate.spec);
@@ -139,8 +155,7 @@ export async function inputFrom(
     throw new UserError(`${sanitizeLine(conflict)} Remove one of them.`);
   }
   const namespace = flags.namespace || metadata.namespace || defaultNamespace;
-  const isOnlyFiles = !flags.filename && flags.shell === undefined && typed.length === 0;
-  const subject = script?.name ?? (isOnlyFiles ? (flags.fetch && "fetch") || (flags.copy && "copy") : undefined);
+  const subject = script?.name ?? (isFilesOnly ? (flags.fetch ? "fetch" : "copy") : undefined);
   const name =
     givenName ??
     (metadata.name || (generateName || prefixFor(subject ?? words[0] ?? flags.image ?? "")) + randomSuffix());

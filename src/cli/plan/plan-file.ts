@@ -1,4 +1,6 @@
 import type { Command } from "commander";
+import { ClusterCronJob } from "../../api/cluster-cron-job.js";
+import { ClusterJob } from "../../api/cluster-job.js";
 import { NodeSetup, type NodeSetupSpec } from "../../api/node-setup.js";
 import { type InputOf, type ObjectMeta, UserError } from "../../kit/index.js";
 import { faultInAffinity } from "../../nodes/selection.js";
@@ -24,6 +26,9 @@ export async function readPlanFile(
   if (path === undefined || others.length > 0) return {};
   return namingFile(path, async () => {
     const content = await readObject(path);
+    if (content.object.kind === ClusterCronJob.kind) {
+      return { content: { ...content, object: await runOfCronJob(program, content.object) } };
+    }
     if (content.object.kind !== NodeSetup.kind) return { content };
     refuseOverrides(command);
     const draft = await parseWithSchemaOf(NodeSetup, program, (spec) =>
@@ -31,6 +36,14 @@ export async function readPlanFile(
     );
     return { setup: checkSetup(draft, program.opts<{ namespace?: string }>().namespace) };
   });
+}
+
+/** The run that a tick would start now. */
+async function runOfCronJob(program: Command, object: FileContent["object"]): Promise<FileContent["object"]> {
+  const { metadata, spec } = await parseWithSchemaOf(ClusterCronJob, program, (shape) =>
+    validateAs<InputOf<typeof ClusterCronJob>>(object, ClusterCronJob, shape, []),
+  );
+  return { apiVersion: object.apiVersion, kind: ClusterJob.kind, metadata, spec: spec.clusterJobTemplate.spec };
 }
 
 function refuseOverrides(command: Command): void {

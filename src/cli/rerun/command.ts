@@ -9,6 +9,7 @@ export function addRerunCommand(program: Command): void {
     .argument("<name>", "the ClusterJob")
     .optionsGroup("Nodes (they add up; default: all that the run selects):")
     .option("--failed", "the nodes that failed")
+    .option("--waiting", "the nodes that never had their turn")
     .option("--skipped", "the nodes that were skipped, also by --exclude or skip")
     .option("--nodes <a,b>", "these nodes", (value: string, earlier: string[] = []) => [...earlier, value]);
   addFollowFlags(command)

@@ -30,6 +30,7 @@ import { type Payload, payloadIn, payloadNameOf, refuseIfAwaitsPayload } from ".
 
 interface NodeFlags {
   failed?: boolean;
+  waiting?: boolean;
   skipped?: boolean;
   nodes?: string[];
 }
@@ -69,28 +70,29 @@ function checkSource(program: Command, source: ClusterJob): void {
 
 /** Undefined if no flag chooses nodes. The choice is never empty, since a run without `nodeNames` has every node. */
 function chooseNodes({ metadata: { name }, spec, status }: ClusterJob, flags: NodeFlags): NodeChoice | undefined {
-  if (!flags.failed && !flags.skipped && !flags.nodes) return undefined;
+  const states = (["failed", "waiting", "skipped"] as const).filter((state) => flags[state]);
+  if (states.length === 0 && !flags.nodes) return undefined;
   const results = storedResults(status);
   const spared = new Set(spec.skipNodes);
   const failed = flags.failed ? nodesIn(results, "Failed") : [];
+  const waiting = nodesIn(results, "Waiting").filter((node) => !spared.has(node));
   const chosen = new Set([
     // Someone who has skipped a failed node wants it left alone.
     ...failed.filter((node) => !spared.has(node)),
+    ...(flags.waiting ? waiting : []),
     ...(flags.skipped ? nodesIn(results, "Skipped") : []),
     ...(flags.nodes ? nodeNamesOf("--nodes", flags.nodes.join(",")) : []),
   ]);
   const tell = (what: string, nodes: string[]) => nodes.length > 0 && warn(`${what}: ${listNames(nodes)}.`);
   const isLeftOut = (node: string): boolean => !chosen.has(node);
   tell("These failed, but are in skipNodes and stay out", failed.filter(isLeftOut));
-  if (flags.failed)
-    tell("These never had their turn and stay out; `retry` runs them", nodesIn(results, "Waiting").filter(isLeftOut));
+  if (flags.failed) tell("These never had their turn, and stay out without --waiting", waiting.filter(isLeftOut));
   tell(
     `These are in the skipNodes of ${name}, and will run now`,
     [...spared].filter((node) => chosen.has(node)),
   );
   if (chosen.size === 0) {
-    const states = [...(flags.failed ? ["failed"] : []), ...(flags.skipped ? ["skipped"] : [])].join(" or ");
-    throw new UserError(`${name} has no ${states} node to run again, so nothing was started.`);
+    throw new UserError(`${name} has no ${states.join(" or ")} node to run again, so nothing was started.`);
   }
   return { nodeNames: [...chosen].sort(), skipNodes: undefined };
 }

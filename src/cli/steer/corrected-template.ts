@@ -8,7 +8,6 @@ import { UserError } from "../../kit/index.js";
 import type { Draft, DraftWithPayload } from "../input/manifest-file.js";
 import { keepFlags, parseFlagRecord, toleratesAll } from "../input/task-flags.js";
 import { warn, warnOfSeveralPods } from "../input/warnings.js";
-import { addFetchStep, fetchedPathsOf } from "../task/fetch-step.js";
 import { runsOnHost } from "../task/host.js";
 import { fitPayloadVolume, payloadNameOf, payloadStepsOf, renamePayload, secretVariablesOf } from "../task/payload.js";
 import { stepNamesOf } from "../task/steps.js";
@@ -93,7 +92,6 @@ function keepPayload({ metadata: { name }, spec }: ClusterJob, file: DraftWithPa
     );
   }
   // A command that was kept has brought its steps along, but not their volumes.
-  if (fetchedPathsOf(after).length > 0) addFetchStep(after, fetchedPathsOf(after));
   fitPayloadVolume(after);
   const secret = payloadNameOf(before);
   if (secret !== undefined) renamePayload(after, secret);
