@@ -152,7 +152,8 @@ export function handleOf(client, ref, short = (name) => name) {
   const selection = { namespace: ref.namespace, labelSelector: `${RUN_LABEL}=${ref.name}` };
   async function until(reached) {
     const deadline = Date.now() + 120_000;
-    for (;;) {
+    // Many tests wait at once, and their polling would keep the API server busier than the runs do.
+    for (let pause = 50; ; pause = Math.min(pause * 1.5, 300)) {
       const run = await client.get(ClusterJob, ref);
       const { status } = run;
       if (status?.phase) {
@@ -164,7 +165,7 @@ export function handleOf(client, ref, short = (name) => name) {
         if (status.observedGeneration === run.metadata.generation && reached(view)) return view;
       }
       if (Date.now() > deadline) throw new Error(`Never reached ${reached}:\n${JSON.stringify(status, null, 1)}`);
-      await new Promise((resolve) => setTimeout(resolve, 100));
+      await new Promise((resolve) => setTimeout(resolve, pause));
     }
   }
   return {
