@@ -193,7 +193,7 @@ describeOnRealNodes("--fetch", () => {
       const { child, ended } = start(name, halting(name));
       await halfWay(name, expect);
       child.kill(signal);
-      expect((await ended).stderr.includes("Nobody collects its files now")).toBe(signal === "SIGINT");
+      expect((await ended).stderr.includes("the nodes that are left will fail")).toBe(signal === "SIGINT");
     }
     for (const name of ["interrupted", "killed"]) {
       const message = "Nobody fetched the files for 15 seconds.";

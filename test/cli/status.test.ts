@@ -1,7 +1,11 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { describe, it } from "vitest";
 import { parse } from "yaml";
+import { NodeSetup } from "../../src/api/node-setup.js";
 import { clusterjob, kubectl, startClusterjob } from "../support/cli.js";
-import { oneAtATime, useCluster } from "../support/cluster.js";
+import { oneAtATime, runManifest, useCluster } from "../support/cluster.js";
 
 const cluster = useCluster();
 const patience = { timeout: 60_000 };
@@ -95,11 +99,23 @@ describe.concurrent("status", () => {
   });
 });
 
-it("says when no controller picks a run up, and when the run is deleted", async ({ expect }) => {
+it("says when no controller picks a run or a NodeSetup up, and when the run is deleted", async ({ expect }) => {
   await cluster.killController();
   const fleet = await cluster.fleet(1);
   const run = await fleet.submit();
-  const watch = status(fleet, "run", "--watch");
+  const { namespace } = fleet;
+  const { spec } = runManifest({}, { name: "setup", namespace, pod: { nodeSelector: { fleet: namespace } } });
+  const { client } = cluster.sandbox;
+  const setup = await client.create(NodeSetup, {
+    metadata: { name: "setup", namespace },
+    spec: { clusterJobTemplate: { spec } },
+  });
+  const [watch, setupWatch] = ["run", "nsu/setup"].map((name) => status(fleet, name, "--watch"));
+  const install = /If there is no operator, install it: +clusterjob install/;
+  expect((await status(fleet, "nsu/setup").ended).stdout).toMatch(install);
+  await expect.poll(() => setupWatch.output.stderr, patience).toMatch(install);
+  await client.delete(NodeSetup, setup.metadata);
+  await setupWatch.ended;
   await expect.poll(() => watch.output.stderr, patience).toContain("clusterjob status run --watch --standalone");
   expect(watch.output.stderr).toContain("No controller has picked this run up");
   await run.delete();
@@ -113,7 +129,34 @@ it("drives the new attempt itself with retry --watch --standalone", async ({ exp
   fleet.script(() => ({ exitCode: fleet.started().length < 2 ? 1 : 0 }));
   await fleet.submit({ executor: "Pod", suspend: true });
   expect(await cli("resume run --standalone")).toMatchObject({ code: 2, stderr: expect.stringContaining("--watch") });
-  expect(await cli("resume run --watch --standalone")).toMatchObject({ code: 1 });
+  expect(await cli("resume run --watch --standalone")).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining("clusterjob retry run --watch --standalone"),
+  });
   expect(await cli("retry run --watch --standalone")).toMatchObject({ code: 0 });
   expect(fleet.started()).toEqual(["a", "a"]);
+});
+
+it("offers --standalone after --detach and after a failure, and warns that it would fetch no files", async ({
+  expect,
+}) => {
+  await cluster.killController();
+  const fleet = await cluster.fleet(1);
+  const end = fleet.hold();
+  const folder = await mkdtemp(join(tmpdir(), "fetched-"));
+  const run = (...args) =>
+    startClusterjob(["run", ...args, "-n", fleet.namespace, "--nodes", fleet.full("a"), "--", "true"], cluster.sandbox);
+  try {
+    const fetching = run("fetching", "--standalone", "--fetch", "/etc/hostname", "--output-dir", folder);
+    await expect.poll(fleet.running, patience).toEqual(["a"]);
+    fetching.child.kill("SIGINT");
+    expect((await fetching.ended).stderr).toMatch(/the nodes that are left will fail.*To carry on/s);
+  } finally {
+    await rm(folder, { recursive: true });
+  }
+  end("a");
+  fleet.script(() => ({ exitCode: 1 }));
+  const [detached, failed] = await Promise.all([run("idle", "--detach").ended, run("bad", "--standalone").ended]);
+  expect(detached.stderr).toMatch(/status idle --watch.*\n.*add --standalone/);
+  expect(failed.stdout).toContain("clusterjob retry bad --watch --standalone");
 });

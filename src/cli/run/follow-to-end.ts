@@ -68,8 +68,8 @@ export async function followToEnd(client: Client, started: ClusterJob, following
   // Or the results would read as part of the last diff.
   if (flags.diff) console.log();
   if (flags.output) printReport(last, flags.output, await recordOf(client, last));
-  else
-    console.log(isKept ? summaryOf(last, program) : paragraphs(headlineOf(last), resultLines(last), healthLines(last)));
+  else if (isKept) console.log(summaryOf(last, program, flags.standalone));
+  else console.log(paragraphs(headlineOf(last), resultLines(last), healthLines(last)));
   if (!isKept) await client.delete(ClusterJob, run.metadata, { uid: run.metadata.uid }).catch(ignoreNotFound);
   else if (flags.rm) console.error(`The run is kept, because ${cause}.`);
   if (signal.aborted) process.exitCode = 2;

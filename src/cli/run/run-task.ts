@@ -14,6 +14,7 @@ import { checkGroupLabel } from "../plan/group-label.js";
 import { whileDriving } from "../standalone/drive.js";
 import { checkStandalone, prepareCluster } from "../standalone/prepare.js";
 import { userOf } from "../steer/notes.js";
+import { fetchCaveat } from "../view/awaited.js";
 import { printReport } from "../view/history.js";
 import { confirmRun } from "./confirm.js";
 import { checkPayload, createRun } from "./create.js";
@@ -51,8 +52,8 @@ export async function startRun(client: Client, input: RunInput, flags: FollowFla
     await whileDriving(client, run, { standalone: flags.standalone, program, signal }, (signal) =>
       followToEnd(client, run, { program, flags, signal, logs, files }).catch((error) => {
         if (!signal.aborted || flags.standalone) throw error;
-        const caveat = files ? " Nobody collects its files now, so the nodes that are left will fail." : "";
-        throw new UserError(`Detached. The run goes on.${caveat}\nTo end it: ${nextCommand(program, run, "cancel")}`);
+        const cancel = `To end it: ${nextCommand(program, run, "cancel")}`;
+        throw new UserError(["Detached. The run goes on.", ...fetchCaveat(run), cancel].join("\n"));
       }),
     );
   } finally {
@@ -64,4 +65,5 @@ function printDetached(run: ClusterJob, { output }: FollowFlags, program: Comman
   if (output) printReport(run, output);
   else console.log(run.metadata.name);
   console.error(`Next: ${nextCommand(program, run, "status", "--watch")}`);
+  if (!run.spec.maintenance) console.error("If no operator is running, add --standalone to that.");
 }

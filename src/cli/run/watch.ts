@@ -4,8 +4,7 @@ import { type Client, isForbidden, messageOf, UserError } from "../../kit/index.
 import { listNames } from "../../run/status/messages.js";
 import { printLogs } from "../logs/print.js";
 import { applyEdit, approve } from "../steer/steering.js";
-import { fetchesFiles } from "../task/fetch-step.js";
-import { groupAwaitingApproval, stepOf } from "../view/awaited.js";
+import { fetchCaveat, groupAwaitingApproval, stepOf } from "../view/awaited.js";
 import { type FollowOptions, followRun, type Interlude } from "../view/follow.js";
 import { healthLines } from "../view/health.js";
 import { table } from "../view/layout.js";
@@ -101,8 +100,5 @@ function leftWaiting(run: ClusterJob, { program, standalone }: WatchOptions): Us
     stepOf("To end it:", program, run, "cancel"),
     ...(standalone ? [stepOf("and then:", program, run, "status", "--watch", ...driving)] : []),
   ];
-  const caveat = fetchesFiles(run)
-    ? ["Only this command collects the files, so the nodes that are left would fail."]
-    : [];
-  return new UserError(["Not approved. The run goes on waiting.", ...caveat, ...table(steps)].join("\n"));
+  return new UserError(["Not approved. The run goes on waiting.", ...fetchCaveat(run), ...table(steps)].join("\n"));
 }

@@ -7,6 +7,7 @@ import { attemptHasEnded } from "../../run/status/conditions.js";
 import { listNames } from "../../run/status/messages.js";
 import { childrenOf, type Wait, waitOut } from "../lookup/leftovers.js";
 import { nextCommand } from "../lookup/runs.js";
+import { fetchCaveat } from "../view/awaited.js";
 import { table } from "../view/layout.js";
 import { Session } from "./session.js";
 
@@ -60,7 +61,7 @@ function withWayOn(error: unknown, run: ClusterJob, program: Command, session?: 
       ? ["To end it:", nextCommand(program, run, "cancel")]
       : ["To end and delete it:", nextCommand(program, run, "delete", "--standalone")],
   ]);
-  return new UserError([messageOf(error), outlook, ...steps].join("\n"), { cause: error });
+  return new UserError([messageOf(error), outlook, ...fetchCaveat(run), ...steps].join("\n"), { cause: error });
 }
 
 /** False only if the API server confirms that the run has ended or is gone. */

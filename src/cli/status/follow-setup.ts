@@ -4,7 +4,8 @@ import { pino } from "pino";
 import { NodeSetup } from "../../api/node-setup.js";
 import { Informer } from "../../kit/cache/informer.js";
 import { type Client, defineSource, UserError } from "../../kit/index.js";
-import { stateOfSetup } from "../lookup/node-setups.js";
+import { hasCurrentStatus, stateOfSetup } from "../lookup/node-setups.js";
+import { installStep, PICK_UP_MS } from "../view/awaited.js";
 import { commandAwaited, headlineOfSetup } from "./node-setups.js";
 
 const FRAME_MS = 200;
@@ -26,6 +27,7 @@ export async function followSetup(
   const source = defineSource(NodeSetup, { namespace, fieldSelector: `metadata.name=${name}` });
   const informer = new Informer(client, source, { log });
   let shown: string[] = [];
+  let observedAt = Date.now();
   try {
     await informer.start(signal);
     for (;;) {
@@ -33,6 +35,8 @@ export async function followSetup(
       if (setup?.metadata.uid !== uid) throw new UserError(`NodeSetup ${name} was deleted.`);
       if (stateOfSetup(setup) !== "Reconciling") return setup;
       const lines = [...headlineOfSetup(setup), commandAwaited(setup, program)?.join(" ") ?? []].flat();
+      if (hasCurrentStatus(setup) || setup.metadata.deletionTimestamp) observedAt = Date.now();
+      if (Date.now() - observedAt > PICK_UP_MS) lines.push(installStep(program).join(" "));
       for (const line of lines) if (!shown.includes(line)) console.error(line);
       shown = lines;
       await sleep(FRAME_MS, undefined, { signal });

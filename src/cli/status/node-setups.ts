@@ -6,6 +6,7 @@ import { listNames } from "../../run/status/messages.js";
 import { isSuspended } from "../../setup/run-manifest.js";
 import { hasCurrentStatus, stateOfSetup, withKindInName } from "../lookup/node-setups.js";
 import { nextCommand } from "../lookup/runs.js";
+import { installStep } from "../view/awaited.js";
 import { healthLines, reportOfChecks, reportOfHooks } from "../view/health.js";
 import { paragraphs, table } from "../view/layout.js";
 import { countsOf, duration, phaseOf } from "../view/wording.js";
@@ -97,6 +98,7 @@ function nextStepsOfSetup(setup: NodeSetup, rollout: ClusterJob | undefined, pro
   if (state === "Stalled") steps.push(["Run the rest again:", command("retry")]);
   else if (state === "Reconciling" && !unblock) steps.push(["Follow it:", command("status", "--watch")]);
   else if (state === "Ready" && nodeCounts.upToDate > 0) steps.push(["See the output:", command("logs")]);
+  if (!hasCurrentStatus(setup) && !setup.metadata.deletionTimestamp) steps.push(installStep(program));
   return steps;
 }
 

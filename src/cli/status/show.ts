@@ -81,7 +81,7 @@ async function showRun(program: Command, client: Client, found: ClusterJob, flag
   const { watch, standalone, output } = flags;
   async function print(run: ClusterJob): Promise<void> {
     if (output) printReport(run, output, await recordOf(client, run));
-    else console.log(watch ? summaryOf(run, program) : detailOf(run, program, await recordOf(client, run)));
+    else console.log(watch ? summaryOf(run, program, standalone) : detailOf(run, program, await recordOf(client, run)));
   }
   if (!watch) return print(found);
   await whileDriving(client, found, { standalone, program, signal: interruption() }, async (signal) => {

@@ -8,8 +8,12 @@ import { attemptHasEnded } from "../../run/status/conditions.js";
 import { viewSetupRun } from "../../setup/run-view.js";
 import { owningSetup } from "../lookup/node-setups.js";
 import { clusterFlags, nextCommand } from "../lookup/runs.js";
+import { fetchesFiles } from "../task/fetch-step.js";
 import { awaitsPayload } from "../task/payload.js";
 import { isPickedUp, phaseOf } from "./wording.js";
+
+/** How long an edit may go unnoticed before we suspect that no controller is running. */
+export const PICK_UP_MS = 5000;
 
 export type Step = [caption: string, command: string];
 
@@ -54,10 +58,20 @@ export function awaitedSteps(run: ClusterJob, program: Command): Step[] {
   return step ? [step] : [];
 }
 
+export function installStep(program: Command): Step {
+  const install = [program.name(), "install", ...clusterFlags(program)];
+  return ["If there is no operator, install it:", sanitizeLine(install.join(" "))];
+}
+
 /** For a run that no controller has picked up. */
 export function controllerSteps(run: ClusterJob, program: Command): Step[] {
-  const install = sanitizeLine([program.name(), "install", ...clusterFlags(program)].join(" "));
-  const steps: Step[] = [["If there is no operator, install it:", install]];
+  const steps = [installStep(program)];
   if (run.spec.maintenance || owningSetup(run)) return steps;
   return [...steps, stepOf("Or drive this run from here:", program, run, "status", "--watch", "--standalone")];
+}
+
+/** For a command that stops following a run before its end. */
+export function fetchCaveat(run: ClusterJob): string[] {
+  if (!fetchesFiles(run)) return [];
+  return ["Only the command that created the run collects its files. Without it, the nodes that are left will fail."];
 }

@@ -6,13 +6,12 @@ import { Informer } from "../../kit/cache/informer.js";
 import { type Client, defineSource, UserError } from "../../kit/index.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { nodesIn, readResults } from "../../run/status/results.js";
-import { awaitedSteps, controllerSteps } from "./awaited.js";
+import { awaitedSteps, controllerSteps, PICK_UP_MS } from "./awaited.js";
 import { openDisplay } from "./display.js";
 import { Pace } from "./pace.js";
 import { awaitsRetry, describeLag, isPickedUp } from "./wording.js";
 
 const FRAME_MS = 200;
-const PICK_UP_MS = 5000;
 // How long the warning stays up after a watch error. It outlasts the informer's longest back-off.
 const WATCH_BROKEN_MS = 15_000;
 

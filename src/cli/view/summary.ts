@@ -26,8 +26,8 @@ const ORDER: State[] = ["Succeeded", "Skipped", "Waiting", "Running", "Failed"];
 const RESULTS_PER_STATE = 10;
 
 /** Nodes grouped by result, ending with the command to type next. It has no final newline. */
-export function summaryOf(run: ClusterJob, program: Command): string {
-  return paragraphs(headlineOf(run), resultLines(run), healthLines(run), nextSteps(run, program));
+export function summaryOf(run: ClusterJob, program: Command, standalone?: boolean): string {
+  return paragraphs(headlineOf(run), resultLines(run), healthLines(run), nextSteps(run, program, standalone));
 }
 
 export function headlineOf(run: ClusterJob): string[] {
@@ -61,10 +61,10 @@ function entryLines(entry: ResultEntry): string[] {
   return detail ? [heading, `    ${detail}`] : [heading];
 }
 
-export function nextSteps(run: ClusterJob, program: Command): string[] {
+/** After a --standalone command, a retry would have no controller unless it brings its own. */
+export function nextSteps(run: ClusterJob, program: Command, standalone?: boolean): string[] {
   const command = (verb: string, ...flags: string[]) => sanitizeLine(nextCommand(program, run, verb, ...flags));
-  const ofOwner = (verb: string) => sanitizeLine(nextCommand(program, owningSetup(run) ?? run, verb));
-  const retry = fetchesFiles(run) ? command("rerun", "--failed", "--output-dir", "DIR") : ofOwner("retry");
+  const retry = sanitizeLine(retryCommand(run, program, standalone));
   const { phase, reason } = phaseOf(run);
   const { succeeded, failed, waiting } = countsOf(run);
   const steps: string[][] = [];
@@ -84,4 +84,12 @@ export function nextSteps(run: ClusterJob, program: Command): string[] {
   else if (succeeded > 0) steps.push(["See the output:", command("logs")]);
   else steps.push(["See every node:", command("status", "-o", "yaml")]);
   return table(steps);
+}
+
+function retryCommand(run: ClusterJob, program: Command, standalone?: boolean): string {
+  const driving = standalone ? ["--standalone"] : [];
+  if (fetchesFiles(run)) return nextCommand(program, run, "rerun", "--failed", "--output-dir", "DIR", ...driving);
+  const setup = owningSetup(run);
+  if (setup) return nextCommand(program, setup, "retry");
+  return nextCommand(program, run, "retry", ...(standalone ? ["--watch", ...driving] : []));
 }
