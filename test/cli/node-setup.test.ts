@@ -248,18 +248,22 @@ describe.concurrent("a NodeSetup on the command line", () => {
     const { namespace } = fleet;
     const [ofRun, ofCron] = [await fleet.setUp("v1", { name: "run" }), await fleet.setUp("v1", { name: "cron" })];
     const run = await fleet.submit();
-    await cluster.sandbox.client.create(ClusterCronJob, {
+    const { client } = cluster.sandbox;
+    const cron = await client.create(ClusterCronJob, {
       metadata: { name: "cron", namespace },
-      spec: { schedule: "0 0 1 1 *", suspend: true, clusterJobTemplate: { spec: runManifest().spec } },
+      spec: { schedule: "0 0 1 1 *", clusterJobTemplate: { spec: runManifest().spec } },
     });
-    const [paused, refused, shown] = await Promise.all(
+    const [paused, pausedCron, shown] = await Promise.all(
       ["pause run", "pause cron", "status cron"].map((line) => cli(fleet, line)),
     );
-    expect([paused.code, refused.code, shown.stdout]).toEqual([0, 2, expect.stringContaining("ClusterCronJob:")]);
+    expect([paused.code, pausedCron.code, shown.stdout]).toEqual([0, 0, expect.stringContaining("ClusterCronJob:")]);
     const suspended = () => Promise.all([run, ofRun, ofCron].map(async (each) => (await each.find()).spec.suspend));
     expect(await suspended()).toEqual([true, false, false]);
+    const isCronSuspended = async () => (await client.get(ClusterCronJob, cron.metadata)).spec.suspend;
+    expect(await isCronSuspended()).toBe(true);
     await cli(fleet, "pause nsu/cron");
-    expect(await suspended()).toEqual([true, false, true]);
+    await cli(fleet, "resume cron");
+    expect([await suspended(), await isCronSuspended()]).toEqual([[true, false, true], false]);
   });
 
   it("names the fault in a file or a name", async ({ expect }) => {
