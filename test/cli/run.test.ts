@@ -306,7 +306,7 @@ describe.concurrent("steering", () => {
     const { stdout: file } = await cli(runArgs("--fetch", "/a", "--output-dir", "out", "--dry-run"));
     await kubectl(cluster.sandbox, ["create", "-f", "-"], { input: file });
     await task.ended();
-    const rerun = expect.stringContaining("clusterjob rerun task --failed --output-dir DIR");
+    const rerun = expect.stringContaining("clusterjob rerun task --failed --waiting --output-dir DIR");
     expect(await Promise.all([cli(["retry", "task"]), cli(["status", "task"])])).toMatchObject([
       { code: 2, stderr: rerun },
       { stdout: rerun },

@@ -3,7 +3,6 @@
 import type { Command } from "commander";
 import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import type { ClusterJob } from "../../api/cluster-job.js";
-import { podSpecOf } from "../../api/fields/template-parts.js";
 import type { NodeSetup } from "../../api/node-setup.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { withClient } from "../../kit/commands/with-client.js";
@@ -18,7 +17,7 @@ import { showNamed } from "../status/show.js";
 import * as setups from "../steer/node-setup.js";
 import { patchWithNote, userOf } from "../steer/notes.js";
 import * as runs from "../steer/steering.js";
-import { fetchedPathsOf } from "../task/fetch-step.js";
+import { fetchesFiles } from "../task/fetch-step.js";
 
 export type Verb = "pause" | "resume" | "approve" | "cancel" | "retry";
 
@@ -44,11 +43,10 @@ const RUN_EDITS: Record<Verb, (run: ClusterJob, request: Request) => runs.Edit> 
   cancel: runs.cancel,
   retry(run, { program, file, dropFlags }) {
     setups.refuseOwnedRun(program, run);
-    const edit = runs.retry(run, file, dropFlags);
-    if ([run.spec, file?.spec].every((spec) => !spec || fetchedPathsOf(podSpecOf(spec)).length === 0)) return edit;
+    if (!fetchesFiles(run) && !(file && fetchesFiles(file))) return runs.retry(run, file, dropFlags);
     throw new UserError(
       "The task waits for its files to be fetched, and after a retry nobody would collect them.\n" +
-        `Use: ${nextCommand(program, run, "rerun", "--failed", "--output-dir", "DIR")}`,
+        `Use: ${nextCommand(program, run, "rerun", "--failed", "--waiting", "--output-dir", "DIR")}`,
     );
   },
 };

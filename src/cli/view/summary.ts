@@ -88,7 +88,8 @@ export function nextSteps(run: ClusterJob, program: Command, standalone?: boolea
 
 function retryCommand(run: ClusterJob, program: Command, standalone?: boolean): string {
   const driving = standalone ? ["--standalone"] : [];
-  if (fetchesFiles(run)) return nextCommand(program, run, "rerun", "--failed", "--output-dir", "DIR", ...driving);
+  if (fetchesFiles(run))
+    return nextCommand(program, run, "rerun", "--failed", "--waiting", "--output-dir", "DIR", ...driving);
   const setup = owningSetup(run);
   if (setup) return nextCommand(program, setup, "retry");
   return nextCommand(program, run, "retry", ...(standalone ? ["--watch", ...driving] : []));
