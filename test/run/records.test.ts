@@ -54,6 +54,7 @@ function watchLogReads(fleet) {
 
 async function failCanaryInSoak(fleet, run) {
   await fleet.setReady("a", false);
+  await fleet.controllerSeesNodes();
   await run.edit({ strategy: { soakSeconds: 2 } });
   await run.ended();
 }
