@@ -1,7 +1,8 @@
 // A node dates its pods and its conditions by its own clock. No timeout and no result may depend on that clock.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { describe, it } from "vitest";
+import { describe, it, vi } from "vitest";
+import { CLAIM_ANNOTATION } from "../../../src/api/names.js";
 import { EXECUTORS, latch, useCluster } from "../../support/cluster.js";
 import { FREE, maintainedFleet } from "../../support/maintained-fleet.js";
 
@@ -143,7 +144,11 @@ describe.concurrent.each(EXECUTORS)("under the %s executor", (executor) => {
     { before: -600, after: 600 },
   ])("a reboot counts if the clock is $before s ahead before it, and $after s after", async (ahead, { expect }) => {
     const fleet = await maintainedFleet(cluster, { a: { clockOffsetMs: ahead.before * 1000 } }, executor);
-    fleet.onTask(() => {
+    fleet.onTask(async () => {
+      // A documented limit: if the clock goes back, the controller must have seen the task start.
+      const hasNotedStart = async () =>
+        (await fleet.node("a")).metadata.annotations[CLAIM_ANNOTATION].includes(`"taskRan":true`);
+      await vi.waitUntil(hasNotedStart, { timeout: 60_000, interval: 100 });
       fleet.setClockOffset("a", ahead.after * 1000);
       return fleet.reboot("a");
     });
