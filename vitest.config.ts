@@ -7,6 +7,16 @@ const alias = { "clusterjob/kit": resolve("src/kit/index.ts"), "clusterjob/testi
 // Vitest starts with the largest files. These are small but take long, so the run would end by waiting for them alone.
 const SMALL_BUT_SLOW = /\/test\/(faults|model|scaffold)\/|(demo|in-cluster|nodes|restart|run-once)\.test\.ts$/;
 
+// `npm test` must end within 20 minutes on two cores. `npm run test:all` adds these files, and more of the model's histories.
+const BEYOND_CI = [
+  "test/install/{deploy,node-setup,versions}.test.ts",
+  "test/run/{health-on-nodes,maintenance-restart,real-nodes,records-on-nodes}.test.ts",
+  "test/cli/{host,node-setup}.test.ts",
+  "test/examples/recipes.test.ts",
+  "test/sandbox/node-commands.test.ts",
+  "test/setup/real-nodes.test.ts",
+];
+
 class SlowFilesFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]) {
     const rank = ({ moduleId }: TestSpecification) => (SMALL_BUT_SLOW.test(moduleId) ? 0 : 1);
@@ -16,8 +26,8 @@ class SlowFilesFirst extends BaseSequencer {
 
 export default defineConfig({
   test: {
-    // A cluster keeps less than one core busy, since its tests mostly wait.
-    maxWorkers: 4,
+    // Three clusters keep two cores busy.
+    maxWorkers: 3,
     sequence: { sequencer: SlowFilesFirst },
     projects: [
       { test: { name: "unit", alias, include: ["src/**/*.test.ts", "test/model/**/*.test.ts"], testTimeout: 60_000 } },
@@ -25,8 +35,12 @@ export default defineConfig({
         test: {
           name: "cluster",
           include: ["test/**/*.test.ts"],
-          // `npm run test:databases` runs the last one.
-          exclude: ["test/model/**", ...(process.env.DATABASES ? [] : ["test/examples/database-engines.test.ts"])],
+          exclude: [
+            "test/model/**",
+            ...(process.env.TESTS === "ci" ? BEYOND_CI : []),
+            // `npm run test:databases` runs it.
+            ...(process.env.DATABASES ? [] : ["test/examples/database-engines.test.ts"]),
+          ],
           alias,
           globalSetup: "test/support/global-setup.ts",
           // Kubernetes' programs need a quarter less CPU time with one thread and fewer garbage collections.

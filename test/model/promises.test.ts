@@ -102,7 +102,7 @@ const SEARCHES = [
 
 test.for(SEARCHES)(
   "the promises hold through random histories of $name",
-  { timeout: 60_000 + Math.max(...SEARCHES.map(runsOf)) * 1000 },
+  { timeout: 60_000 + Math.max(...SEARCHES.map(runsOf)) * 2000 },
   async (search) => {
     const { maintenance, isRace } = search;
     await explore(search, (options) => new World({ ...options, maintenance, isRace }));

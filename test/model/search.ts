@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, expect, vi } from "vitest";
 
 const FIRST_SEED = Number(process.env.MODEL_SEED ?? 1);
-export const runsOf = ({ usualRuns }) => Number(process.env.MODEL_RUNS ?? usualRuns);
+const SHARE = process.env.TESTS === "ci" ? 0.25 : 1;
+export const runsOf = ({ usualRuns }) => Number(process.env.MODEL_RUNS ?? Math.max(20, usualRuns * SHARE));
 
 /** The clock and chance come from this world while it lives. */
 export const current = { world: undefined };

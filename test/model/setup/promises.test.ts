@@ -19,6 +19,6 @@ const search = {
   ],
 };
 
-test("a NodeSetup keeps its promises through random histories", { timeout: 60_000 + runsOf(search) * 1000 }, () =>
+test("a NodeSetup keeps its promises through random histories", { timeout: 60_000 + runsOf(search) * 2000 }, () =>
   explore(search, (options) => new SetupWorld(options)),
 );
