@@ -38,7 +38,8 @@ const ARROWS = {
   "src/kit": {
     index: ["commands"],
     commands: ["process"],
-    process: ["install"],
+    process: ["webhooks"],
+    webhooks: ["install"],
     install: ["runtime"],
     runtime: ["cache", "schema"],
     cache: ["client"],

@@ -18,6 +18,10 @@ const KIT = `
   condition conditionFor controllerOf defineController defineOperator defineResource defineSource delayAfter
   deploymentStatus envVar hasCode intOrString isAlreadyExists isForbidden isNotFound isOutcomeUnknown isOvertaken
   jobTemplateSpec keyOf messageOf ownerReferenceTo quantity runCommandLine servicePort watch withRules z
+
+  AdmissionContext Webhook defineWebhook
+
+  Version defineVersion
 `;
 const TESTING = "SimulatedNodes TestCluster TestClusterOptions startTestCluster";
 
@@ -26,6 +30,6 @@ test.each([
   ["testing", TESTING, testing],
 ])("clusterjob/%s exports these names and no others", (folder, names, loaded) => {
   const pinned = names.match(/\w+/g);
-  expect(exportsOf(`src/${folder}/index.ts`)).toEqual(pinned);
+  expect(exportsOf(`src/${folder}/index.ts`)).toEqual(pinned.toSorted());
   expect(pinned).toEqual(expect.arrayContaining(Object.keys(loaded)));
 });

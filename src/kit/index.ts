@@ -56,7 +56,9 @@ export {
   watch,
 } from "./runtime/controller.js";
 export { defineOperator, type Operator } from "./runtime/operator.js";
+export { type AdmissionContext, defineWebhook, type Webhook } from "./runtime/webhook.js";
 export { conditionFor } from "./schema/conditions.js";
 export { condition, deploymentStatus, envVar, jobTemplateSpec, quantity, servicePort } from "./schema/embedded.js";
 export { intOrString, type Rule, withRules } from "./schema/extensions.js";
 export { defineResource, type Resource } from "./schema/resource.js";
+export { defineVersion, type Version } from "./schema/version.js";

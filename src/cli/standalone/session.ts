@@ -130,6 +130,7 @@ export class Session {
       }
     };
     const looking = makeWayWhenDue();
+    const namespace = namespaceOf(scope);
     try {
       await runOperator(
         { ...operator, resources: RUN_KINDS, controllers },
@@ -137,7 +138,7 @@ export class Session {
           client,
           log: this.#log,
           signal,
-          namespace: namespaceOf(scope),
+          namespaces: namespace === undefined ? undefined : [namespace],
           election: { namespace: lease.namespace, durationSeconds: LEASE_SECONDS, holderPrefix: this.#ownHolder },
           onStandby: (holder) => this.#sayWhoHolds(holder),
         },

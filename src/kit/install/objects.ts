@@ -13,8 +13,9 @@ import {
 } from "../core/builtins.js";
 import { apiVersionOf, type Kind, type KubeObject, type ObjectRef } from "../core/kind.js";
 import type { Extra, Feature, Operator } from "../runtime/operator.js";
-import { crdNameOf, crdOf } from "../schema/crd.js";
+import { crdNameOf, crdWithVersions } from "../schema/crd.js";
 import { rulesFor } from "./rbac.js";
+import { webhookObjects, withConversion, withWebhookServer } from "./webhooks.js";
 import { deploymentSpec, disruptionBudgetSpec, metricsServiceSpec, type Toleration } from "./workload.js";
 
 // Deleting a CRD deletes every object of its kind, so tell Flux and Argo CD never to prune it.
@@ -29,6 +30,8 @@ export interface InstallOptions {
   /** For the controller's pods. */
   tolerations?: Toleration[];
   crdsOnly?: boolean;
+  /** The controller works only in these, and gets Roles there. */
+  watchNamespaces?: string[];
   /** For a controller that runs outside the cluster under the operator's service account. */
   withoutDeployment?: boolean;
   /** The names of features to leave out. */
@@ -69,7 +72,7 @@ export function installObjects(operator: Operator, options: InstallOptions = {})
     return { kind, object: { apiVersion: apiVersionOf(kind), kind: kind.kind, metadata, ...body } };
   }
   const extras = (early: boolean) =>
-    (operator.extras?.(operator) ?? [])
+    [...(operator.extras?.(operator) ?? []), ...webhookObjects(operator, options)]
       .filter(({ beforeCrds = false }) => beforeCrds === early)
       .filter(({ feature }) => !(feature && options.without?.includes(feature.name)))
       .map(({ kind, name, body, feature, isInForce }) => ({ ...entry(kind, name, body), feature, isInForce }));
@@ -77,7 +80,9 @@ export function installObjects(operator: Operator, options: InstallOptions = {})
   const api = [
     ...extras(true),
     ...operator.resources.map((resource) =>
-      entry(CustomResourceDefinition, crdNameOf(resource), { spec: crdOf(resource).spec }),
+      entry(CustomResourceDefinition, crdNameOf(resource), {
+        spec: withConversion(operator, crdWithVersions(resource, operator.versions).spec),
+      }),
     ),
   ];
   if (options.crdsOnly) return api;
@@ -86,10 +91,13 @@ export function installObjects(operator: Operator, options: InstallOptions = {})
     entry(Service, `${name}-metrics`, { spec: metricsServiceSpec(labels) }),
     entry(PodDisruptionBudget, name, { spec: disruptionBudgetSpec(labels) }),
     entry(Deployment, name, {
-      spec: deploymentSpec(name, labels, options.image ?? defaultImageOf(operator), {
-        ...operator,
-        tolerations: options.tolerations,
-      }),
+      spec: withWebhookServer(
+        operator,
+        deploymentSpec(name, labels, options.image ?? defaultImageOf(operator), {
+          ...operator,
+          tolerations: options.tolerations,
+        }),
+      ),
     }),
   ];
   return [

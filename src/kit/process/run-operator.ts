@@ -10,6 +10,7 @@ import { runControllers } from "../runtime/manager.js";
 import { Metrics } from "../runtime/metrics.js";
 import type { Operator } from "../runtime/operator.js";
 import { crdNameOf } from "../schema/crd.js";
+import type { WebhookOptions } from "../webhooks/serve.js";
 import { Election } from "./election.js";
 import { type BindAddress, type Routes, serve } from "./endpoints.js";
 
@@ -26,7 +27,10 @@ export interface RunOptions {
   /** Called with each other holder of the Lease that this process has to wait for. */
   onStandby?(holder: string): void;
   /** Watch namespaced kinds only here. The controllers then need no rights in other namespaces. */
-  namespace?: string;
+  namespaces?: string[];
+  /** The parsed settings of the whole operator. */
+  config?: Record<string, unknown>;
+  webhooks?: WebhookOptions;
   metricsAddress?: BindAddress | false;
   probeAddress?: BindAddress | false;
 }
@@ -63,7 +67,7 @@ export async function runOperator(operator: Operator, options: RunOptions): Prom
 }
 
 async function lead(operator: Operator, options: RunOptions, metrics: Metrics, onReady: () => void): Promise<void> {
-  const { log, namespace, signal: interrupted } = options;
+  const { log, namespaces, config, signal: interrupted } = options;
   let lastUnconfirmedWriteAt = -Infinity;
   function onReply({ method }: ApiRequest, code?: number): void {
     metrics.apiRequests.inc({ method, code: code ?? "none" });
@@ -91,7 +95,7 @@ async function lead(operator: Operator, options: RunOptions, metrics: Metrics, o
       onReady();
     };
     await Promise.race([
-      runControllers({ name, client, log, controllers, namespace, signal, metrics, onStarted }),
+      runControllers({ name, client, log, controllers, namespaces, config, signal, metrics, onStarted }),
       aborted(signal).then(() => sleep(FINISH_MS, undefined, { ref: false })),
     ]);
     election?.lost.throwIfAborted();
@@ -123,9 +127,9 @@ function ignoreTransient(error: unknown): void {
 }
 
 /** Throws, naming the CRD, unless the cluster serves each of the operator's kinds. Needs no right to read CRDs. */
-async function requireCrds(operator: Operator, { client, namespace }: RunOptions): Promise<void> {
+async function requireCrds(operator: Operator, { client, namespaces }: RunOptions): Promise<void> {
   for (const resource of operator.resources) {
-    const path = collectionPath(resource, namespace);
+    const path = collectionPath(resource, namespaces?.[0]);
     await client.request({ method: "GET", path, query: { limit: "1" } }).catch((error) => {
       if (!isNotFound(error)) throw error;
       throw new UserError(

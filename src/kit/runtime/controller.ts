@@ -1,4 +1,5 @@
 import type { Registry } from "prom-client";
+import type { z } from "zod";
 import type { ChangeHandler } from "../cache/informer.js";
 import type { Source } from "../cache/source.js";
 import type { Store } from "../cache/store.js";
@@ -98,6 +99,8 @@ export interface MetricsContext extends Caches {
 type Outcome<T> = ReconcileResult<T> | void;
 
 export interface ControllerDefinition<T extends KubeObject, Result = Outcome<T>> {
+  /** Settings that the user gives as flags or variables. The reconcile gets them as `context.config`. */
+  config?: z.ZodObject;
   /** Kinds whose changes reconcile the object that controls them. */
   owns?: Kind[];
   watches?: Watch[];

@@ -21,7 +21,9 @@ export interface ManagerOptions {
   log: Logger;
   controllers: Controller[];
   /** Watch namespaced kinds only here. By default they are watched everywhere. */
-  namespace?: string;
+  namespaces?: string[];
+  /** The parsed settings of the whole operator. */
+  config?: Record<string, unknown>;
   signal: AbortSignal;
   metrics?: Metrics;
   /** `isIdle` tells whether no reconcile is under way or due. */

@@ -1,8 +1,11 @@
 import type { Client } from "../client/client.js";
+import type { Deployment } from "../core/builtins.js";
 import { UserError } from "../core/errors.js";
 import type { Kind, KubeObject } from "../core/kind.js";
 import { isResource, type Resource } from "../schema/resource.js";
+import type { Version } from "../schema/version.js";
 import type { Controller } from "./controller.js";
+import type { Webhook } from "./webhook.js";
 
 /** An optional part. It is installed unless `--no-<name>` or the chart's `<name>.enabled` turns it off. */
 export interface Feature {
@@ -36,6 +39,11 @@ export interface Operator {
   version: string;
   resources: Resource[];
   controllers: Controller[];
+  webhooks?: Webhook[];
+  /** Further versions of the resources. */
+  versions?: Version[];
+  /** Changes the controller's Deployment, which is a copy, before it is installed or printed. */
+  deployment?(deployment: Deployment): void;
   /** Set this if you never remove a field. `install` then refuses to drop one from a CRD, where it would only warn. */
   refuseDowngrades?: boolean;
   /** The pods run as the image's numeric USER instead of 65532. OpenShift needs this, since it refuses fixed IDs. */
@@ -50,6 +58,10 @@ export interface Operator {
 
 // A Service's name may have 63 characters, and ours is the operator's name plus "-metrics".
 export const LONGEST_OPERATOR_NAME = 55;
+
+export function servesWebhooks({ webhooks = [], versions = [] }: Operator): boolean {
+  return webhooks.length + versions.length > 0;
+}
 
 export function isOperatorName(name: string): boolean {
   return name.length <= LONGEST_OPERATOR_NAME && /^[a-z]([a-z\d-]*[a-z\d])?$/.test(name);

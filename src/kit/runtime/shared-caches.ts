@@ -14,7 +14,7 @@ interface CacheOptions {
   name: string;
   controllers: Controller[];
   log: Logger;
-  namespace?: string;
+  namespaces?: string[];
 }
 
 /** One informer for each kind and each source that any of the controllers uses. */
@@ -22,9 +22,9 @@ export class SharedCaches implements Caches {
   readonly #informers = new Map<Source<unknown>, Informer<unknown>>();
   readonly #kinds = new Map<string, { source: Source<AnyObject>; objects: OwnWrites<AnyObject> }>();
 
-  constructor(client: Client, { name, controllers, log, namespace }: CacheOptions) {
+  constructor(client: Client, { name, controllers, log, namespaces }: CacheOptions) {
     const informerOf = <V>(source: Source<V>) =>
-      new Informer(client, { ...source, namespace: source.namespace ?? namespace }, { log });
+      new Informer(client, { ...source, namespace: source.namespace ?? namespaces?.[0] }, { log });
     for (const { source } of controllers.flatMap((controller) => controller.watches)) {
       this.#informers.set(source, informerOf(source));
     }

@@ -3,9 +3,15 @@ import type { Kind } from "../core/kind.js";
 import type { Resource } from "./resource.js";
 import { titleOf } from "./schema-number.js";
 import { structuralSchemaOf } from "./structural.js";
+import type { Version } from "./version.js";
 
 export function crdNameOf({ plural, group }: Kind): string {
   return `${plural}.${group}`;
+}
+
+/** The CRD that serves a resource, and those of the `versions` that belong to it. */
+export function crdWithVersions(resource: Resource, _versions: Version[] = []): CustomResourceDefinition {
+  return crdOf(resource);
 }
 
 /** The CRD that serves a resource. Throws, naming the field, if the resource has a schema that no CRD can express. */

@@ -26,6 +26,8 @@ export interface ResourceDefinition<Spec extends z.ZodObject = z.ZodObject, Stat
   /** Rules on the whole object, for those that need both spec and status. */
   rules?: Rule[];
   columns?: Column[];
+  /** Paths such as ".spec.replicas", for `kubectl scale`. Autoscalers also need `selector`, a string in status. */
+  scale?: { spec: string; status: string; selector?: string };
 }
 
 /** A custom kind, with the definition that its CRD is made from. */
@@ -37,7 +39,7 @@ export function isResource(kind: Kind): kind is Resource {
   return "definition" in kind;
 }
 
-type CustomObject<Spec> = { apiVersion?: string; kind?: string; metadata: ObjectMeta; spec: Spec };
+export type CustomObject<Spec> = { apiVersion?: string; kind?: string; metadata: ObjectMeta; spec: Spec };
 
 /** Defines a custom kind. Objects are read with their defaults filled in, and may be written without them. */
 export function defineResource<Spec extends z.ZodObject, Status extends z.ZodObject>(
