@@ -4,6 +4,12 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 const alias = { "clusterjob/kit": resolve("src/kit/index.ts"), "clusterjob/testing": resolve("src/testing/index.ts") };
 
+// As in scripts/build.js.
+const templatesAsText = {
+  name: "templates-as-text",
+  transform: (text: string, id: string) => (id.endsWith(".tmpl") ? `export default ${JSON.stringify(text)};` : null),
+};
+
 // Vitest starts with the largest files. These are small but take long, so the run would end by waiting for them alone.
 const SMALL_BUT_SLOW = /\/test\/(faults|model|scaffold)\/|(demo|in-cluster|nodes|restart|run-once)\.test\.ts$/;
 
@@ -30,7 +36,10 @@ export default defineConfig({
     maxWorkers: 3,
     sequence: { sequencer: SlowFilesFirst },
     projects: [
-      { test: { name: "unit", alias, include: ["src/**/*.test.ts", "test/model/**/*.test.ts"], testTimeout: 60_000 } },
+      {
+        plugins: [templatesAsText],
+        test: { name: "unit", alias, include: ["src/**/*.test.ts", "test/model/**/*.test.ts"], testTimeout: 60_000 },
+      },
       {
         test: {
           name: "cluster",

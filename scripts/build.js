@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
-import { BUNDLE_OPTIONS } from "./bundle-options.js";
+import { bundleOptions } from "../src/scaffold/bundle-options.js";
 import { licensesOf } from "./licenses.js";
 
 const outdir = process.argv[2] ?? "dist";
@@ -10,7 +10,7 @@ const isPackage = outdir === "dist";
 if (isPackage) rmSync(outdir, { recursive: true, force: true });
 
 const { metafile } = await build({
-  ...BUNDLE_OPTIONS,
+  ...bundleOptions("package"),
   entryPoints: {
     clusterjob: "src/cli/main.ts",
     "kubectl-complete": "src/cli/kubectl-complete.ts",
@@ -24,9 +24,7 @@ const { metafile } = await build({
   // Set CLUSTERJOB_READABLE_BUILD to keep function names, as for a profile.
   minify: !process.env.CLUSTERJOB_READABLE_BUILD,
   loader: { ".yaml": "text", ".tmpl": "text", ".bash": "text", ".zsh": "text", ".fish": "text" },
-  target: "node20.19",
   metafile: true,
-  logLevel: "warning",
 });
 
 writeFileSync(`${outdir}/THIRD-PARTY-LICENSES.txt`, licensesOf(Object.keys(metafile.inputs)));

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { build, stop } from "esbuild";
-import { BUNDLE_OPTIONS } from "./bundle-options.js";
+import { bundleOptions } from "../src/scaffold/bundle-options.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const names = readdirSync(join(root, "examples/operators"), { withFileTypes: true })
@@ -19,12 +19,13 @@ if (!names.includes(name)) {
   process.exit(2);
 }
 
+const options = bundleOptions("operator");
 const { outputFiles } = await build({
-  ...BUNDLE_OPTIONS,
+  ...options,
   absWorkingDir: root,
   entryPoints: [`examples/operators/${name}/main.ts`],
   write: false,
-  banner: { js: `${BUNDLE_OPTIONS.banner.js}process.emit("example:loaded");` },
+  banner: { js: `${options.banner.js}process.emit("example:loaded");` },
   // esbuild has printed its errors.
 }).catch(() => process.exit(2));
 await stop();

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import manifest from "../../package.json" with { type: "json" };
-import { createFiles, fill } from "./files.js";
+import { applyChange, type Change, fill } from "./files.js";
 import { checkDomain, checkOperatorName } from "./names.js";
 import { packOwnPackage } from "./own-package.js";
 import biome from "./templates/project/biome.json.tmpl";
@@ -19,17 +19,17 @@ export interface ProjectOptions {
   name?: string;
 }
 
-/** Writes an operator with no kinds yet into the folder, and resolves with the paths of its files. */
-export async function initProject(folder: string, options: ProjectOptions): Promise<string[]> {
+/** Writes an operator with no kinds yet into the folder. */
+export async function initProject(folder: string, options: ProjectOptions): Promise<Change> {
   const { domain, name = basename(folder) } = options;
   checkDomain(domain);
   checkOperatorName(name);
-  const archive = `vendor/clusterjob-${manifest.version}.tgz`;
+  const { path, archive } = await packOwnPackage();
   // The project gets the tools that the kit itself is tested with.
   const { "@biomejs/biome": biomeJs, "@types/node": nodeTypes, esbuild, typescript, vitest } = manifest.devDependencies;
   const versions = { node: manifest.engines.node, biomeJs, nodeTypes, esbuild, typescript, vitest };
-  const files = {
-    "package.json": fill(packageJson, { name, domain, archive, ...versions }),
+  const created = {
+    "package.json": fill(packageJson, { name, domain, archive: path, ...versions }),
     "README.md": fill(readme, { name }),
     "biome.json": biome,
     "tsconfig.json": tsconfig,
@@ -40,8 +40,7 @@ export async function initProject(folder: string, options: ProjectOptions): Prom
     "src/main.ts": main,
     "src/operator.ts": fill(operator, { name }),
     "src/controllers.ts": controllers,
-    [archive]: await packOwnPackage(),
+    [path]: archive,
   };
-  createFiles(folder, files);
-  return Object.keys(files);
+  return applyChange(folder, { created });
 }

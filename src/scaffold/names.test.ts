@@ -14,12 +14,12 @@ test.each(["", "1a", "a-", "a.b", "kube", "clusterjob", "a".repeat(56)])("%j is 
 
 test.each([
   ["group", ["", "Web", "a/b", "..", "k8s", `${"a".repeat(60)}.${"a".repeat(60)}`]],
-  ["version", ["", "1", "V1", "v1alpha", "v1.0"]],
+  ["version", ["", "1", "V1", "v1gamma1", "v1.0"]],
   ["kind", ["", "guestbook", "Guest-book", "Gästebuch", "K".repeat(60)]],
 ])("a bad %s is refused", (field, values) => {
   for (const value of values) expect(() => checkApi({ ...API, [field]: value }, "io"), value).toThrow(`${field}. `);
 });
 
-test("dots, dashes and prerelease versions are accepted", () => {
-  expect(() => checkApi({ group: "a-1.b", version: "v2beta3", kind: "S3Bucket" }, "x-k8s.io")).not.toThrow();
+test.each(["v2beta3", "v1alpha"])("dots, dashes and the version %s are accepted", (version) => {
+  expect(() => checkApi({ group: "a-1.b", version, kind: "S3Bucket" }, "x-k8s.io")).not.toThrow();
 });

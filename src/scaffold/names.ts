@@ -36,7 +36,7 @@ export function checkOperatorName(name: string): void {
 export function checkApi({ group, version, kind }: Record<"group" | "version" | "kind", string>, domain: string): void {
   checkSubdomain("group", group, "webapp");
   checkGroupOrItsEnd("API group", `${group}.${domain}`, MAX_GROUP);
-  const validVersion = /^v\d{1,9}((alpha|beta)\d{1,9})?$/.test(version);
+  const validVersion = /^v\d{1,9}((alpha|beta)\d{0,9})?$/.test(version);
   check(validVersion, "version", version, "Use one such as v1, v1alpha1 or v2beta3.");
   const validKind = /^[A-Z][A-Za-z\d]*$/.test(kind) && kind.length <= MAX_KIND;
   check(validKind, "kind", kind, `Use up to ${MAX_KIND} letters and digits with a capital first, such as Guestbook.`);

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { cp, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -8,8 +9,8 @@ import { UserError } from "../kit/core/errors.js";
 // Once built, this file is in dist/chunks/.
 const ROOT = new URL("../../", import.meta.url);
 
-/** The running copy of this package, as an archive that npm can install without building anything. */
-export async function packOwnPackage(): Promise<Uint8Array> {
+/** The running copy of this package, as an archive that npm can install without building, and its path in a project. */
+export async function packOwnPackage(): Promise<{ path: string; archive: Uint8Array }> {
   const { scripts: _scripts, devDependencies: _devDependencies, ...installable } = manifest;
   const staging = await mkdtemp(join(tmpdir(), "clusterjob-pack-"));
   try {
@@ -23,7 +24,10 @@ export async function packOwnPackage(): Promise<Uint8Array> {
     await writeFile(join(staging, "package", "package.json"), JSON.stringify(installable, null, 2));
     const file = join(staging, "package.tgz");
     await create({ file, cwd: staging, gzip: true, portable: true, noMtime: true }, ["package"]);
-    return await readFile(file);
+    const archive = await readFile(file);
+    // Two builds may have one version, and npm notices a new archive only if it has a new name.
+    const digest = createHash("sha256").update(archive).digest("hex").slice(0, 8);
+    return { path: `vendor/clusterjob-${manifest.version}-${digest}.tgz`, archive };
   } finally {
     await rm(staging, { recursive: true, force: true });
   }

@@ -1,10 +1,23 @@
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  cpSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { devNull, tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { BUILT_IN_KINDS } from "../../src/scaffold/create/built-in-kinds.js";
+import { describeUnless } from "../support/describe-unless.js";
+import { buildRelease, releaseUnavailable } from "../support/released.js";
 
 const TUTORIAL = readFileSync("docs/kit-tutorial.md", "utf8");
 const root = mkdtempSync(join(tmpdir(), "clusterjob-scaffold-"));
@@ -71,7 +84,9 @@ function applyDiff(diff) {
   const [header, ...lines] = diff.trimEnd().split("\n");
   const side = (other) => lines.flatMap((line) => (line[0] === other ? [] : line.slice(1))).join("\n");
   const file = join(project, header.slice("--- ".length));
-  writeFileSync(file, readFileSync(file, "utf8").replace(side("+"), side("-")));
+  const text = readFileSync(file, "utf8");
+  expect(text).toContain(side("+"));
+  writeFileSync(file, text.replace(side("+"), side("-")));
 }
 
 function contentsOf(folder) {
@@ -102,17 +117,27 @@ afterAll(async () => {
 });
 
 /** Another project, which borrows the tutorial's packages. */
-async function newProject(name, flags = "--domain example.com") {
+async function newProject(name, flags = "--domain example.com", program = "clusterjob") {
   const folder = join(root, name);
   mkdirSync(folder);
-  await succeed(`clusterjob kit init ${flags}`, folder);
+  await succeed(`${program} kit init ${flags}`, folder);
   symlinkSync(join(project, "node_modules"), join(folder, "node_modules"));
   return folder;
 }
 
+/** Each of these fails as it loads in a plain ES module bundle. */
+function importCommonJs(folder) {
+  writeFileSync(join(folder, "src/paths.cjs"), "module.exports = [__dirname, __filename];\n");
+  appendFileSync(join(folder, "src/controllers.ts"), 'import "pino";\nimport "prom-client";\nimport "./paths.cjs";\n');
+}
+
 describe.concurrent("the packed package", () => {
   test("takes a reader through the tutorial", async ({ expect }) => {
-    expect(await succeed(blocks("Check it")[0])).toMatch(/Tests +2 passed/);
+    for (const heading of ["Add a webhook", "Add a version"]) {
+      await succeed(blocks(heading)[0]);
+      blocks(heading, "diff").forEach(applyDiff);
+    }
+    expect(await succeed(blocks("Check it")[0])).toMatch(/Tests +7 passed/);
 
     const [startCluster, startOperator] = blocks("Run it");
     const sandbox = terminal(startCluster);
@@ -127,12 +152,19 @@ describe.concurrent("the packed package", () => {
       return output;
     }
 
-    const table = await whileOperatorRuns(blocks("Try it")[0]);
+    const [apply, convertAndRefuse] = blocks("Try it");
+    const table = await whileOperatorRuns(`${apply}${convertAndRefuse.trimEnd()} || echo refused`);
+    expect(table).toMatch(/^Hello.*denied the request: .*the message must not be a link\nrefused$/m);
     expect(table).toMatch(/^guestbook\S+sample +True +sample.guestbooks.webapp.my.domain/m);
     expect(table).toMatch(/^banner\S+sample +True +sample.banners.webapp.my.domain/m);
     expect(await succeed(`${pasted}kubectl get crd banners.webapp.my.domain -o jsonpath={.spec.scope}`)).toBe(
       "Cluster",
     );
+
+    const samples = BUILT_IN_KINDS.map((builtIn) => JSON.stringify(builtIn.sample));
+    writeFileSync(join(root, "samples.json"), samples.join("\n").replaceAll('"enabled"', '"off"'));
+    const accepted = await succeed(`${pasted}kubectl create --dry-run=server -f samples.json`, root);
+    expect(accepted.match(/sample created/g)).toHaveLength(samples.length);
 
     blocks("Change it", "diff").forEach(applyDiff);
     const [change] = blocks("Change it");
@@ -155,6 +187,10 @@ describe.concurrent("the packed package", () => {
     for (const [group, kind] of kinds) {
       await succeed(`clusterjob kit create api --group ${group} --version v1 --kind ${kind}`, folder);
     }
+    const longest = `--group ${longGroup} --kind ${kinds.at(-1)[1]} --version v1alpha`;
+    await succeed(`clusterjob kit create api ${longest} && clusterjob kit create webhook ${longest}`, folder);
+    await succeed("clusterjob kit create webhook --group apps --kind Deployment --defaulting", folder);
+    importCommonJs(folder);
     await succeed("npm run typecheck && npm run lint && npm run build", folder);
 
     // As in the image: the bundle alone, with no package beside it.
@@ -192,15 +228,34 @@ describe.concurrent("the packed package", () => {
     await succeed("touch src package.json", folder);
     await expectRefusal(init, /In the way: package.json, src\./);
     await expectRefusal(api, /Cannot read package.json/);
-
-    await succeed(`rm src package.json && clusterjob kit ${init} && clusterjob kit ${api}`, folder);
-    await expectRefusal(`${api} --group ../b`, /"..\/b" cannot be the group/);
-    await expectRefusal(`${api} --version 1.0`, /"1.0" cannot be the version/);
-    await expectRefusal(`${api} --kind box`, /"box" cannot be the kind/);
     await expectRefusal(`${api} --namespaced=no`, /true, false/);
-    await expectRefusal(`${api} --version v2`, /Box already exists in src\/api\/a\/box/);
-    await expectRefusal(`${api} --kind Boxe`, /Boxe shares an API name/);
-    await succeed("mkdir src/api/a/crate && touch src/api/a/crate/sample.yaml", folder);
-    await expectRefusal(`${api} --kind Crate`, /In the way: src\/api\/a\/crate\/sample.yaml/);
+
+    await succeed(`rm src package.json && clusterjob kit ${init}`, folder);
+    await expectRefusal("build", /Cannot load the project's esbuild. Run `npm install`/);
+  });
+
+  describeUnless(releaseUnavailable(), "in a project that the release made", () => {
+    test("updates the kit, and then adds a version and a webhook", { timeout: 600_000 }, async ({ expect }) => {
+      const released = `node '${(await buildRelease()).program}'`;
+      const folder = await newProject("released", "--domain example.com", released);
+      await succeed(`${released} kit create api --group a --version v1 --kind Box`, folder);
+      const webhook = "clusterjob kit create webhook --group a --kind Box";
+      expect((await terminal(webhook, folder).ended).output).toContain("Run `clusterjob kit update`");
+
+      // The borrowed packages stand in for `npm install`, since they come from the same archive.
+      await succeed(blocks("Update the kit")[0].replace("npm install", ""), folder);
+      const dependencyOf = (path) =>
+        JSON.parse(readFileSync(join(path, "package.json"), "utf8")).dependencies.clusterjob;
+      expect(dependencyOf(folder)).toBe(dependencyOf(project));
+      expect(readdirSync(join(folder, "vendor"))).toEqual(expect.arrayContaining(readdirSync(join(project, "vendor"))));
+
+      await succeed(`clusterjob kit create api --group a --version v2 --kind Box && ${webhook}`, folder);
+      importCommonJs(folder);
+      await succeed("npm run typecheck && npm run lint", folder);
+      const { items } = JSON.parse(await succeed("npm start --silent -- manifests --image example -o json", folder));
+      expect(items.map(({ kind }) => kind)).toContain("ValidatingWebhookConfiguration");
+      const crd = items.find(({ kind }) => kind === "CustomResourceDefinition");
+      expect(crd.spec.versions.map(({ name }) => name).sort()).toEqual(["v1", "v2"]);
+    });
   });
 });

@@ -27,7 +27,7 @@ describe("what TAB offers", () => {
     ["_", ""],
     ["-n ops --context=x st", "status"],
     ["help st", "status"],
-    ["kit create ", "api help"],
+    ["kit create ", "api webhook help"],
     ["nonsense ", ""],
     ["completion ", "bash zsh fish"],
     ["run --max", "--max-parallel --max-failures"],

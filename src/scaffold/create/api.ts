@@ -1,16 +1,18 @@
-import { appendFileSync, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf, UserError } from "../kit/core/errors.js";
-import { decodeText } from "../kit/core/text.js";
-import { pluralOf } from "../kit/schema/resource.js";
-import { createFiles, fill } from "./files.js";
-import { checkApi, checkDomain } from "./names.js";
-import test from "./templates/api/controller.test.ts.tmpl";
-import controller from "./templates/api/controller.ts.tmpl";
-import resource from "./templates/api/resource.ts.tmpl";
-import sample from "./templates/api/sample.yaml.tmpl";
+import { UserError } from "../../kit/core/errors.js";
+import { pluralOf } from "../../kit/schema/resource.js";
+import { applyChange, type Change, fill } from "../files.js";
+import { readManifest, requireWebhookSupport } from "../manifest.js";
+import { checkApi } from "../names.js";
+import test from "../templates/api/controller.test.ts.tmpl";
+import controller from "../templates/api/controller.ts.tmpl";
+import resource from "../templates/api/resource.ts.tmpl";
+import sample from "../templates/api/sample.yaml.tmpl";
+import { idOf, readKind } from "./kind-source.js";
+import { addClusterFixture, addToList } from "./shared-files.js";
+import { addVersion } from "./version.js";
 
-const LIST = "src/controllers.ts";
 // Names that a kind's constant must not shadow: the templates' imports, and globals of newer versions of Node.js.
 const TAKEN = /^(ConfigMap|(Async)?Iterator|(Async)?DisposableStack|Float16Array|SuppressedError|Temporal)$/;
 
@@ -19,14 +21,23 @@ export interface ApiOptions {
   group: string;
   version: string;
   kind: string;
-  namespaced: boolean;
+  /** Default: true for a new kind. */
+  namespaced?: boolean;
 }
 
-/** Adds a kind and its controller to the project in the folder, and returns the paths of the new files. */
-export function createApi(folder: string, api: ApiOptions): string[] {
-  const { group, version, kind, namespaced } = api;
-  const domain = domainOf(folder);
+/** Adds a kind and its controller to the project in the folder, or another version if the project has the kind. */
+export function createApi(folder: string, api: ApiOptions): Change {
+  const manifest = readManifest(folder);
+  const { domain } = manifest.clusterjob;
   checkApi(api, domain);
+  const existing = readKind(folder, api);
+  if (existing) requireWebhookSupport(manifest);
+  const changes = existing ? addVersion(folder, existing, api) : addKind(folder, domain, api);
+  return applyChange(folder, ...changes, addClusterFixture(folder), { notes: ["Next, run `npm test`."] });
+}
+
+function addKind(folder: string, domain: string, api: ApiOptions): Change[] {
+  const { group, version, kind, namespaced = true } = api;
   refuseClash(folder, api);
   const values = {
     group: `${group}.${domain}`,
@@ -37,33 +48,15 @@ export function createApi(folder: string, api: ApiOptions): string[] {
     sampleRef: namespaced ? '{ name: "sample", namespace: "default" }' : '{ name: "sample" }',
     childMetadata: namespaced ? "{ name }" : '{ name, namespace: "default" }',
   };
-  const id = `${group}/${kind.toLowerCase()}`;
-  const files = {
+  const id = idOf(api);
+  const created = {
     [`src/api/${id}/resource.ts`]: fill(resource, values),
     [`src/api/${id}/controller.ts`]: fill(controller, values),
     [`src/api/${id}/controller.test.ts`]: fill(test, values),
     [`src/api/${id}/sample.yaml`]: fill(sample, { ...values, kind: yamlString(kind) }),
   };
-  createFiles(folder, files, () => {
-    appendLine(join(folder, LIST), `export { controller as "${id}" } from "./api/${id}/controller.js";`);
-  });
-  return Object.keys(files);
-}
-
-function domainOf(folder: string): string {
-  const file = join(folder, "package.json");
-  let domain: unknown;
-  try {
-    if (existsSync(file)) domain = JSON.parse(decodeText(readFileSync(file)))?.clusterjob?.domain;
-  } catch (error) {
-    throw new UserError(`Cannot read package.json: ${messageOf(error)}\nMend it, and try again.`);
-  }
-  if (typeof domain !== "string") {
-    throw new UserError("This folder is not the top of an operator project. Go there, or run `clusterjob kit init`.");
-  }
-  if (!existsSync(join(folder, LIST))) throw new UserError(`${LIST}, the list of controllers, is gone. Restore it.`);
-  checkDomain(domain);
-  return domain;
+  const line = `export { controller as "${id}" } from "./api/${id}/controller.js";`;
+  return [{ created }, addToList(folder, "controllers", line)];
 }
 
 /** Within a group, the API server refuses a kind whose singular, plural or list name is already in use. */
@@ -83,10 +76,4 @@ function refuseClash(folder: string, { group, kind }: ApiOptions): void {
 /** kubectl reads YAML 1.1, in which these words are not strings. */
 function yamlString(word: string): string {
   return /^(y|n|yes|no|on|off|true|false|null)$/i.test(word) ? `"${word}"` : word;
-}
-
-function appendLine(file: string, line: string): void {
-  const lines = decodeText(readFileSync(file)).split("\n");
-  // The line already exists if the user deleted the kind's folder and is now creating the kind again.
-  if (!lines.includes(line)) appendFileSync(file, `${lines.at(-1) ? "\n" : ""}${line}\n`);
 }
