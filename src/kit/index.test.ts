@@ -23,7 +23,7 @@ const KIT = `
 
   Version defineVersion
 `;
-const TESTING = "SimulatedNodes TestCluster TestClusterOptions startTestCluster";
+const TESTING = "CrdSource SimulatedNodes TestCluster TestClusterOptions startTestCluster";
 
 test.each([
   ["kit", KIT, kit],

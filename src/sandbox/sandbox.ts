@@ -15,6 +15,7 @@ import { findKubernetesPrograms, type Progress } from "./programs/kubernetes.js"
 import { findNodePrograms } from "./programs/node-programs.js";
 import { nodeEnvironment, type RealNodes, realNodesUnavailable, startRealNodes } from "./real/real-nodes.js";
 import { type SimulatedNodes, startSimulatedNodes } from "./simulated/simulated-nodes.js";
+import { provideStorage, type StorageOptions } from "./storage.js";
 
 export { realNodesUnavailable };
 
@@ -29,6 +30,8 @@ export interface SandboxOptions {
   logs?: boolean;
   /** Installed before the controller manager starts, so that garbage collection covers them at once. */
   crds?: CustomResourceDefinition[];
+  /** Gives the cluster a default StorageClass that binds claims. */
+  storage?: StorageOptions;
   /** Keeps the default request limits of the controller manager and the scheduler. */
   stockLimits?: boolean;
   apiServerFlags?: string[];
@@ -74,8 +77,10 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
   const processes = await Processes.create();
   let api: ApiServer | undefined;
   let simulated: SimulatedNodes | undefined;
+  let stopStorage: (() => void) | undefined;
   let stopping: Promise<void> | undefined;
   const stop = () => {
+    stopStorage?.();
     stopping ??= Promise.resolve(simulated?.stop()).finally(() => {
       api?.client.close();
       return processes.stop();
@@ -102,6 +107,7 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
       simulated = await startSimulatedNodes(api.client, options.logs ? authority : undefined);
       await simulated.add(nodes);
     }
+    if (options.storage) stopStorage = await provideStorage(api.client, real, options.storage);
     signal?.throwIfAborted();
 
     const { client, kubeconfig, network, restart } = api;

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterAll, describe, it } from "vitest";
 import { connect } from "../../src/kit/client/kubeconfig.js";
-import { Node } from "../../src/kit/core/builtins.js";
+import { Node, PersistentVolume, PersistentVolumeClaim } from "../../src/kit/core/builtins.js";
 import { clusterjob } from "../support/cli.js";
 import { startSandboxCommand } from "../support/sandbox-command.js";
 
@@ -17,7 +17,10 @@ function emptyFile(path) {
 }
 
 describe.concurrent("sandbox add-node", () => {
-  it("adds simulated nodes, which restart-node restarts", async ({ expect, onTestFinished }) => {
+  it("adds simulated nodes, which restart-node restarts, in a sandbox that binds claims", async ({
+    expect,
+    onTestFinished,
+  }) => {
     const command = startSandboxCommand(["sandbox", "--simulate", "--nodes", "1"]);
     onTestFinished(command.stop);
     const { kubeconfig, directory } = await command.ready();
@@ -45,6 +48,13 @@ describe.concurrent("sandbox add-node", () => {
     expect(unknown).toMatchObject({ code: 2, stderr: expect.stringContaining('no simulated node "node-9"') });
     expect((await sandbox("restart-node node-2")).code).toBe(0);
     expect((await client.get(Node, { name: "node-2" })).status.nodeInfo.bootID).not.toBe(added.status.nodeInfo.bootID);
+
+    const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "3Gi" } } };
+    const { metadata } = await client.create(PersistentVolumeClaim, { metadata: { name: "data" }, spec });
+    const bound = { status: { phase: "Bound", capacity: { storage: "3Gi" } } };
+    await expect.poll(() => client.get(PersistentVolumeClaim, metadata)).toMatchObject(bound);
+    await client.delete(PersistentVolumeClaim, metadata);
+    await expect.poll(() => client.list(PersistentVolume)).toEqual([]);
 
     expect((await command.stop()).code).toBe(0);
     expect(existsSync(directory)).toBe(false);

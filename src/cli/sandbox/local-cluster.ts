@@ -39,7 +39,8 @@ export async function withLocalCluster<T>(options: LocalClusterOptions, use: Use
   try {
     signal.throwIfAborted();
     const crds = operator.resources.map(crdOf);
-    sandbox = await startSandbox({ nodes, simulate: Boolean(whySimulated), crds, progress: console.error, signal });
+    const simulate = Boolean(whySimulated);
+    sandbox = await startSandbox({ nodes, simulate, crds, storage: {}, progress: console.error, signal });
     for (const image of images) {
       signal.throwIfAborted();
       console.error(`Loading ${image}`);

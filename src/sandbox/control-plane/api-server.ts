@@ -85,6 +85,8 @@ export async function startApiServer(
     "--service-account-signing-key-file=service-account.key",
     "--authorization-mode=Node,RBAC",
     "--allow-privileged",
+    // There is no kube-proxy, so the API server calls a webhook's pods instead of its Service's address.
+    "--enable-aggregator-routing",
     "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
     // A loopback address is not a valid endpoint, and simulated nodes set their own taints.
     ...(simulate ? ["--endpoint-reconciler-type=none", "--disable-admission-plugins=TaintNodesByCondition"] : []),

@@ -1,9 +1,13 @@
+import type { ChildProcess } from "node:child_process";
+import { connect, type Server } from "node:net";
 import { API_SERVICE_ADDRESS, LOOPBACK, listenOnLoopback, type Network } from "./network.js";
 import type { Processes } from "./processes.js";
 
 export const BRIDGE_ADDRESS = "10.200.0.1";
 export const MAX_REAL_NODES = 250;
 const API_PORT = 443;
+/** Where an operator that runs on this machine serves its webhooks by default. */
+export const WEBHOOK_PORT = 9443;
 
 // The bridge has the API server's Service address, so no kube-proxy is needed. It gets a fixed MAC address, since it
 // would otherwise borrow a node's, which changes when that node restarts.
@@ -18,9 +22,10 @@ exec "$@"`;
 
 // The relay forwards connections from the machine's loopback to the API server in the private network. It runs inside
 // that network, and is handed a listening socket that was opened outside: a socket stays in its namespace. It is a
-// separate process, so that it keeps working while our event loop is blocked.
+// separate process, so that it keeps working while our event loop is blocked. It answers with a socket that listens
+// inside, for the connections that go the other way.
 const RELAY = `
-const { connect } = require("node:net");
+const { connect, createServer } = require("node:net");
 process.once("message", (_, server) => {
   server.on("connection", (outer) => {
     const inner = connect(${API_PORT}, "${BRIDGE_ADDRESS}");
@@ -28,7 +33,9 @@ process.once("message", (_, server) => {
       from.setNoDelay().on("error", () => to.destroy()).pipe(to);
     }
   });
-  process.send("listening");
+  const webhooks = createServer().listen(${WEBHOOK_PORT}, "${LOOPBACK}", () => {
+    process.send("listening", webhooks, () => webhooks.close());
+  });
 });`;
 
 export interface PrivateNetwork extends Network {
@@ -58,7 +65,8 @@ export async function startPrivateNetwork(
     const command = ["unshare", "--net", "/bin/sh", "-c", SET_UP, "network", process.execPath, "-e", RELAY];
     const { child } = processes.start("network", command, { env, ipc: true });
     let listening = false;
-    child.once("message", () => {
+    child.once("message", (_, webhooks: Server) => {
+      forwardWebhookCalls(webhooks, child);
       listening = true;
     });
     child.send("listen", server);
@@ -76,4 +84,22 @@ export async function startPrivateNetwork(
   } finally {
     server.close();
   }
+}
+
+/** Lets the API server reach the machine's webhook port as its own, for as long as the network exists. */
+function forwardWebhookCalls(server: Server, network: ChildProcess): void {
+  network.once("exit", () => server.close());
+  server.on("connection", (inner) => {
+    const outer = connect(WEBHOOK_PORT, LOOPBACK);
+    for (const [from, to] of [
+      [inner, outer],
+      [outer, inner],
+    ] as const) {
+      from
+        .setNoDelay()
+        .unref()
+        .on("error", () => to.destroy())
+        .pipe(to);
+    }
+  });
 }
