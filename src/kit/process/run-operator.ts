@@ -8,9 +8,9 @@ import type { Logger } from "../core/log.js";
 import { installedNamespace } from "../install/install.js";
 import { runControllers } from "../runtime/manager.js";
 import { Metrics } from "../runtime/metrics.js";
-import type { Operator } from "../runtime/operator.js";
+import { type Operator, servesWebhooks } from "../runtime/operator.js";
 import { crdNameOf } from "../schema/crd.js";
-import type { WebhookOptions } from "../webhooks/serve.js";
+import type { WebhookOptions, WebhookServer } from "../webhooks/serve.js";
 import { Election } from "./election.js";
 import { type BindAddress, type Routes, serve } from "./endpoints.js";
 
@@ -37,16 +37,20 @@ export interface RunOptions {
 
 /**
  * Waits until this process is the leader, then runs the operator's controllers until `signal` aborts. Rejects if it
- * cannot start, or loses the Lease. Close the client afterwards.
+ * cannot start, or loses the Lease. Webhooks are served from before the election until after the Lease is handed over.
+ * Close the client afterwards.
  */
 export async function runOperator(operator: Operator, options: RunOptions): Promise<void> {
   const { log, signal, metricsAddress, probeAddress } = options;
   const metrics = new Metrics(operator.name);
   const { registry } = metrics;
-  let ready = false;
+  let state: "starting" | "running" | "stopping" = "starting";
+  let webhooks: WebhookServer | undefined;
+  // With webhooks, readiness must not wait for the caches: filling them may need a ready pod, to convert objects.
+  const isReady = () => state !== "stopping" && !signal.aborted && (webhooks?.isReady() ?? state === "running");
   const probes: Routes = {
     "/healthz": () => ({ body: "ok\n" }),
-    "/readyz": () => (ready && !signal.aborted ? { body: "ok\n" } : { code: 503, body: "starting or stopping\n" }),
+    "/readyz": () => (isReady() ? { body: "ok\n" } : { code: 503, body: "starting or stopping\n" }),
   };
   const closers: (() => void)[] = [];
   try {
@@ -56,12 +60,24 @@ export async function runOperator(operator: Operator, options: RunOptions): Prom
       const scrape = async () => ({ contentType: registry.contentType, body: await registry.metrics() });
       closers.push(await serve(metricsAddress, { "/metrics": scrape }, log));
     }
+    if (servesWebhooks(operator)) {
+      const { serveWebhooks } = await import("../webhooks/serve.js");
+      const { client, config, namespaces } = options;
+      try {
+        webhooks = await serveWebhooks(operator, { ...options.webhooks, client, log, signal, config, namespaces, registry });
+      } catch (error) {
+        if (signal.aborted) return;
+        throw error;
+      }
+    }
     // Check the CRDs first, so that a controller that cannot work does not take the Lease.
     await Promise.race([requireCrds(operator, options).catch(ignoreTransient), aborted(signal)]);
     await lead(operator, options, metrics, () => {
-      ready = true;
+      if (state === "starting") state = "running";
     });
   } finally {
+    state = "stopping";
+    await webhooks?.close();
     for (const close of closers) close();
   }
 }
