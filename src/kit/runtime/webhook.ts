@@ -66,10 +66,7 @@ export interface Webhook extends WebhookDefinition<KubeObject> {
  * the operator and the cluster can always start.
  *
  * @example
- * ```ts
- * import { defineWebhook, Service } from "clusterjob/kit";
- *
- * export const services = defineWebhook(Service, {
+ * const services = defineWebhook(Service, {
  *   default(service) {
  *     service.metadata.labels = { team: "unknown", ...service.metadata.labels };
  *   },
@@ -77,7 +74,7 @@ export interface Webhook extends WebhookDefinition<KubeObject> {
  *     if (service.spec?.type === "NodePort" && old?.spec?.type !== "NodePort") return "spec.type: use a LoadBalancer";
  *   },
  * });
- * ```
+ * defineOperator({ name: "policy", controllers: [], webhooks: [services] });
  */
 export function defineWebhook<T extends KubeObject, Config extends z.ZodObject = z.ZodObject<Record<never, never>>>(
   kind: Kind<T, KubeObject>,

@@ -11,10 +11,13 @@ export interface Answer {
   review: object;
 }
 
+// During a server-side apply, even the metadata may be missing.
+const AnyObject = z.object({ metadata: z.object({ finalizers: z.array(z.string()).nullish() }).optional() });
+
 /** Only checks. Parsing would copy each object, and might drop keys. */
 export const reviewedObject = z.custom<KubeObject & { spec?: unknown }>(
-  (value) => z.object({ metadata: z.object({ finalizers: z.array(z.string()).nullish() }) }).safeParse(value).success,
-  "expected an object with metadata",
+  (value) => AnyObject.safeParse(value).success,
+  "expected a Kubernetes object",
 );
 
 export function parseReview<T>(schema: z.ZodType<T>, body: unknown): T {
