@@ -35,7 +35,10 @@ export interface WebhookDefinition<T, Config extends z.ZodObject = z.ZodObject> 
    * schema. So make a field optional if this is to fill it in.
    */
   default?(object: T, context: AdmissionContext<T, z.output<Config>>): void | Promise<void>;
-  /** Runs on create, update and `kubectl scale` of a kind with `scale`, after all defaults and the schema's checks. */
+  /**
+   * Runs on create and update, after all defaults and the schema's checks. If the kind has `scale`, it also runs on
+   * `kubectl scale`, which needs the right to get the object. A controller for the kind has that right.
+   */
   validate?(object: T, context: AdmissionContext<T, z.output<Config>>): Problems | Promise<Problems>;
   /** Runs on delete, also when the garbage collector or the deletion of a namespace asks. */
   validateDelete?(object: T, context: AdmissionContext<T, z.output<Config>>): Problems | Promise<Problems>;

@@ -13,6 +13,7 @@ const MIB = 1024 * 1024;
 // Longer than the API server's 90 s, so that we never close an idle connection just as it is reused.
 const KEEP_ALIVE_MS = 120_000;
 const REQUEST_TIMEOUT_MS = 30_000;
+const HANDSHAKE_TIMEOUT_MS = 10_000;
 const FINISH_MS = 8000;
 
 export interface ReviewRoute {
@@ -29,6 +30,7 @@ export class ReviewServer {
   readonly #log: Logger;
   readonly #requests: Counter<"webhook" | "result">;
   readonly #duration: Histogram<"webhook">;
+  readonly #underWay = new Set<Promise<void>>();
   #lastRequestAt = -Infinity;
   #keepsConnections = true;
 
@@ -49,8 +51,11 @@ export class ReviewServer {
       buckets: [0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10],
       registers,
     });
-    const timeouts = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: REQUEST_TIMEOUT_MS };
+    const timeouts = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: REQUEST_TIMEOUT_MS, handshakeTimeout: HANDSHAKE_TIMEOUT_MS };
     this.#server = createServer(timeouts, async (request, response) => {
+      const ended = new Promise<void>((resolve) => response.once("close", resolve));
+      this.#underWay.add(ended);
+      void ended.then(() => this.#underWay.delete(ended));
       const { code, body } = await this.#handle(request);
       const contentType = code === 200 ? "application/json" : "text/plain; charset=utf-8";
       response.writeHead(code, { "Content-Type": contentType, ...(!this.#keepsConnections && { Connection: "close" }) });
@@ -88,7 +93,8 @@ export class ReviewServer {
   /** Lets the requests that are under way finish. */
   async close(): Promise<void> {
     this.#keepsConnections = false;
-    await Promise.race([new Promise((done) => this.#server.close(done)), sleep(FINISH_MS, undefined, { ref: false })]);
+    this.#server.close();
+    await Promise.race([Promise.all(this.#underWay), sleep(FINISH_MS, undefined, { ref: false })]);
     this.#server.closeAllConnections();
   }
 
