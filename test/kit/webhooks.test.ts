@@ -145,7 +145,8 @@ describe("with the operator's own rights, outside a pod", () => {
 
   test.concurrent("scaling is validated too", async ({ expect }) => {
     await create("scaled", { size: 2 });
-    const scale = (replicas) => client.patch(Cache, { name: "scaled" }, { spec: { replicas } }, { subresource: "scale" });
+    const scale = (replicas) =>
+      client.patch(Cache, { name: "scaled" }, { spec: { replicas } }, { subresource: "scale" });
     await expect(scale(10)).rejects.toThrow("too large");
     await expect(scale(0)).rejects.toThrow("smaller than 2");
     await scale(3);
@@ -191,7 +192,8 @@ describe("with the operator's own rights, outside a pod", () => {
   test.concurrent("a malformed or oversized review gets an error, and the server goes on", async ({ expect }) => {
     const { webhooks } = await client.get(MutatingWebhookConfiguration, { name: "own" });
     const { url, caBundle } = webhooks.find(({ name }) => name.startsWith("caches")).clientConfig;
-    const open = (path, options) => request(new URL(path, url), { ca: certificatesIn(caBundle), agent: false, ...options });
+    const open = (path, options) =>
+      request(new URL(path, url), { ca: certificatesIn(caBundle), agent: false, ...options });
     async function send(body, path = url, method = "POST") {
       const [response] = await once(open(path, { method }).end(body), "response");
       return `${response.statusCode} ${await text(response)}`;
@@ -216,7 +218,9 @@ describe("with the operator's own rights, outside a pod", () => {
     const only = (finalizers, more) => ({ metadata: { finalizers, ...more } });
     await expect(client.patch(Cache, ref, only(["example.com/a"]))).rejects.toThrow("too large");
     await client.delete(Cache, ref);
-    await expect(client.patch(Cache, ref, only(["example.com/a"], { labels: { a: "b" } }))).rejects.toThrow("too large");
+    await expect(client.patch(Cache, ref, only(["example.com/a"], { labels: { a: "b" } }))).rejects.toThrow(
+      "too large",
+    );
     await client.patch(Cache, ref, only(["example.com/a"]));
     await client.patch(V2, ref, only(null));
     expect(await client.find(Cache, ref)).toBeUndefined();
@@ -288,7 +292,10 @@ async function withPods(name, { onTestFinished, expect }, moreWebhooks = []) {
     if (ports.length === 0) return socket.destroy();
     const pod = connectTcp({ ...FREE_PORT, port: ports[turn++ % ports.length] });
     pod.on("error", () => socket.destroy());
-    socket.on("error", () => pod.destroy()).pipe(pod).pipe(socket);
+    socket
+      .on("error", () => pod.destroy())
+      .pipe(pod)
+      .pipe(socket);
   });
   await once(balancer.listen(FREE_PORT), "listening");
   onTestFinished(() => balancer.close());
@@ -315,7 +322,10 @@ async function withPods(name, { onTestFinished, expect }, moreWebhooks = []) {
   }
   async function bundles() {
     const configurations = await Promise.all(CONFIGURATIONS.map((kind) => client.get(kind, { name })));
-    const entries = [...configurations.flatMap(({ webhooks }) => webhooks), (await setup.crd()).spec.conversion.webhook];
+    const entries = [
+      ...configurations.flatMap(({ webhooks }) => webhooks),
+      (await setup.crd()).spec.conversion.webhook,
+    ];
     return entries.map(({ clientConfig }) => certificatesIn(clientConfig.caBundle));
   }
   /** The serial number that each replica shows. Rejects unless every bundle trusts it. */
@@ -339,8 +349,22 @@ async function withPods(name, { onTestFinished, expect }, moreWebhooks = []) {
     return certificate && new X509Certificate(certificate).serialNumber;
   }
   const rotate = (value) => client.patch(Secret, secret, { metadata: { annotations: { [ROTATE]: value } } });
-  const tryWrite = () => client.create(setup.V2, { metadata: { name: "tried" }, spec: { replicas: 1 } }, { dryRun: true });
-  return { ...setup, namespace, ports, secret, applyAll, podClient, startPod, bundles, served, stored, rotate, tryWrite };
+  const tryWrite = () =>
+    client.create(setup.V2, { metadata: { name: "tried" }, spec: { replicas: 1 } }, { dryRun: true });
+  return {
+    ...setup,
+    namespace,
+    ports,
+    secret,
+    applyAll,
+    podClient,
+    startPod,
+    bundles,
+    served,
+    stored,
+    rotate,
+    tryWrite,
+  };
 }
 
 describe.concurrent("in pods", () => {
@@ -366,7 +390,12 @@ describe.concurrent("in pods", () => {
       () => rotate("1"),
       () => client.delete(Secret, secret),
       () => setData([["tls.key", expiring.key]]),
-      () => setData([["ca.crt", authority.certificate], ["tls.crt", expiring.certificate], ["tls.key", expiring.key]]),
+      () =>
+        setData([
+          ["ca.crt", authority.certificate],
+          ["tls.crt", expiring.certificate],
+          ["tls.key", expiring.key],
+        ]),
     ];
     for (const upset of upsets) {
       const old = [await stored(), new X509Certificate(expiring.certificate).serialNumber, undefined];
@@ -432,7 +461,11 @@ describe.concurrent("in pods", () => {
       const stop = new AbortController();
       const webhooks = { address: FREE_PORT, times: { settleMs: 0, quietMs: 3000, longestMs: 120_000 } };
       const more = { client: await podClient(), log, signal: stop.signal, webhooks, probeAddress: FREE_PORT };
-      const ended = runOperator(operator, { config: options.config, election: { namespace, durationSeconds: 3600 }, ...more });
+      const ended = runOperator(operator, {
+        config: options.config,
+        election: { namespace, durationSeconds: 3600 },
+        ...more,
+      });
       onTestFinished(() => stop.abort() ?? ended);
       const portOf = (path) => lines.find(({ paths }) => paths?.includes(path))?.address.port;
       const readiness = async () => (await fetch(`http://127.0.0.1:${portOf("/readyz")}/readyz`)).status;

@@ -64,7 +64,15 @@ export async function runOperator(operator: Operator, options: RunOptions): Prom
       const { serveWebhooks } = await import("../webhooks/serve.js");
       const { client, config, namespaces } = options;
       try {
-        webhooks = await serveWebhooks(operator, { ...options.webhooks, client, log, signal, config, namespaces, registry });
+        webhooks = await serveWebhooks(operator, {
+          ...options.webhooks,
+          client,
+          log,
+          signal,
+          config,
+          namespaces,
+          registry,
+        });
       } catch (error) {
         if (signal.aborted) return;
         throw error;

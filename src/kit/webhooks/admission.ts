@@ -82,7 +82,11 @@ export async function admit(route: AdmissionRoute, body: unknown, options: Admis
   }
 }
 
-async function applyDefaults(webhook: Webhook, object: KubeObject & { spec?: unknown }, context: Context): Promise<Verdict> {
+async function applyDefaults(
+  webhook: Webhook,
+  object: KubeObject & { spec?: unknown },
+  context: Context,
+): Promise<Verdict> {
   // The API server's own check comes next, and names the fields.
   if (typeErrorsIn(webhook.for, object).length > 0) return {};
   const changed = structuredClone(object);

@@ -17,7 +17,10 @@ export interface Bundle {
 export function bundleHoldersOf(operator: Operator): { kind: Kind; name: string }[] {
   return [
     ...configurationKindsOf(operator).map((kind) => ({ kind, name: operator.name })),
-    ...convertedResourcesOf(operator).map((resource) => ({ kind: CustomResourceDefinition, name: crdNameOf(resource) })),
+    ...convertedResourcesOf(operator).map((resource) => ({
+      kind: CustomResourceDefinition,
+      name: crdNameOf(resource),
+    })),
   ];
 }
 
@@ -38,14 +41,22 @@ async function bundleOfCrd(client: Client, name: string): Promise<Bundle | undef
   return {
     trusted: [certificatesIn(clientConfig.caBundle)],
     write: (authorities) =>
-      client.patch(CustomResourceDefinition, { name }, {
-        metadata: { resourceVersion: crd.metadata.resourceVersion },
-        spec: { conversion: { webhook: { clientConfig: { caBundle: toBase64(authorities.join("")) } } } },
-      }),
+      client.patch(
+        CustomResourceDefinition,
+        { name },
+        {
+          metadata: { resourceVersion: crd.metadata.resourceVersion },
+          spec: { conversion: { webhook: { clientConfig: { caBundle: toBase64(authorities.join("")) } } } },
+        },
+      ),
   };
 }
 
-async function bundleOfConfiguration(client: Client, kind: Kind<WebhookConfiguration>, name: string): Promise<Bundle | undefined> {
+async function bundleOfConfiguration(
+  client: Client,
+  kind: Kind<WebhookConfiguration>,
+  name: string,
+): Promise<Bundle | undefined> {
   const configuration = await client.find(kind, { name });
   const entries = configuration?.webhooks?.filter(({ clientConfig }) => clientConfig.service) ?? [];
   if (!configuration || entries.length === 0) return undefined;

@@ -69,7 +69,10 @@ export class CertificateKeeper {
       } catch (error) {
         if (stopped.aborted) return;
         failures++;
-        log[hasCode(error, 409) ? "debug" : "warn"]({ error: messageOf(error) }, "cannot keep the webhook certificate; retrying");
+        log[hasCode(error, 409) ? "debug" : "warn"](
+          { error: messageOf(error) },
+          "cannot keep the webhook certificate; retrying",
+        );
       }
       await pause(delayAfter(Math.max(failures, 1), BACKOFF), stopped);
     }

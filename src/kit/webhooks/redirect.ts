@@ -119,7 +119,9 @@ export class Redirect {
 
   async #beginConversion(resource: Resource): Promise<void> {
     const crd = await this.#client.find(CustomResourceDefinition, { name: crdNameOf(resource) });
-    const ours = [resource, ...(this.operator.versions ?? [])].filter((each) => crdNameOf(each) === crdNameOf(resource));
+    const ours = [resource, ...(this.operator.versions ?? [])].filter(
+      (each) => crdNameOf(each) === crdNameOf(resource),
+    );
     const missing = ours.find(({ version }) => !crd?.spec.versions.some(({ name }) => name === version));
     if (!crd || missing) {
       throw new UserError(
@@ -186,7 +188,8 @@ export class Redirect {
   async #probe(): Promise<number> {
     this.#probed.clear();
     const metadata = { name: this.#id, labels: { [PROBE_LABEL]: this.#id } };
-    const tryIn = (namespace: string) => this.#client.create(Lease, { metadata: { ...metadata, namespace } }, { dryRun: true });
+    const tryIn = (namespace: string) =>
+      this.#client.create(Lease, { metadata: { ...metadata, namespace } }, { dryRun: true });
     if (!(await tryIn(serviceAccountOf(this.operator).namespace).catch(unless(isNotFound)))) await tryIn("kube-system");
     return this.#probed.size;
   }
@@ -208,6 +211,7 @@ function unless(isHarmless: (error: unknown) => boolean): (error: unknown) => un
 
 async function until(what: string, isReached: () => Promise<boolean>, signal?: AbortSignal): Promise<void> {
   for (const deadline = performance.now() + TIMEOUT_MS; !(await isReached()); await sleep(50, undefined, { signal })) {
-    if (performance.now() > deadline) throw new UserError(`The API server does not ${what} after ${TIMEOUT_MS / 1000} s.`);
+    if (performance.now() > deadline)
+      throw new UserError(`The API server does not ${what} after ${TIMEOUT_MS / 1000} s.`);
   }
 }

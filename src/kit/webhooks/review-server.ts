@@ -51,14 +51,21 @@ export class ReviewServer {
       buckets: [0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10],
       registers,
     });
-    const timeouts = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: REQUEST_TIMEOUT_MS, handshakeTimeout: HANDSHAKE_TIMEOUT_MS };
+    const timeouts = {
+      keepAliveTimeout: KEEP_ALIVE_MS,
+      requestTimeout: REQUEST_TIMEOUT_MS,
+      handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
+    };
     this.#server = createServer(timeouts, async (request, response) => {
       const ended = new Promise<void>((resolve) => response.once("close", resolve));
       this.#underWay.add(ended);
       void ended.then(() => this.#underWay.delete(ended));
       const { code, body } = await this.#handle(request);
       const contentType = code === 200 ? "application/json" : "text/plain; charset=utf-8";
-      response.writeHead(code, { "Content-Type": contentType, ...(!this.#keepsConnections && { Connection: "close" }) });
+      response.writeHead(code, {
+        "Content-Type": contentType,
+        ...(!this.#keepsConnections && { Connection: "close" }),
+      });
       response.end(body);
     });
   }
@@ -86,7 +93,8 @@ export class ReviewServer {
   async drain({ quietMs, longestMs }: { quietMs: number; longestMs: number }): Promise<void> {
     this.#keepsConnections = false;
     const start = performance.now();
-    const leftMs = () => Math.min(Math.max(start, this.#lastRequestAt) + quietMs, start + longestMs) - performance.now();
+    const leftMs = () =>
+      Math.min(Math.max(start, this.#lastRequestAt) + quietMs, start + longestMs) - performance.now();
     while (leftMs() > 0) await sleep(leftMs());
   }
 
