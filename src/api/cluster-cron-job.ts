@@ -1,5 +1,6 @@
 import * as z from "zod";
-import { condition, defineResource, type ObjectOf } from "../kit/index.js";
+import { defineResource, type ObjectOf } from "../kit/index.js";
+import { conditions } from "./conditions.js";
 import { runTemplate } from "./fields/run-template.js";
 import { count, time } from "./fields/scalars.js";
 import { GROUP, VERSION } from "./names.js";
@@ -37,7 +38,7 @@ const status = z
     lastHandledTrigger: z.string().describe("The last value of the trigger annotation that was acted on or dropped."),
     lastDroppedTrigger: z.string().describe("The last value of the trigger annotation that was dropped under Forbid."),
     handledTriggers: count.describe("How many triggers have been acted on or dropped."),
-    conditions: z.array(condition).describe("Stalled, while the schedule or its time zone cannot be used."),
+    conditions: conditions.describe("Stalled, while the schedule or its time zone cannot be used."),
     observedGeneration: z.int().describe("The generation of the spec that this status describes."),
   })
   .partial();

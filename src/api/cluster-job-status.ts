@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { condition } from "../kit/index.js";
+import { conditions } from "./conditions.js";
 import { healthProgress } from "./fields/health.js";
 import { hookCall, MOST_HOOK_CALLS } from "./fields/hooks.js";
 import { count, time } from "./fields/scalars.js";
@@ -135,8 +135,7 @@ export const clusterJobStatus = z
     nodeCounts: nodeCounts.describe("Selected nodes by state."),
     nodesDone: z.string().describe("Ended nodes out of all, such as 3/5, for kubectl get."),
     results: z.array(resultEntry).describe("Every selected node, in one entry for each distinct result."),
-    conditions: z
-      .array(condition)
+    conditions: conditions
       .describe(
         "Complete and Failed, as on a Job. Reconciling and Stalled, for kstatus. HookFailed if a hook has failed.",
       ),

@@ -1,5 +1,6 @@
 import * as z from "zod";
-import { condition, defineResource, type ObjectOf, withRules } from "../kit/index.js";
+import { defineResource, type ObjectOf, withRules } from "../kit/index.js";
+import { conditions } from "./conditions.js";
 import { refuse } from "./fields/cel.js";
 import { type RunTemplate, runTemplate } from "./fields/run-template.js";
 import { count, timeout } from "./fields/scalars.js";
@@ -108,7 +109,7 @@ const status = z
     active: z.array(runName).max(MOST_ACTIVE_RUNS).describe("The runs that have not ended. A rollout comes first."),
     reason: (z.string().max(64) as z.ZodType as z.ZodType<SetupReason>).describe("Where it stands, in one word."),
     message: z.string().max(8192).describe("The reason in words."),
-    conditions: z.array(condition).describe("Ready, Reconciling and Stalled, as kstatus reads them."),
+    conditions: conditions.describe("Ready, Reconciling and Stalled, as kstatus reads them."),
     observedGeneration: z.int().describe("The generation of the spec that this status describes."),
     stopped: stopped.describe("Set while the current revision's rollout is stopped."),
     neededRevision: revision.describe("Equals revision once some node has needed a rollout of it."),

@@ -21,9 +21,9 @@ const KIT = `
 
   AdmissionContext Webhook defineWebhook
 
-  Version defineVersion
+  Version defineKind defineVersion
 `;
-const TESTING = "CrdSource SimulatedNodes TestCluster TestClusterOptions startTestCluster";
+const TESTING = "CrdSource SimulatedNodes TestCluster TestClusterOptions checkRoundTrip startTestCluster";
 
 test.each([
   ["kit", KIT, kit],

@@ -60,5 +60,5 @@ export { type AdmissionContext, defineWebhook, type Webhook } from "./runtime/we
 export { conditionFor } from "./schema/conditions.js";
 export { condition, deploymentStatus, envVar, jobTemplateSpec, quantity, servicePort } from "./schema/embedded.js";
 export { intOrString, type Rule, withRules } from "./schema/extensions.js";
-export { defineResource, type Resource } from "./schema/resource.js";
+export { defineKind, defineResource, type Resource } from "./schema/resource.js";
 export { defineVersion, type Version } from "./schema/version.js";

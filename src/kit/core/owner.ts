@@ -5,13 +5,26 @@ export const MANAGED_BY_LABEL = "app.kubernetes.io/managed-by";
 
 export type OwnerReference = NonNullable<ObjectMeta["ownerReferences"]>[number];
 
-/** The owner reference that makes `owner` a child's controller, so that deleting the owner deletes the child. */
+/**
+ * The owner reference that makes `owner` a child's controller, so that deleting the owner deletes the child. `apply`
+ * sets it for you, so you need it only for a child that you create with the client.
+ *
+ * @example
+ * declare const owner: ObjectOf<typeof Deployment>;
+ * const metadata = { generateName: "backup-", ownerReferences: [ownerReferenceTo(Deployment, owner)] };
+ */
 export function ownerReferenceTo(kind: Kind, owner: { metadata: { name: string; uid: string } }): OwnerReference {
   const { name, uid } = owner.metadata;
   return { apiVersion: apiVersionOf(kind), kind: kind.kind, name, uid, controller: true, blockOwnerDeletion: true };
 }
 
-/** The object that controls `child`, if it is of the given kind. The API version does not matter. */
+/**
+ * The object that controls `child`, if it is of the given kind. The API version does not matter.
+ *
+ * @example
+ * declare const pod: Pod;
+ * const jobName = controllerOf(pod, Job)?.name;
+ */
 export function controllerOf(child: KubeObject, kind: Kind): (ObjectRef & { uid: string }) | undefined {
   const owner = child.metadata?.ownerReferences?.find((reference) => reference.controller);
   if (owner?.kind !== kind.kind || (owner.apiVersion.split("/").at(-2) ?? "") !== kind.group) return undefined;

@@ -3,7 +3,7 @@ import type { Deployment } from "../core/builtins.js";
 import { UserError } from "../core/errors.js";
 import type { Kind, KubeObject } from "../core/kind.js";
 import { isResource, type Resource } from "../schema/resource.js";
-import type { Version } from "../schema/version.js";
+import { checkKinds, storedKindOf, type Version } from "../schema/version.js";
 import type { Controller } from "./controller.js";
 import type { Webhook } from "./webhook.js";
 
@@ -75,6 +75,8 @@ export function defineOperator(definition: Pick<Operator, "name" | "controllers"
       `"${name}" cannot name an operator. Use up to ${LONGEST_OPERATOR_NAME} lower-case letters, digits and dashes, from a letter on.`,
     );
   }
-  const { resources = [...new Set(controllers.map((controller) => controller.for).filter(isResource))] } = definition;
+  const used = controllers.map((controller) => controller.for);
+  const { resources = [...new Set(used.map(storedKindOf).filter(isResource))] } = definition;
+  checkKinds(resources, definition.versions, [...used, ...(definition.webhooks ?? []).map((webhook) => webhook.for)]);
   return { ...definition, version, resources };
 }

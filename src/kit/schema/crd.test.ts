@@ -87,3 +87,62 @@ describe("a schema that no CRD can express names its field", () => {
     expect(() => fieldOf(z.array(z.object({ inner })))).toThrow(/^Widget\.spec\.field\[\]\.inner.*: a CRD cannot/);
   });
 });
+
+describe("how a field is merged", () => {
+  const users = z.array(z.object({ name: z.string(), note: z.string().optional() }));
+  const list = (type, keys?) => ({
+    "x-kubernetes-list-type": type,
+    ...(keys && { "x-kubernetes-list-map-keys": keys }),
+  });
+
+  test.each([
+    [users, list("map", ["name"])],
+    [users.optional(), list("map", ["name"])],
+    [z.array(z.string()), list("set")],
+    [z.array(condition), list("atomic")],
+    [z.record(z.string(), z.string()), { "x-kubernetes-map-type": "atomic" }],
+  ])("comes from .meta(), case %#", (schema, meta) => {
+    const settings = Object.entries(fieldOf(schema.meta(meta).describe("Text."))).filter(([key]) => key[0] === "x");
+    expect(Object.fromEntries(settings)).toEqual(meta);
+  });
+
+  test.each([
+    [users, list("map"), "needs x-kubernetes-list-map-keys"],
+    [users, list("map", ["nmae"]), 'key "nmae"'],
+    [users, list("map", ["note"]), 'key "note"'],
+    [users, list("set"), "a set cannot hold objects"],
+    [users, list("mpa"), "atomic, set or map"],
+    [users, list("atomic", ["name"]), "needs an x-kubernetes-list-type of map"],
+    [z.string(), list("map", ["name"]), "cannot set x-kubernetes-list-type"],
+    [users, { "x-kubernetes-validations": [] }, "withRules()"],
+  ])("is refused if it is wrong, case %#", (schema, meta, message) => {
+    expect(() => fieldOf(schema.meta(meta))).toThrow(/^Widget\.spec\.field: /);
+    expect(() => fieldOf(schema.meta(meta))).toThrow(message);
+  });
+});
+
+test.each([
+  z.string().default(() => crypto.randomUUID()),
+  z.object({ seed: z.number() }).prefault(() => ({ seed: Math.random() })),
+  z.iso.datetime().default(() => new Date().toISOString()),
+  z.int().default(() => Math.floor(Date.now() / 1000)),
+])("a default that would differ between objects is refused, case %#", (schema) => {
+  expect(() => fieldOf(schema)).toThrow(/^Widget\.spec\.field: .* random or reads the clock/);
+});
+
+test("a function may give a fixed default", () => {
+  expect(fieldOf(z.array(z.string()).default(() => ["2020-01-01"])).default).toEqual(["2020-01-01"]);
+});
+
+test.each([
+  ["spec", ".spec.sise"],
+  ["spec", "spec.size"],
+  ["spec", ".status.size"],
+  ["status", ".status.pods"],
+  ["selector", ".status.size"],
+])("scale.%s cannot be %s", (key, path) => {
+  const fields = z.object({ size: z.int(), pods: z.string() });
+  const scale = { spec: ".spec.size", status: ".status.size", selector: ".status.pods", [key]: path };
+  const resource = defineResource({ group: "a.io", version: "v1", kind: "A", spec: fields, status: fields, scale });
+  expect(() => crdOf(resource)).toThrow(`A: scale.${key} is "${path}", which is no`);
+});

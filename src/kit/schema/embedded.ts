@@ -17,12 +17,12 @@ function generatedObject<T>(structural: StructuralSchema): z.ZodType<T, T> {
 /** A batch/v1 JobTemplateSpec. */
 export const jobTemplateSpec = generatedObject<JobTemplateSpec>(generated.JobTemplateSpec);
 
-/** A meta/v1 Condition. A list of them holds each type once. */
+/** A meta/v1 Condition. A list of them holds each type once. Its type and reason have no spaces: "DiskFull". */
 export const condition: z.ZodType<Condition, Condition> = z
   .object({
-    type: z.string().max(316),
+    type: z.string().max(316).regex(/^([a-z0-9]([-a-z0-9.]*[a-z0-9])?\/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$/),
     status: z.enum(["True", "False", "Unknown"]),
-    reason: z.string().min(1).max(1024),
+    reason: z.string().min(1).max(1024).regex(/^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$/),
     message: z.string().max(32768),
     lastTransitionTime: z.iso.datetime({ offset: true }),
     observedGeneration: z.int().min(0).optional(),

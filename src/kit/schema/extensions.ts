@@ -9,9 +9,7 @@ export interface Rule {
   optionalOldSelf?: boolean;
 }
 
-/**
- * An OpenAPI schema as written in a CRD. The client library's type does not fit: it renames the `x-kubernetes-` keys.
- */
+/** An OpenAPI schema as written in a CRD. */
 export type StructuralSchema = Record<string, unknown>;
 
 interface Extensions {
@@ -25,14 +23,29 @@ interface Extensions {
 /** CRD features that zod cannot express, by schema. A derived schema inherits those of its original. */
 export const extensions = z.registry<Extensions>();
 
-/** Returns a copy of the schema with CEL rules added. Call it after `.extend()`, `.pick()` and the like. */
+/**
+ * Returns a copy of the schema with CEL rules added. The API server enforces them, and zod does not. Call it after
+ * `.extend()`, `.pick()` and the like.
+ *
+ * @example
+ * const range = withRules(z.object({ min: z.int(), max: z.int() }), {
+ *   rule: "self.min <= self.max",
+ *   message: "min must not be above max",
+ * });
+ */
 export function withRules<Schema extends z.ZodType>(schema: Schema, ...rules: Rule[]): Schema {
   const copy = schema.clone();
   extensions.add<z.ZodType>(copy, { rules: [...(extensions.get<z.ZodType>(schema)?.rules ?? []), ...rules] });
   return copy;
 }
 
-/** An integer or a string. Rules on it fit the CEL cost budget more easily with a `maxLength`. */
+/**
+ * The schema of an integer or a string, the only union that a CRD can express. Rules on it fit the CEL cost budget more
+ * easily with a `maxLength`.
+ *
+ * @example
+ * const spec = z.object({ maxUnavailable: intOrString({ maxLength: 4 }).default("25%") });
+ */
 export function intOrString(bounds: { maxLength?: number } = {}): z.ZodType<number | string, number | string> {
   const text = bounds.maxLength === undefined ? z.string() : z.string().max(bounds.maxLength);
   return z.union([z.int(), text]).register(extensions, {

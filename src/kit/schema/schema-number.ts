@@ -18,8 +18,10 @@ function sizeOf(schema: FieldSchema | undefined): number {
   return fields + (schema.enum?.length ?? 0) + sizeOf(schema.items) + sizeOf(schema.additionalProperties);
 }
 
-export function schemaOf(crd: CustomResourceDefinition | undefined): FieldSchema | undefined {
-  return crd?.spec.versions[0]?.schema?.openAPIV3Schema as FieldSchema | undefined;
+/** The schema of one version. By default it is the first, which in our CRDs is the stored one. */
+export function schemaOf(crd: CustomResourceDefinition | undefined, version?: string): FieldSchema | undefined {
+  const found = crd?.spec.versions.find(({ name }) => version === undefined || name === version);
+  return found?.schema?.openAPIV3Schema as FieldSchema | undefined;
 }
 
 /** 0 for a CRD that does not say which schema it is. */
