@@ -2,6 +2,7 @@ import type { Readable } from "node:stream";
 import { Pod } from "../core/builtins.js";
 import { hasCode, isNotFound, UserError } from "../core/errors.js";
 import { apiVersionOf, type Kind, type KubeObject, type ObjectRef, type Stored } from "../core/kind.js";
+import type { CheckedPatch, Patch } from "./patch.js";
 import { type ExecOptions, type ExecResult, exec } from "./pod-exec.js";
 import type { ApiRequest, Transport, TransportHooks } from "./transport.js";
 
@@ -64,6 +65,11 @@ function segment(name: string): string {
 /**
  * Reads and writes objects of any kind. If an object names no namespace, that of the kubeconfig context is used. Calls
  * reject with ApiError when the server refuses, and with ConnectionError when it does not answer.
+ *
+ * @example
+ * declare const client: Client;
+ * const pods = await client.list(Pod, { namespace: "shop", labelSelector: "app=web" });
+ * await client.patch(Deployment, { namespace: "shop", name: "web" }, { spec: { replicas: pods.length + 1 } });
  */
 export class Client {
   readonly server: string;
@@ -78,14 +84,17 @@ export class Client {
     this.server = transport.server;
   }
 
+  /** Reads from the API server, not from a cache. Rejects with code 404 if there is no such object. */
   async get<T extends KubeObject>(kind: Kind<T, KubeObject>, ref: ObjectRef): Promise<Stored<T>> {
     return this.request({ method: "GET", path: this.#path(kind, ref) });
   }
 
+  /** Like `get`, but gives undefined if there is no such object. */
   async find<T extends KubeObject>(kind: Kind<T, KubeObject>, ref: ObjectRef): Promise<Stored<T> | undefined> {
     return this.get(kind, ref).catch(ignoreNotFound);
   }
 
+  /** Every object that matches, from one snapshot. Without a `namespace`, it lists all namespaces. */
   async list<T extends KubeObject>(kind: Kind<T, KubeObject>, selection: ListOptions = {}): Promise<Stored<T>[]> {
     for (let restarts = 0; ; restarts++) {
       try {
@@ -153,6 +162,31 @@ export class Client {
     return this.request({ method: "PUT", path, body: withTypeMeta(kind, object) });
   }
 
+  /**
+   * Changes part of an object, and returns the whole. The patch is a merge patch unless `type` says otherwise: null
+   * removes a field, and a list replaces the list. A field that the kind's type lacks does not compile. To send one
+   * anyway, give the patch the type `object`.
+   */
+  patch<T extends KubeObject>(
+    kind: Kind<T, KubeObject>,
+    ref: ObjectRef,
+    patch: NoInfer<Patch<T>>,
+    options?: PatchOptions,
+  ): Promise<Stored<T>>;
+  /** The scale subresource has fields of its own, such as `spec.replicas`. */
+  patch<T extends KubeObject>(
+    kind: Kind<T, KubeObject>,
+    ref: ObjectRef,
+    patch: unknown,
+    options: PatchOptions & { subresource: "scale" },
+  ): Promise<Stored<T>>;
+  // If `T` is a type parameter of the caller's, `Known` is inferred as its constraint, which a patch can be checked against.
+  patch<T extends KubeObject, const P = unknown, Known = unknown>(
+    kind: Kind<T, KubeObject> & { types?: { object: { [K in keyof Known]: Known[K] } } },
+    ref: ObjectRef,
+    patch: CheckedPatch<P, NoInfer<Known>>,
+    options?: PatchOptions,
+  ): Promise<Stored<T>>;
   async patch<T extends KubeObject>(
     kind: Kind<T, KubeObject>,
     ref: ObjectRef,
@@ -195,6 +229,7 @@ export class Client {
     }
   }
 
+  /** Sends any request to the API server, and gives its JSON answer. Nothing checks that it is an `R`. */
   request<R>(request: ApiRequest): Promise<R> {
     return this.#transport.request(request);
   }
