@@ -135,10 +135,9 @@ export const clusterJobStatus = z
     nodeCounts: nodeCounts.describe("Selected nodes by state."),
     nodesDone: z.string().describe("Ended nodes out of all, such as 3/5, for kubectl get."),
     results: z.array(resultEntry).describe("Every selected node, in one entry for each distinct result."),
-    conditions: conditions
-      .describe(
-        "Complete and Failed, as on a Job. Reconciling and Stalled, for kstatus. HookFailed if a hook has failed.",
-      ),
+    conditions: conditions.describe(
+      "Complete and Failed, as on a Job. Reconciling and Stalled, for kstatus. HookFailed if a hook has failed.",
+    ),
     hooks: z.array(hookCall).max(MOST_HOOK_CALLS).describe("The latest calls of hooks."),
     attempt: count.describe("The attempt that this status describes."),
     observedGeneration: z.int().describe("The generation of the spec that this status describes."),

@@ -1,10 +1,11 @@
 // Operators that were written for the released kit run, unchanged, on today's.
+
+import { execFile } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { devNull, tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
-import { execFile } from "node:child_process";
 import { expect, it, onTestFinished } from "vitest";
 import { installObjects } from "../../src/kit/install/objects.js";
 import { describeUnless } from "../support/describe-unless.js";

@@ -36,7 +36,12 @@ const PoolV2 = defineVersion(Pool, {
 let cluster;
 let client;
 const kubectl = (...args) =>
-  promisify(execFile)(cluster.kubectl, ["--kubeconfig", cluster.kubeconfig, `--cache-dir=${cluster.kubeconfig}.cache`, ...args]);
+  promisify(execFile)(cluster.kubectl, [
+    "--kubeconfig",
+    cluster.kubeconfig,
+    `--cache-dir=${cluster.kubeconfig}.cache`,
+    ...args,
+  ]);
 
 beforeAll(async () => {
   const operator = defineOperator({ name: "pools", controllers: [], resources: [Pool], versions: [PoolV2] });

@@ -1,15 +1,29 @@
 // Compiled by src/kit/types.test.ts. Each @ts-expect-error fails it if the line below compiles.
-import type { V1JSONSchemaProps, V1LimitRangeItem, V1CustomResourceDefinitionVersion, V1NetworkPolicy } from "@kubernetes/client-node";
+import type {
+  V1CustomResourceDefinitionVersion,
+  V1JSONSchemaProps,
+  V1LimitRangeItem,
+  V1NetworkPolicy,
+} from "@kubernetes/client-node";
 import { type Client, defineController, defineKind, defineResource, defineVersion, type Wire, z } from "clusterjob/kit";
 
 declare const client: Client;
 
-const NetworkPolicy = defineKind<Wire<V1NetworkPolicy>>({ group: "networking.k8s.io", version: "v1", kind: "NetworkPolicy" });
+const NetworkPolicy = defineKind<Wire<V1NetworkPolicy>>({
+  group: "networking.k8s.io",
+  version: "v1",
+  kind: "NetworkPolicy",
+});
 client.create(NetworkPolicy, { spec: { podSelector: {}, ingress: [{ from: [{ podSelector: {} }] }] } });
 // @ts-expect-error: the API server does not know the library's name
 client.create(NetworkPolicy, { spec: { podSelector: {}, ingress: [{ _from: [] }] } });
 ({ type: "Container", default: { cpu: "1" } }) satisfies Wire<V1LimitRangeItem>;
-({ $ref: "a", $schema: "b", items: {}, properties: { a: { enum: [1], "x-kubernetes-list-type": "map" } } }) satisfies Wire<V1JSONSchemaProps>;
+({
+  $ref: "a",
+  $schema: "b",
+  items: {},
+  properties: { a: { enum: [1], "x-kubernetes-list-type": "map" } },
+}) satisfies Wire<V1JSONSchemaProps>;
 ({ name: "v1", served: true, storage: true, schema: {} }) satisfies Wire<V1CustomResourceDefinitionVersion>;
 
 const Issuer = defineKind<{ spec: { url: string } }>({ group: "example.com", version: "v1", kind: "Issuer" });

@@ -20,9 +20,16 @@ export const jobTemplateSpec = generatedObject<JobTemplateSpec>(generated.JobTem
 /** A meta/v1 Condition. A list of them holds each type once. Its type and reason have no spaces: "DiskFull". */
 export const condition: z.ZodType<Condition, Condition> = z
   .object({
-    type: z.string().max(316).regex(/^([a-z0-9]([-a-z0-9.]*[a-z0-9])?\/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$/),
+    type: z
+      .string()
+      .max(316)
+      .regex(/^([a-z0-9]([-a-z0-9.]*[a-z0-9])?\/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$/),
     status: z.enum(["True", "False", "Unknown"]),
-    reason: z.string().min(1).max(1024).regex(/^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$/),
+    reason: z
+      .string()
+      .min(1)
+      .max(1024)
+      .regex(/^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$/),
     message: z.string().max(32768),
     lastTransitionTime: z.iso.datetime({ offset: true }),
     observedGeneration: z.int().min(0).optional(),

@@ -81,7 +81,9 @@ export function defineVersion<
 > {
   const { fromStored, toStored, deprecated, ...own } = definition;
   if (storedKindOf(stored) !== stored) {
-    throw new UserError(`${nameOf(stored)} is not the stored version. Give defineVersion what defineResource returned.`);
+    throw new UserError(
+      `${nameOf(stored)} is not the stored version. Give defineVersion what defineResource returned.`,
+    );
   }
   if (own.version === stored.version) {
     throw new UserError(`${nameOf(stored)} is the stored version. Give defineVersion another version, such as v2.`);
@@ -137,7 +139,8 @@ export function checkKinds(resources: Resource[], versions: Version[] = [], used
     served.add(nameOf(version));
   }
   const unserved = used.find((kind) => isVersion(kind) && resources.includes(kind.stored) && !served.has(nameOf(kind)));
-  if (unserved) throw new UserError(`The operator uses ${nameOf(unserved)}, but does not serve it. Add it to "versions".`);
+  if (unserved)
+    throw new UserError(`The operator uses ${nameOf(unserved)}, but does not serve it. Add it to "versions".`);
 }
 
 function nameOf(kind: Kind): string {
