@@ -96,6 +96,8 @@ export const cronController = defineController({
   watches: [ownRuns.watch],
   permissions: [OWNER_PERMISSION],
   reconcilesDeleted: true,
+  // A slow pass means a slow API server. Letting more passes start would only add to its load.
+  timeoutMs: Infinity,
   metrics,
   reconcile,
   gone: (ref, context) => freeOrphans(ref, undefined, context).then(() => undefined),

@@ -19,6 +19,8 @@ const KIT = `
   deploymentStatus envVar hasCode intOrString isAlreadyExists isForbidden isNotFound isOutcomeUnknown isOvertaken
   jobTemplateSpec keyOf messageOf ownerReferenceTo quantity runCommandLine servicePort watch withRules z
 
+  Counter Gauge Histogram ReadOnly Reference TerminalError generationChanged references
+
   AdmissionContext Webhook defineWebhook
 
   Version defineKind defineVersion

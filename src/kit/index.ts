@@ -1,6 +1,8 @@
 // The public API of clusterjob/kit. Other people's operators depend on these names, so index.test.ts pins the list.
+export { Counter, Gauge, Histogram } from "prom-client";
 export { z } from "zod";
 export { isOvertaken, OwnWrites } from "./cache/own-writes.js";
+export type { ReadOnly } from "./cache/read-only.js";
 export { defineSource } from "./cache/source.js";
 export type { Store } from "./cache/store.js";
 export type { Client } from "./client/client.js";
@@ -30,6 +32,7 @@ export {
   isNotFound,
   isOutcomeUnknown,
   messageOf,
+  TerminalError,
   UserError,
 } from "./core/errors.js";
 export {
@@ -51,11 +54,13 @@ export {
   type Controller,
   defineController,
   type EventReport,
+  generationChanged,
   type MetricsContext,
   type ReconcileContext,
   watch,
 } from "./runtime/controller.js";
 export { defineOperator, type Operator } from "./runtime/operator.js";
+export { type Reference, references } from "./runtime/references.js";
 export { type AdmissionContext, defineWebhook, type Webhook } from "./runtime/webhook.js";
 export { conditionFor } from "./schema/conditions.js";
 export { condition, deploymentStatus, envVar, jobTemplateSpec, quantity, servicePort } from "./schema/embedded.js";

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "../client/client.js";
 import { watchEvents } from "../client/watch-events.js";
 import { type Backoff, delayAfter } from "../core/backoff.js";
-import { ApiError, hasCode, messageOf } from "../core/errors.js";
+import { ApiError, hasCode, isNotFound, messageOf } from "../core/errors.js";
 import { type KubeObject, keyOf, type Stored } from "../core/kind.js";
 import type { Logger } from "../core/log.js";
 import type { Source } from "./source.js";
@@ -23,14 +23,16 @@ export interface InformerOptions {
 
 /** Keeps a store up to date by listing, then watching. An object in it is never replaced by an older version. */
 export class Informer<V> {
-  readonly #store = new IndexedStore<V>();
-  readonly store: Store<V> = this.#store;
+  readonly #store: IndexedStore<V>;
+  readonly store: Store<V>;
   readonly #handlers: ChangeHandler<V>[] = [];
   readonly #log?: Logger;
   /** Where the next watch starts. Unset when a list is needed first. */
   #resourceVersion?: string;
   /** Callers of `refresh` that wait for the next list. */
-  readonly #refreshes: ((list: Promise<string>) => void)[] = [];
+  readonly #refreshes: ((list: Promise<unknown>) => void)[] = [];
+  /** Whether the last list found that the server lacks this optional kind. */
+  #isMissing = false;
   #currentWatch = new AbortController();
 
   constructor(
@@ -38,6 +40,8 @@ export class Informer<V> {
     private readonly source: Source<V>,
     private readonly options: InformerOptions = {},
   ) {
+    this.#store = new IndexedStore(source);
+    this.store = this.#store;
     this.#log = options.log?.child({ watching: source.kind.plural });
   }
 
@@ -52,7 +56,7 @@ export class Informer<V> {
 
   /** Resolves after the first list, and then watches until `signal` aborts. Rejects if that list fails permanently. */
   async start(signal: AbortSignal): Promise<void> {
-    for (let failures = 1; this.#resourceVersion === undefined; failures++) {
+    for (let failures = 1; this.#resourceVersion === undefined && !this.#isMissing; failures++) {
       try {
         await this.#list(signal);
       } catch (error) {
@@ -81,8 +85,10 @@ export class Informer<V> {
       let watchingSince = Number.POSITIVE_INFINITY;
       try {
         const resourceVersion = await this.#listIfNeeded(stopped);
-        watchingSince = performance.now();
-        await this.#watch(resourceVersion, signal);
+        if (resourceVersion !== undefined) {
+          watchingSince = performance.now();
+          await this.#watch(resourceVersion, signal);
+        }
       } catch (error) {
         if (signal.aborted) continue;
         // After a broken connection, resume from the same version. After an API error, list again, because the version
@@ -96,19 +102,29 @@ export class Informer<V> {
     for (const resolve of this.#refreshes.splice(0)) resolve(Promise.reject(stopped.reason));
   }
 
-  async #listIfNeeded(signal: AbortSignal): Promise<string> {
+  async #listIfNeeded(signal: AbortSignal): Promise<string | undefined> {
     if (this.#resourceVersion !== undefined && this.#refreshes.length === 0) return this.#resourceVersion;
     const list = this.#list(signal);
     for (const resolve of this.#refreshes.splice(0)) resolve(list);
     return list;
   }
 
-  async #list(signal: AbortSignal): Promise<string> {
+  /** Resolves with the version to watch from, or with undefined if an optional kind is missing. */
+  async #list(signal: AbortSignal): Promise<string | undefined> {
     const listed = new Map<string, Entry<V> | undefined>();
-    let resourceVersion = "";
-    for await (const page of this.client.pages(this.source.kind, this.source, signal)) {
-      for (const object of page.items) listed.set(keyOf(object.metadata), this.#entryFor(object));
-      resourceVersion = page.metadata.resourceVersion;
+    let resourceVersion: string | undefined;
+    try {
+      for await (const page of this.client.pages(this.source.kind, this.source, signal)) {
+        for (const object of page.items) listed.set(keyOf(object.metadata), this.#entryFor(object));
+        resourceVersion = page.metadata.resourceVersion;
+      }
+      this.#isMissing = false;
+    } catch (error) {
+      if (!this.source.optional || !isNotFound(error)) throw error;
+      if (!this.#isMissing) this.#log?.info("the cluster does not serve this optional kind; waiting for it");
+      this.#isMissing = true;
+      resourceVersion = undefined;
+      listed.clear();
     }
     const changes = [...new Set([...this.#store.keys(), ...listed.keys()])].map((key) => {
       const next = listed.get(key);

@@ -2,7 +2,16 @@ import { hasCode, isConflict, isNotFound, isOutcomeUnknown } from "../core/error
 import { keyOf, type ObjectRef } from "../core/kind.js";
 import type { Store } from "./store.js";
 
-/** Whether a conditional write failed because the object has changed or gone since. */
+/**
+ * Whether a conditional write failed because the object has changed or gone since.
+ *
+ * @example
+ * declare const client: Client;
+ * declare const edited: Stored<ConfigMap>;
+ * await client.replace(ConfigMap, edited).catch((error) => {
+ *   if (!isOvertaken(error)) throw error;
+ * });
+ */
 export function isOvertaken(error: unknown): boolean {
   return isConflict(error) || isNotFound(error);
 }
@@ -11,6 +20,13 @@ export function isOvertaken(error: unknown): boolean {
  * Wraps a cache so that reads include this process's own writes, even before the watch has delivered them. Each write
  * must be conditional on a resourceVersion. Versions cannot be compared for order, so we remember which ones our writes
  * replaced, and return the server's reply whenever the cache still shows one of them.
+ *
+ * @example
+ * declare const client: Client;
+ * declare const cache: Store<Stored<Node>>;
+ * const nodes = new OwnWrites(cache, (node) => node.metadata);
+ * const node = (await nodes.settle({ name: "a" })) ? nodes.get({ name: "a" }) : undefined;
+ * if (node) await nodes.write(node, () => client.replace(Node, { ...node, spec: { ...node.spec, unschedulable: true } }));
  */
 export class OwnWrites<T> implements Store<T> {
   readonly #written = new Map<string, { superseded: Set<string>; reply: T }>();
@@ -34,8 +50,8 @@ export class OwnWrites<T> implements Store<T> {
     for (const object of this.cached.values()) yield this.#newest(object);
   }
 
-  *indexed(key: string): Iterable<T> {
-    for (const object of this.cached.indexed(key)) yield this.#newest(object);
+  indexed(key: string): Iterable<T> {
+    return Array.from(this.cached.indexed(key), (object) => this.#newest(object));
   }
 
   /**

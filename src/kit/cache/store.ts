@@ -1,10 +1,10 @@
-import { keyOf, type ObjectRef } from "../core/kind.js";
+import { type Kind, keyOf, type ObjectRef } from "../core/kind.js";
 
 /** A cache of views, which are what a source's `project` returns. All readers share them, so never change one. */
 export interface Store<V> {
   get(ref: ObjectRef): V | undefined;
   values(): Iterable<V>;
-  /** The views for which the source's `index` gave this key. */
+  /** The views for which the source's or the controller's `index` gave this key. Throws if there is no `index`. */
   indexed(key: string): Iterable<V>;
 }
 
@@ -20,6 +20,9 @@ export class IndexedStore<V> implements Store<V> {
   readonly #entries = new Map<string, Entry<V>>();
   readonly #index = new Map<string, Map<string, V>>();
 
+  /** `source` is only for the error that `indexed` throws if it has no index. */
+  constructor(private readonly source?: { kind: Kind; index?: unknown }) {}
+
   get(ref: ObjectRef): V | undefined {
     return this.#entries.get(keyOf(ref))?.view;
   }
@@ -29,6 +32,12 @@ export class IndexedStore<V> implements Store<V> {
   }
 
   indexed(key: string): Iterable<V> {
+    if (this.source && !this.source.index) {
+      const { kind } = this.source.kind;
+      throw new Error(
+        `This cache of ${kind} has no index. Give its source or its controller an index, or for an owned kind use context.children(${kind}).`,
+      );
+    }
     return this.#index.get(key)?.values() ?? [];
   }
 

@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
 import { defineSource } from "../cache/source.js";
-import { ConfigMap, Deployment, Job, Node, Pod } from "../core/builtins.js";
+import { ConfigMap, Deployment, Job, Node, Pod, Secret } from "../core/builtins.js";
 import { defineController, watch } from "../runtime/controller.js";
+import { references } from "../runtime/references.js";
 import { rulesFor } from "./rbac.js";
 
 const reconcile = async () => undefined;
@@ -29,6 +30,11 @@ test("rules follow from for, owns, watches and permissions", () => {
     "apps:deployments/status update",
     "batch:jobs create,delete,get,list,patch,watch",
   ]);
+});
+
+test("a reference gives the right to read, and no other", () => {
+  const controller = defineController({ for: Deployment, watches: [references(Secret, () => "a")], reconcile });
+  expect(linesOf([controller])).toContain(":secrets get,list,watch");
 });
 
 test("the order of controllers does not matter", () => {

@@ -16,7 +16,8 @@ export function rulesFor(controllers: Controller[]): V1PolicyRule[] {
   return [...rules].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, rule]) => rule);
 }
 
-export function permissionsOf({ for: primary, owns = [], watches = [], permissions = [] }: Controller): Permission[] {
+export function permissionsOf(controller: Controller): Permission[] {
+  const { for: primary, owns = [], watches = [], references = [], permissions = [] } = controller;
   return [
     // Finalizers are set with a patch.
     { kind: primary, verbs: ["get", ...WATCH, "patch"] },
@@ -27,6 +28,7 @@ export function permissionsOf({ for: primary, owns = [], watches = [], permissio
     // With that admission plugin, restoring a child's owner reference also needs delete.
     ...owns.map((kind) => ({ kind, verbs: ["get", ...WATCH, "create", "patch", "delete"] })),
     ...watches.map(({ source }) => ({ kind: source.kind, verbs: WATCH })),
+    ...references.map(({ source }) => ({ kind: source.kind, verbs: ["get"] })),
     ...permissions,
   ];
 }

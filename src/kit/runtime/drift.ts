@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 
-const isRecord = (value: unknown): value is Record<string, unknown> =>
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
 /** Reduces `stored` to the fields that `wanted` sets. Extra fields are dropped, but extra list items are kept. */

@@ -1,16 +1,15 @@
 import { once, setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
+import { z } from "zod";
 import type { Client } from "../client/client.js";
-import { keyOf, type ObjectRef } from "../core/kind.js";
+import { UserError } from "../core/errors.js";
 import type { Logger } from "../core/log.js";
-import { controllerOf } from "../core/owner.js";
 import type { Controller } from "./controller.js";
 import { EventRecorder } from "./events.js";
 import type { Metrics } from "./metrics.js";
-import { OwnedChildren } from "./owned-children.js";
-import { Pass } from "./pass.js";
-import { WorkQueue } from "./queue.js";
+import { Runner } from "./runner.js";
 import { SharedCaches } from "./shared-caches.js";
+import type { StatusWriter } from "./shared-status.js";
 
 const SHUTDOWN_GRACE_MS = 10_000;
 
@@ -22,7 +21,7 @@ export interface ManagerOptions {
   controllers: Controller[];
   /** Watch namespaced kinds only here. By default they are watched everywhere. */
   namespaces?: string[];
-  /** The parsed settings of the whole operator. */
+  /** The parsed settings of the whole operator. A setting that is missing gets its default. */
   config?: Record<string, unknown>;
   signal: AbortSignal;
   metrics?: Metrics;
@@ -36,6 +35,9 @@ export interface ManagerOptions {
  */
 export async function runControllers(options: ManagerOptions): Promise<void> {
   const { name, client, log, controllers } = options;
+  const runs = writersOf(name, controllers).map(([controller, writer]) => {
+    return { controller, writer, config: configFor(controller, options.config) };
+  });
   const stopping = new AbortController();
   const signal = AbortSignal.any([options.signal, stopping.signal]);
   setMaxListeners(0, signal);
@@ -49,13 +51,8 @@ export async function runControllers(options: ManagerOptions): Promise<void> {
   if (signal.aborted) return;
 
   const recorder = new EventRecorder(client, name, log);
-  const queues = controllers.map((controller) => {
-    const queue = queueFor(controller, caches, recorder, { ...options, signal });
-    enqueueOnChanges(queue, controller, caches);
-    const registry = options.metrics?.registry;
-    if (registry) controller.metrics?.({ registry, cache: caches.cache, subscribe: caches.subscribe.bind(caches) });
-    return queue;
-  });
+  const services = { client, log, signal, caches, recorder, metrics: options.metrics };
+  const queues = runs.map(({ controller, ...own }) => new Runner(controller, { ...services, ...own }).queue);
   options.onStarted?.(() => queues.every((queue) => queue.isIdle));
   log.info({ server: client.server }, "controller started");
 
@@ -65,57 +62,34 @@ export async function runControllers(options: ManagerOptions): Promise<void> {
   log.info("controller stopped");
 }
 
-function queueFor(controller: Controller, caches: SharedCaches, recorder: EventRecorder, options: ManagerOptions) {
-  const { name, client, signal } = options;
-  const children = new OwnedChildren(controller, caches, client, name);
-  const { objects } = caches.of(controller.for);
-  const logFor = (key: string) => options.log.child({ kind: controller.for.kind, object: key });
-  const metrics = options.metrics?.forController(controller.for.kind.toLowerCase(), () => queue.depth);
-  async function reconcile(key: string): Promise<void> {
-    const ref = refOf(key);
-    if (!(await objects.settle(ref))) return;
-    const context = { client, signal, cache: caches.cache, refresh: caches.refresh, log: logFor(key) };
-    const object = objects.get(ref);
-    if (object) {
-      queue.wakeAt(key, await new Pass(object, { controller, context, objects, recorder, children }).run());
-    } else {
-      queue.wakeAt(key, (await controller.gone?.(ref, context))?.wakeAt);
-    }
-  }
-  const queue: WorkQueue = new WorkQueue({
-    work: (key) => reconcile(key).finally(metrics?.startTimer()),
-    onError(err, key) {
-      metrics?.countError();
-      logFor(key).error({ err }, "reconcile failed; retrying");
-    },
+/** Gives each controller a name of its own, for its metrics and its status fields. */
+function writersOf(operator: string, controllers: Controller[]): [Controller, StatusWriter][] {
+  const taken = controllers.flatMap(({ name }) => name ?? []);
+  const repeated = taken.find((name, at) => taken.indexOf(name) !== at);
+  if (repeated) throw new UserError(`Two controllers have the name "${repeated}". Give each its own.`);
+  const named = controllers.map((controller) => {
+    const kind = controller.for.kind.toLowerCase();
+    let name = controller.name ?? kind;
+    for (let number = 2; !controller.name && taken.includes(name); number++) name = `${kind}-${number}`;
+    taken.push(name);
+    return { controller, name };
   });
-  return queue;
+  return named.map(({ controller, name }) => {
+    const { group, kind } = controller.for;
+    const siblings = named.flatMap(({ controller: { for: other }, name: otherName }) =>
+      otherName !== name && other.group === group && other.kind === kind ? otherName : [],
+    );
+    return [controller, { operator, controller: name, siblings }];
+  });
 }
 
-/** Queues the affected objects for a reconcile whenever a cache changes. */
-function enqueueOnChanges(queue: WorkQueue, controller: Controller, caches: SharedCaches): void {
-  const addAll = (refs: Iterable<ObjectRef | undefined> = []) => {
-    for (const ref of refs) if (ref) queue.add(keyOf(ref));
-  };
-  caches.subscribe(caches.of(controller.for).source, (next, previous) => {
-    const changed = next ?? previous;
-    if (!changed) return;
-    // A new spec or a deletion resets the back-off, since it may have removed the cause of the failures.
-    if (next?.metadata.generation === previous?.metadata.generation) queue.add(keyOf(changed.metadata));
-    else queue.addWithoutBackoff(keyOf(changed.metadata));
-    addAll(controller.related?.(next, previous, caches));
+/** What is given is not parsed again, since a schema's output need not be valid input. */
+function configFor({ config: schema }: Controller, given: Record<string, unknown> = {}): Record<string, unknown> {
+  const settings = Object.entries(schema?.shape ?? {}).map(([key, field]) => {
+    if (given[key] !== undefined) return [key, given[key]];
+    const fallback = z.safeParse(field, undefined);
+    if (!fallback.success) throw new UserError(`The setting ${key} has no default. Give it a value.`);
+    return [key, fallback.data];
   });
-  for (const kind of controller.owns) {
-    caches.subscribe(caches.of(kind).source, (next, previous) => {
-      addAll([next, previous].map((child) => child && controllerOf(child, controller.for)));
-    });
-  }
-  for (const watch of controller.watches) {
-    caches.subscribe(watch.source, (next, previous) => addAll(watch.affected(next, previous, caches)));
-  }
-}
-
-function refOf(key: string): ObjectRef {
-  const [name = "", namespace] = key.split("/").reverse();
-  return { name, namespace };
+  return Object.fromEntries(settings);
 }

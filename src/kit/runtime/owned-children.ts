@@ -1,11 +1,12 @@
 import { createHash } from "node:crypto";
-import type { Client } from "../client/client.js";
+import type { KeyIndex } from "../cache/key-index.js";
+import type { Client, DeleteOptions } from "../client/client.js";
 import { hasCode, messageOf } from "../core/errors.js";
 import { type Kind, type KubeObject, keyOf, type ObjectRef, type Stored } from "../core/kind.js";
 import { MANAGED_BY_LABEL, ownerReferenceTo } from "../core/owner.js";
 import type { Controller } from "./controller.js";
 import { asJson, hasDrifted, hasExtraItems, partSetBy } from "./drift.js";
-import type { SharedCaches } from "./shared-caches.js";
+import { isSameKind, type SharedCaches } from "./shared-caches.js";
 
 type AnyObject = Stored<KubeObject>;
 
@@ -16,6 +17,9 @@ const hashOf = (value: unknown): string =>
   createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 32);
 
 const isSecret = ({ group, kind }: Kind): boolean => kind === "Secret" && !group;
+
+const controllerUids = ({ metadata }: AnyObject): string[] =>
+  (metadata.ownerReferences ?? []).flatMap(({ controller, uid }) => (controller ? uid : []));
 
 /** The owner was deleted during its reconcile. No retry is needed, because the deletion triggers another reconcile. */
 export class OwnerDeleted extends Error {
@@ -38,6 +42,8 @@ export class OwnedChildren {
    * so that the difference is not taken for drift.
    */
   readonly #normalized = new Map<string, string>();
+  /** For each kind that `list` was asked for: its objects by the UID of their controller. */
+  readonly #byOwner = new Map<unknown, KeyIndex>();
 
   constructor(
     private readonly controller: Controller,
@@ -46,7 +52,7 @@ export class OwnedChildren {
     private readonly manager: string,
   ) {
     for (const kind of controller.owns) {
-      caches.subscribe(caches.of(kind).source, (next, previous) => {
+      caches.subscribe(caches.owned(kind).source, (next, previous) => {
         if (!next && previous) this.#normalized.delete(previous.metadata.uid);
       });
     }
@@ -55,7 +61,7 @@ export class OwnedChildren {
   /** Throws if the object is not this owner's child. Applying it would adopt it, and later delete it with the owner. */
   async find(owner: AnyObject, kind: Kind, child: Partial<ObjectRef>): Promise<AnyObject | undefined> {
     const ref = this.#refTo(owner, kind, child);
-    const found = this.caches.of(kind).objects.get(ref) ?? (await this.client.find(kind, ref));
+    const found = this.caches.owned(kind).objects.get(ref) ?? (await this.client.find(kind, ref));
     if (!found) return undefined;
     const { ownerReferences, labels } = found.metadata;
     const controller = ownerReferences?.find(({ controller }) => controller);
@@ -64,6 +70,28 @@ export class OwnedChildren {
       ? `belongs to another ${controller.kind}, ${controller.name}`
       : `was not made by ${this.manager}`;
     throw new Error(`The ${kind.kind} ${keyOf(ref)} ${whose}. Delete it, or choose another name.`);
+  }
+
+  list(owner: AnyObject, kind: Kind): AnyObject[] {
+    this.#requireOwned(kind);
+    const cache = this.caches.owned(kind);
+    const index = this.#byOwner.get(cache.source) ?? this.caches.indexOf(cache, controllerUids);
+    this.#byOwner.set(cache.source, index);
+    return index
+      .get(owner.metadata.uid)
+      .flatMap((ref) => cache.objects.get(ref) ?? [])
+      .sort((a, b) => (keyOf(a.metadata) < keyOf(b.metadata) ? -1 : 1));
+  }
+
+  /** Resolves with whether the owner had such a child. */
+  async delete(owner: AnyObject, kind: Kind, child: ObjectRef, options: DeleteOptions = {}): Promise<boolean> {
+    const ref = this.#refTo(owner, kind, child);
+    // Not from the cache: it may lack a new child, or still show the owner of one that has been orphaned.
+    const found = await this.client.find(kind, ref);
+    if (!found || !controllerUids(found).includes(owner.metadata.uid)) return false;
+    const { uid, deletionTimestamp } = found.metadata;
+    if (!deletionTimestamp) await this.client.delete(kind, ref, { ...options, uid });
+    return true;
   }
 
   async apply(owner: AnyObject, kind: Kind, child: KubeObject): Promise<AnyObject> {
@@ -128,11 +156,14 @@ export class OwnedChildren {
     return asJson({ ...child, metadata });
   }
 
+  #requireOwned(kind: Kind): void {
+    const isOwned = this.controller.owns.some((owned) => isSameKind(owned, kind));
+    if (!isOwned) throw new Error(`This controller does not own the kind ${kind.kind}. Add it to owns.`);
+  }
+
   #refTo(owner: AnyObject, kind: Kind, { name, namespace = owner.metadata.namespace }: Partial<ObjectRef>): ObjectRef {
-    const { owns, for: ownerKind } = this.controller;
-    if (!owns.some((owned) => owned.group === kind.group && owned.kind === kind.kind)) {
-      throw new Error(`This controller does not own the kind ${kind.kind}. Add it to owns.`);
-    }
+    this.#requireOwned(kind);
+    const ownerKind = this.controller.for;
     if (!name) throw new Error(`Give the ${kind.kind} a name in its metadata.`);
     // The garbage collector does not follow an owner reference out of a namespace.
     if (ownerKind.namespaced && (!kind.namespaced || namespace !== owner.metadata.namespace)) {

@@ -2,16 +2,23 @@ import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
 import { isOvertaken, type OwnWrites } from "../cache/own-writes.js";
 import { withoutManagedFields } from "../cache/source.js";
-import { messageOf } from "../core/errors.js";
-import type { KubeObject, Stored } from "../core/kind.js";
+import { collectionPath } from "../client/client.js";
+import { ApiError, messageWithCauses } from "../core/errors.js";
+import { apiVersionOf, type Kind, type KubeObject, keyOf, type ObjectRef, type Stored } from "../core/kind.js";
 import { isResource } from "../schema/resource.js";
-import type { Context, Controller, ReconcileContext } from "./controller.js";
+import type { Context, Controller, EventReport, ReconcileContext, Wake } from "./controller.js";
 import { asJson } from "./drift.js";
 import type { EventRecorder } from "./events.js";
 import { type OwnedChildren, OwnerDeleted } from "./owned-children.js";
+import { locate } from "./references.js";
+import { isSameKind } from "./shared-caches.js";
+import { type Authors, authorsOf, fieldManagerOf, leavesOut, mergeStatus, type StatusWriter } from "./shared-status.js";
 
 // A clean-up may be waiting for something that we do not watch, so it is also retried on a timer.
 const CLEAN_UP_RECHECK_MS = 30_000;
+
+// In 1973. A smaller wakeAt is a duration, or a time in seconds.
+const EARLIEST_TIME = 1e11;
 
 type Reconciled = Stored<KubeObject> & { status?: unknown };
 
@@ -21,6 +28,27 @@ export interface PassServices {
   objects: OwnWrites<Reconciled>;
   recorder: EventRecorder;
   children: OwnedChildren;
+  writer?: StatusWriter;
+}
+
+/** For each version of an object that needed them. The cache holds no managedFields, so they cost a request. */
+const knownAuthors = new WeakMap<Reconciled, Map<StatusWriter, Authors>>();
+
+export function failureEvent(error: unknown): EventReport {
+  return { type: "Warning", reason: "ReconcileFailed", message: messageWithCauses(error) };
+}
+
+/** When a result asks for the next reconcile, in epoch milliseconds. Throws if it confuses times and durations. */
+export function wakeTimeOf({ wakeAt, requeueAfterMs, requeueAfter }: Wake): number | undefined {
+  if (requeueAfter !== undefined) throw new Error("A result has no requeueAfter. Return requeueAfterMs.");
+  if (wakeAt !== undefined && wakeAt > 0 && wakeAt < EARLIEST_TIME && Date.now() > EARLIEST_TIME) {
+    throw new Error(`wakeAt is a time in epoch milliseconds, and ${wakeAt} is long past. For a delay, use requeueAfterMs.`);
+  }
+  if (requeueAfterMs === undefined) return wakeAt;
+  if (typeof requeueAfterMs !== "number" || Number.isNaN(requeueAfterMs)) {
+    throw new Error(`requeueAfterMs is ${requeueAfterMs}. Give a number of milliseconds.`);
+  }
+  return Math.min(wakeAt ?? Infinity, Date.now() + requeueAfterMs);
 }
 
 /**
@@ -39,6 +67,11 @@ export class Pass {
     this.#object = object;
   }
 
+  /** Whether one of the pass's writes found the object changed or gone. */
+  get hadConflict(): boolean {
+    return this.#hadConflict;
+  }
+
   /** Resolves with the time to wake at, if any. */
   async run(): Promise<number | undefined> {
     try {
@@ -47,8 +80,7 @@ export class Pass {
       // Someone else changed or deleted the object. That triggers another reconcile once it reaches the cache.
       if (error instanceof OwnerDeleted || (this.#hadConflict && isOvertaken(error))) return undefined;
       const { controller, recorder, context } = this.services;
-      const event = { type: "Warning", reason: "ReconcileFailed", message: messageOf(error) } as const;
-      if (!context.signal.aborted) recorder.record(controller.for, this.#object, event);
+      if (!context.signal.aborted) recorder.record(controller.for, this.#object, failureEvent(error));
       throw error;
     } finally {
       // Wait for writes that the controller did not await, so that they cannot overlap the next reconcile.
@@ -62,8 +94,10 @@ export class Pass {
       ...this.services.context,
       // The server answers with objects of the kind that was asked for.
       apply: (kind, child) => children.apply(this.#object, kind, child) as Promise<never>,
-      child: (kind, name) =>
-        children.find(this.#object, kind, typeof name === "string" ? { name } : name) as Promise<never>,
+      child: (kind, name) => children.find(this.#object, kind, asRef(name)) as Promise<never>,
+      children: (kind) => children.list(this.#object, kind) as never[],
+      deleteChild: (kind, name, options) => children.delete(this.#object, kind, asRef(name), options),
+      referenced: (kind, name) => this.#referenced(kind, name) as Promise<never>,
       writeStatus: (status) => this.#inOrder(() => this.#writeStatus(status)),
       setFinalizer: (name, present) => this.#inOrder(() => this.#setFinalizer(name, present)),
       setAnnotation: (key, value) => this.#inOrder(() => this.#setAnnotation(key, value)),
@@ -72,7 +106,7 @@ export class Pass {
     const { finalizer } = controller;
     if (finalizer && this.#object.metadata.deletionTimestamp) {
       if (!this.#object.metadata.finalizers?.includes(finalizer.name)) return undefined;
-      const outcome = await finalizer.cleanUp(this.#object, context);
+      const outcome = await finalizer.cleanUp(this.#objectToHandOut(), context);
       if (outcome === "waiting") return Date.now() + CLEAN_UP_RECHECK_MS;
       await context.setFinalizer(finalizer.name, false);
       return undefined;
@@ -80,9 +114,49 @@ export class Pass {
     // Do not reconcile an object that is being deleted: recreating its children would block a foreground deletion.
     if (this.#object.metadata.deletionTimestamp && !controller.reconcilesDeleted) return undefined;
     if (finalizer) await context.setFinalizer(finalizer.name, true);
-    const { status, wakeAt } = (await controller.reconcile(this.#object, context)) ?? {};
-    if (status !== undefined) await context.writeStatus(this.#asStored(status));
-    return wakeAt;
+    const result = (await controller.reconcile(this.#objectToHandOut(), context)) ?? {};
+    if (result.status !== undefined) await this.#inOrder(() => this.#mergeStatus(result.status));
+    return wakeTimeOf(result);
+  }
+
+  /** A status that was changed in place would equal the cached one, and so would never be written. */
+  #objectToHandOut(): Reconciled {
+    const { status } = this.#object;
+    if (status === undefined || this.services.controller.copyStatus === false) return this.#object;
+    return { ...this.#object, status: asJson(status) };
+  }
+
+  async #referenced(kind: Kind, name: string | ObjectRef): Promise<Stored<KubeObject> | undefined> {
+    const { controller, context } = this.services;
+    if (!controller.references?.some(({ source }) => isSameKind(source.kind, kind))) {
+      throw new Error(`This controller does not refer to the kind ${kind.kind}. Add references(…) to watches.`);
+    }
+    return name === "" ? undefined : context.client.find(kind, locate(kind, name, this.#object));
+  }
+
+  async #mergeStatus(returned: unknown): Promise<void> {
+    const { writer } = this.services;
+    const stored = this.#object.status;
+    if (isDeepStrictEqual(asJson(this.#asStored(returned)), stored)) return;
+    const authors = writer && leavesOut(returned, stored) ? await this.#authors(writer) : { ours: [], others: [] };
+    await this.#writeStatus(this.#asStored(mergeStatus(returned, stored, authors, Boolean(writer?.siblings.length))));
+  }
+
+  async #authors(writer: StatusWriter): Promise<Authors> {
+    const { controller, context } = this.services;
+    const known = knownAuthors.get(this.#object) ?? new Map<StatusWriter, Authors>();
+    let authors = known.get(writer);
+    if (authors) return authors;
+    const { metadata } = this.#object;
+    const live = await context.client.find(controller.for, metadata);
+    if (live?.metadata.resourceVersion !== metadata.resourceVersion) {
+      // A write would end in this conflict.
+      const conflict = new ApiError({ code: 409, reason: "Conflict", message: `${keyOf(metadata)} has changed.` });
+      await this.#write(() => Promise.reject(conflict));
+    }
+    authors = authorsOf(live?.metadata ?? {}, writer);
+    knownAuthors.set(this.#object, known.set(writer, authors));
+    return authors;
   }
 
   /** Prunes and defaults the status as the API server would. Otherwise it could look changed on every reconcile. */
@@ -93,9 +167,16 @@ export class Pass {
 
   async #writeStatus(status: unknown): Promise<boolean> {
     if (isDeepStrictEqual(asJson(status), this.#object.status)) return false;
-    const { controller, context } = this.services;
-    const object = { ...this.#object, status };
-    await this.#write(() => context.client.replace(controller.for, object, { subresource: "status" }));
+    const { controller, context, writer } = this.services;
+    const { for: kind } = controller;
+    const { namespace, name } = this.#object.metadata;
+    const request = {
+      method: "PUT",
+      path: `${collectionPath(kind, namespace)}/${encodeURIComponent(name)}/status`,
+      query: { fieldManager: writer && fieldManagerOf(writer) },
+      body: { apiVersion: apiVersionOf(kind), kind: kind.kind, ...this.#object, status },
+    } as const;
+    await this.#write(() => context.client.request(request));
     return true;
   }
 
@@ -125,4 +206,8 @@ export class Pass {
       throw error;
     }
   }
+}
+
+function asRef(name: string | ObjectRef): ObjectRef {
+  return typeof name === "string" ? { name } : name;
 }

@@ -10,9 +10,9 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 function queueOf(work = async () => {}) {
   const passes = [];
   const queue = new WorkQueue({
-    work(key) {
+    work(key, freeSlot) {
       passes.push(key);
-      return work(key);
+      return work(key, freeSlot);
     },
     onError() {},
     concurrency: 2,
@@ -54,6 +54,22 @@ test("wakes once, at the time last asked for, even past 2^31 ms", async () => {
   await vi.advanceTimersByTimeAsync(5);
   expect(passes).toEqual(["far"]);
   expect(() => queue.wakeAt("a", Number.NaN)).toThrow("epoch milliseconds");
+});
+
+test("gives a freed slot to another key, and never to the key that freed it", async () => {
+  const { queue, passes } = queueOf(async (key, freeSlot) => {
+    await sleep(100);
+    if (key !== "c") freeSlot();
+    await sleep(900);
+  });
+  for (const key of "abc") queue.add(key);
+  await vi.advanceTimersByTimeAsync(50);
+  queue.add("a");
+  expect(passes).toEqual(["a", "b"]);
+  await vi.advanceTimersByTimeAsync(900);
+  expect(passes).toEqual(["a", "b", "c"]);
+  await vi.advanceTimersByTimeAsync(100);
+  expect(passes).toEqual(["a", "b", "c", "a"]);
 });
 
 test("stops after the passes under way, and leaves no timer", async () => {

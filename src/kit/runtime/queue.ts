@@ -4,8 +4,11 @@ import { type Backoff, delayAfter } from "../core/backoff.js";
 const LONGEST_TIMER_MS = 60_000;
 
 export interface QueueOptions {
-  /** Processes one key. Each call is a "pass". If it throws, the key is tried again after a back-off. */
-  work(key: string): Promise<void>;
+  /**
+   * Processes one key. Each call is a "pass". If it throws, the key is tried again after a back-off. After `freeSlot`
+   * the pass no longer counts against `concurrency`, but its key still gets no other pass until it ends.
+   */
+  work(key: string, freeSlot: () => void): Promise<void>;
   onError(error: unknown, key: string): void;
   concurrency?: number;
   backoff?: Backoff;
@@ -15,6 +18,7 @@ export interface QueueOptions {
 export class WorkQueue {
   readonly #waiting = new Set<string>();
   readonly #active = new Map<string, Promise<void>>();
+  readonly #holdingSlots = new Set<string>();
   readonly #failures = new Map<string, number>();
   readonly #backingOff = new Map<string, NodeJS.Timeout>();
   readonly #wakeUps = new Map<string, NodeJS.Timeout>();
@@ -73,20 +77,26 @@ export class WorkQueue {
       this.#dispatch = undefined;
       const { concurrency = 16 } = this.options;
       for (const key of [...this.#waiting]) {
-        if (this.#active.size >= concurrency) return;
+        if (this.#holdingSlots.size >= concurrency) return;
         if (this.#active.has(key) || !this.#waiting.delete(key)) continue;
+        this.#holdingSlots.add(key);
         const pass = this.#run(key).finally(() => {
           this.#active.delete(key);
-          this.#schedule();
+          this.#freeSlot(key);
         });
         this.#active.set(key, pass);
       }
     });
   }
 
+  #freeSlot(key: string): void {
+    this.#holdingSlots.delete(key);
+    this.#schedule();
+  }
+
   async #run(key: string): Promise<void> {
     try {
-      await this.options.work(key);
+      await this.options.work(key, () => this.#freeSlot(key));
       this.#failures.delete(key);
     } catch (error) {
       if (this.#stopped) return;

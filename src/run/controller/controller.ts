@@ -111,6 +111,10 @@ export function clusterJobController(): Controller {
     related: (next, previous, caches) =>
       rivalsOf(next ?? previous, caches).flatMap((rival) => (attemptHasEnded(rival) ? [] : rival.metadata)),
     reconcilesDeleted: true,
+    // The status lists thousands of nodes.
+    copyStatus: false,
+    // A slow pass means a slow API server. Letting more passes start would only add to its load.
+    timeoutMs: Infinity,
     metrics: registerMetrics,
     permissions: [
       { kind: ClusterJob, verbs: ["delete"] },

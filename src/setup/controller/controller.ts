@@ -111,6 +111,8 @@ export function setupController(): Controller {
     },
     permissions: [OWNER_PERMISSION, { kind: Pod, verbs: ["list"] }],
     reconcilesDeleted: true,
+    // A slow pass means a slow API server. Letting more passes start would only add to its load.
+    timeoutMs: Infinity,
     metrics,
     reconcile: async (setup, context) => ({ wakeAt: await driverOf(setup.metadata).reconcile(setup, context) }),
     async gone(ref, context) {
