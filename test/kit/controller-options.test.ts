@@ -97,7 +97,8 @@ async function setUp({ expect, onTestFinished }, kind = Note) {
     run,
     statusOf,
     typesOf: async (name) => (await statusOf(name))?.conditions?.map(({ type }) => type).sort(),
-    create: (name, text, metadata) => client.create(kind, { metadata: { namespace, name, ...metadata }, spec: { text } }),
+    create: (name, text, metadata) =>
+      client.create(kind, { metadata: { namespace, name, ...metadata }, spec: { text } }),
     patch: (name, change, options) => client.patch(kind, { namespace, name }, change, options),
     eventsOf: async (name) =>
       (await client.list(Event, { namespace, fieldSelector: `involvedObject.name=${name}` })).map((e) => e.message),
@@ -296,7 +297,8 @@ describe.concurrent("a controller", () => {
       filter: generationChanged,
       finalizer: { name: "kit.example.com/clean-up", async cleanUp() {} },
       async reconcile(note) {
-        if (note.metadata.name === "quiet" && ++passes === 1) await patch("quiet", { metadata: { labels: { a: "1" } } });
+        if (note.metadata.name === "quiet" && ++passes === 1)
+          await patch("quiet", { metadata: { labels: { a: "1" } } });
         return copyText(note);
       },
     });
@@ -340,7 +342,11 @@ describe.concurrent("a controller", () => {
     const { client, namespace, run, create, patch, statusOf } = await setUp(context);
     const elsewhere = await newNamespace();
     const put = (name, token, where = namespace) =>
-      client.apply(Secret, { metadata: { namespace: where, name }, data: { token: btoa(token) } }, { fieldManager: "t" });
+      client.apply(
+        Secret,
+        { metadata: { namespace: where, name }, data: { token: btoa(token) } },
+        { fieldManager: "t" },
+      );
     const controller = {
       watches: [references(Secret, ({ spec }) => spec.text)],
       async reconcile({ spec }, { referenced }) {
@@ -418,7 +424,8 @@ describe.concurrent("a controller", () => {
     const config = z.object({ text: z.string().transform((text) => `${text}!`), count: z.int().default(3) });
     const configured = {
       config,
-      metrics: ({ registry, config }) => new Counter({ name: "own", help: "Own.", registers: [registry] }).inc(config.count),
+      metrics: ({ registry, config }) =>
+        new Counter({ name: "own", help: "Own.", registers: [registry] }).inc(config.count),
       reconcile: async (_, { config }) => ({ status: config }),
     };
     const failing = { reconcile: () => Promise.reject(new TerminalError("no")), filter: generationChanged };

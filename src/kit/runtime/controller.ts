@@ -195,7 +195,10 @@ export interface ControllerDefinition<
    */
   finalizer?: {
     name: string;
-    cleanUp(object: Cached<T>, context: ReconcileContext<Stored<T>, Config>): Promise<void> | Promise<"waiting" | undefined>;
+    cleanUp(
+      object: Cached<T>,
+      context: ReconcileContext<Stored<T>, Config>,
+    ): Promise<void> | Promise<"waiting" | undefined>;
   };
   /** For a controller that sets its finalizers itself: `reconcile` also gets objects that are being deleted. */
   reconcilesDeleted?: boolean;
@@ -254,7 +257,12 @@ export function defineController<
   const Result extends Outcome<T>,
   Schema extends z.ZodObject = z.ZodObject<Record<never, never>>,
 >(
-  definition: { for: Kind<T, KubeObject> } & ControllerDefinition<NoInfer<T>, Result, Schema, NoInfer<ConfigOf<Schema>>> &
+  definition: { for: Kind<T, KubeObject> } & ControllerDefinition<
+    NoInfer<T>,
+    Result,
+    Schema,
+    NoInfer<ConfigOf<Schema>>
+  > &
     NoInfer<NoUnknownStatusFields<Result, T>>,
 ): Controller {
   const { name, concurrency = 1, timeoutMs = 1, owns = [], watches: all = [], permissions = [] } = definition;

@@ -42,7 +42,9 @@ export function failureEvent(error: unknown): EventReport {
 export function wakeTimeOf({ wakeAt, requeueAfterMs, requeueAfter }: Wake): number | undefined {
   if (requeueAfter !== undefined) throw new Error("A result has no requeueAfter. Return requeueAfterMs.");
   if (wakeAt !== undefined && wakeAt > 0 && wakeAt < EARLIEST_TIME && Date.now() > EARLIEST_TIME) {
-    throw new Error(`wakeAt is a time in epoch milliseconds, and ${wakeAt} is long past. For a delay, use requeueAfterMs.`);
+    throw new Error(
+      `wakeAt is a time in epoch milliseconds, and ${wakeAt} is long past. For a delay, use requeueAfterMs.`,
+    );
   }
   if (requeueAfterMs === undefined) return wakeAt;
   if (typeof requeueAfterMs !== "number" || Number.isNaN(requeueAfterMs)) {

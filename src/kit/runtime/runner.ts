@@ -158,7 +158,9 @@ export class Runner {
     }
     for (const reference of controller.references ?? []) {
       const referrers = caches.indexOf(primary, (object) =>
-        [reference(object)].flat().flatMap((named) => (named ? keyOf(locate(reference.source.kind, named, object)) : [])),
+        [reference(object)]
+          .flat()
+          .flatMap((named) => (named ? keyOf(locate(reference.source.kind, named, object)) : [])),
       );
       caches.subscribe(reference.source, (next, previous) => {
         const changed = next ?? previous;
