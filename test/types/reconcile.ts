@@ -15,7 +15,6 @@ import {
   type ReconcileContext,
   references,
   Secret,
-  type Source,
   type Stored,
   watch,
   z,
@@ -83,7 +82,7 @@ defineController({
   },
 });
 defineController({ for: Account, reconcile: helper });
-export const wholePods: Source<Stored<Pod>> = pods;
+export const firstPod = ({ cache }: Caches): Stored<Pod> | undefined => [...cache(pods).values()][0];
 export const clone = <T>(value: T): T => structuredClone(value);
 structuredClone(new Map([[1, new Date()]])) satisfies Map<number, Date>;
 structuredClone(JSON.parse("{}")).anything;

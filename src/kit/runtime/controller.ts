@@ -139,7 +139,7 @@ export interface MetricsContext<Config = unknown> extends Caches {
 // biome-ignore lint/suspicious/noConfusingVoidType: a reconcile need not return
 type Outcome<T> = ReconcileResult<T> | void;
 
-type Cached<T extends KubeObject> = ReadOnly<Stored<T>>;
+type Cached<T extends KubeObject> = { readonly [Key in keyof Stored<T>]: ReadOnly<Stored<T>[Key]> };
 
 export interface ControllerDefinition<
   T extends KubeObject,
