@@ -139,7 +139,12 @@ export interface MetricsContext<Config = unknown> extends Caches {
 // biome-ignore lint/suspicious/noConfusingVoidType: a reconcile need not return
 type Outcome<T> = ReconcileResult<T> | void;
 
-type Cached<T extends KubeObject> = { readonly [Key in keyof Stored<T>]: ReadOnly<Stored<T>[Key]> };
+/**
+ * Read-only, except in a function that makes controllers for any `T extends KubeObject`. There TypeScript cannot tell
+ * that a read-only T is still a T, so the function could not pass the object on.
+ */
+type Cached<T extends KubeObject> = { known: ReadOnly<Stored<T>>; any: Stored<T> }[Specificity<T>];
+type Specificity<T> = T extends unknown ? (keyof T extends keyof KubeObject ? "any" : "known") : never;
 
 export interface ControllerDefinition<
   T extends KubeObject,
