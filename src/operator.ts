@@ -18,6 +18,8 @@ export const operator = defineOperator({
   controllers: [clusterJobController(), cronController, setupController()],
   refuseDowngrades: true,
   runAsImageUser: true,
+  // Runs in any namespace compete for the same nodes, so one controller must see them all.
+  needsAllNamespaces: true,
   extras,
   beforeUninstall: refuseWhileActive,
   afterUninstall: removeRuns,

@@ -18,7 +18,7 @@ import {
   RoleBinding,
   ServiceAccount,
 } from "../../src/kit/core/builtins.js";
-import { chartTemplates } from "../../src/kit/install/chart-templates.js";
+import { chartTemplates } from "../../src/kit/install/deploy-files.js";
 import { installObjects } from "../../src/kit/install/objects.js";
 import { operator } from "../../src/operator.js";
 import { clusterjob, startClusterjob } from "../support/cli.js";

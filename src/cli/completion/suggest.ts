@@ -1,5 +1,5 @@
 import type { Command, Option } from "commander";
-import { addLateFlags } from "../../kit/commands/install-flags.js";
+import { addLateFlags } from "../../kit/commands/operator-flags.js";
 import type { KindName } from "./cluster-names.js";
 import type { Position } from "./position.js";
 

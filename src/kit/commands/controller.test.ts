@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { warningLogger } from "./controller.js";
+import { namespacesToWatch, warningLogger } from "./controller.js";
 
 test("the server's warnings are logged once an hour, and only so many of them", () => {
   vi.useFakeTimers();
@@ -12,4 +12,10 @@ test("the server's warnings are logged once an hour, and only so many of them", 
   vi.advanceTimersByTime(3_600_000);
   onWarning("deprecated");
   expect(warn).toHaveBeenLastCalledWith({ warning: "deprecated" }, expect.any(String));
+});
+
+test("an operator that needs all namespaces says that -n does not limit it", () => {
+  const warn = vi.fn();
+  expect(namespacesToWatch({ needsAllNamespaces: true }, undefined, "a", { warn })).toBeUndefined();
+  expect(warn).toHaveBeenCalledWith({ namespace: "a" }, expect.stringContaining("serves all namespaces"));
 });

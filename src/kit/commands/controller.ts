@@ -1,8 +1,12 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Client } from "../client/client.js";
+import { UserError } from "../core/errors.js";
 import type { Logger } from "../core/log.js";
 import type { BindAddress } from "../process/endpoints.js";
+import type { Operator } from "../runtime/operator.js";
+import { parseNamespace } from "./install-flags.js";
 import { interruption } from "./interruption.js";
+import { addOperatorFlags } from "./operator-flags.js";
 import { examples, type LoadOperator } from "./program.js";
 import { withClient } from "./with-client.js";
 
@@ -16,12 +20,15 @@ interface Flags {
   leaderElectLeaseDuration?: number;
   metricsBindAddress?: BindAddress | false;
   healthProbeBindAddress?: BindAddress | false;
+  webhookBindAddress?: BindAddress;
+  webhookUrl?: string;
   logLevel: (typeof LEVELS)[number];
 }
 
 export function addControllerCommand(program: Command, loadOperator: LoadOperator): void {
-  program
-    .command("controller")
+  const command = program.command("controller");
+  const chosen = addOperatorFlags(command, loadOperator, { ifServingWebhooks: webhookOptions() });
+  command
     .description("run the operator until interrupted, in the cluster or from this machine")
     .option("--no-leader-elect", "act without holding the Lease; safe only if no other controller runs")
     .option(
@@ -53,6 +60,9 @@ export function addControllerCommand(program: Command, loadOperator: LoadOperato
       const { runOperator } = await import("../process/run-operator.js");
       (await import("../process/small-heap.js")).keepHeapSmall();
       const log = createLogger(flags.logLevel);
+      const { parseConfig } = await import("../runtime/config.js");
+      const config = parseConfig(operator, chosen().config, { env: process.env });
+      const namespaces = namespacesToWatch(operator, chosen().watchNamespaces, program.opts().namespace, log);
       const run = (client: Client) => {
         const podNamespace = client.context === IN_CLUSTER_CONTEXT ? client.namespace : undefined;
         return runOperator(operator, {
@@ -63,12 +73,51 @@ export function addControllerCommand(program: Command, loadOperator: LoadOperato
             namespace: flags.leaderElectNamespace ?? podNamespace,
             durationSeconds: flags.leaderElectLeaseDuration,
           },
+          namespaces,
+          config,
+          webhooks: { address: flags.webhookBindAddress, url: flags.webhookUrl },
           metricsAddress: flags.metricsBindAddress,
           probeAddress: flags.healthProbeBindAddress,
         });
       };
       await withClient(program, run, warningLogger(log));
     });
+}
+
+function webhookOptions(): Option[] {
+  return [
+    new Option(
+      "--webhook-bind-address <address>",
+      "[HOST]:PORT for webhooks (default: :9443 in a pod, else 127.0.0.1:9443)",
+    ).argParser((text) => {
+      const address = parseBindAddress(text);
+      if (address) return address;
+      throw new InvalidArgumentError("The webhooks cannot be turned off. Give HOST:PORT or :PORT.");
+    }),
+    new Option(
+      "--webhook-url <url>",
+      "how the API server reaches a controller outside the cluster (default: https://127.0.0.1:PORT)",
+    ).argParser((text) => {
+      if (/^https:\/\/[^?#@]+$/.test(text) && URL.canParse(text)) return text;
+      throw new InvalidArgumentError("Give an https:// URL with no user, query or fragment.");
+    }),
+  ];
+}
+
+/** `-n` is short for `--watch-namespace` with one name. An operator that needs all namespaces only warns of it. */
+export function namespacesToWatch(
+  { needsAllNamespaces }: Operator,
+  watched: string[] | undefined,
+  namespace: string | undefined,
+  log: Pick<Logger, "warn">,
+): string[] | undefined {
+  if (!namespace) return watched;
+  if (needsAllNamespaces) {
+    log.warn({ namespace }, "--namespace does not limit this controller: it serves all namespaces");
+    return undefined;
+  }
+  if (!watched || watched.includes(namespace)) return watched ?? [namespace];
+  throw new UserError(`--watch-namespace does not include the --namespace ${namespace}. Give only one of the two.`);
 }
 
 /** Logs each of the server's warnings once an hour. One that names the pod differs for every node, hence the limit. */
@@ -86,11 +135,6 @@ export function warningLogger(log: Pick<Logger, "warn">): (warning: string) => v
     if (logged.size === MOST_WARNINGS_PER_HOUR)
       log.warn("further warnings of the API server are dropped for up to an hour");
   };
-}
-
-function parseNamespace(text: string): string {
-  if (/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(text)) return text;
-  throw new InvalidArgumentError("Give a namespace's name: lower-case letters, digits and dashes.");
 }
 
 function parseSeconds(text: string): number {

@@ -2,7 +2,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { UserError } from "../core/errors.js";
 import type { Toleration } from "../install/workload.js";
-import type { LoadOperator } from "./program.js";
 
 export interface ImageFlags {
   image?: string;
@@ -46,36 +45,17 @@ export function warnOfDefaultImage(programName: string, defaultImage: string, fl
   );
 }
 
-const lateFlags = new WeakMap<Command, () => Promise<void>>();
-
-/** Adds the flags that a command gets only when it is about to run, for code that lists flags without running it. */
-export async function addLateFlags(command: Command): Promise<void> {
-  const add = lateFlags.get(command);
-  lateFlags.delete(command);
-  await add?.();
-}
-
-/**
- * Adds a `--no-<name>` flag for each of the operator's features. That needs the operator loaded, so it happens only
- * when this command is run. The returned function lists the features that were turned off.
- */
-export function addFeatureFlags(command: Command, loadOperator: LoadOperator): () => string[] {
-  const without: string[] = [];
-  command.parent?.hook("preSubcommand", (_, chosen) => addLateFlags(chosen));
-  lateFlags.set(command, async () => {
-    const { featuresOf } = await import("../install/objects.js");
-    for (const { name, description } of featuresOf(await loadOperator())) {
-      command.option(`--no-${name}`, `do without ${description}`).on(`option:no-${name}`, () => without.push(name));
-    }
-  });
-  return () => without;
-}
-
 /** A hook for the commands that install and remove the operator, whose namespace is fixed. */
 export function refuseNamespace(command: Command): void {
   if (command.optsWithGlobals().namespace === undefined) return;
+  const canBeLimited = command.options.some(({ long, hidden }) => long === "--watch-namespace" && !hidden);
   throw new UserError(
-    `\`${command.name()}\` takes no --namespace: the operator serves all namespaces, from one of its own.\n` +
-      "Leave the flag out.",
+    `\`${command.name()}\` takes no --namespace: the operator runs in a namespace of its own.\n` +
+      (canBeLimited ? "To choose the namespaces that it serves, use --watch-namespace." : "Leave the flag out."),
   );
+}
+
+export function parseNamespace(text: string): string {
+  if (/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(text)) return text;
+  throw new InvalidArgumentError("Give a namespace's name: lower-case letters, digits and dashes.");
 }

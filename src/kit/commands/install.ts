@@ -1,6 +1,5 @@
 import type { Command } from "commander";
 import {
-  addFeatureFlags,
   type ImageFlags,
   imageOption,
   refuseNamespace,
@@ -9,12 +8,13 @@ import {
   tolerationsFrom,
   warnOfDefaultImage,
 } from "./install-flags.js";
+import { addOperatorFlags } from "./operator-flags.js";
 import { examples, type LoadOperator } from "./program.js";
 import { withClient } from "./with-client.js";
 
 export function addInstallCommand(program: Command, loadOperator: LoadOperator): void {
   const command = program.command("install");
-  const without = addFeatureFlags(command, loadOperator);
+  const chosen = addOperatorFlags(command, loadOperator, { installs: true, keeps: true });
   command
     .description("apply the CRDs, RBAC and Deployment to the cluster")
     .addOption(imageOption())
@@ -30,9 +30,11 @@ export function addInstallCommand(program: Command, loadOperator: LoadOperator):
       const { defaultImageOf } = await import("../install/objects.js");
       await withClient(program, async (client) => {
         const { keptImage } = await install(client, operator, {
-          ...flags,
+          ...chosen(),
+          image: flags.image,
+          crdsOnly: flags.crdsOnly,
+          allowDowngrade: flags.allowDowngrade,
           tolerations: tolerationsFrom(flags),
-          without: without(),
           progress: console.error,
         });
         console.error(`Installed in context ${client.context}.`);

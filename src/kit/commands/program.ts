@@ -30,7 +30,7 @@ function refuseFlagsAsValues(command: Command): void {
 }
 
 /** Runs the command that the process's arguments name. An error is printed without a stack and sets exit code 2. */
-export async function runProgram(program: Command): Promise<void> {
+export async function runProgram(program: Command, prepare?: () => Promise<void>): Promise<void> {
   for (const stream of [process.stdout, process.stderr]) {
     stream.on("error", (error: NodeJS.ErrnoException) => {
       // A closed pipe or terminal must not cut a clean-up short.
@@ -38,6 +38,7 @@ export async function runProgram(program: Command): Promise<void> {
     });
   }
   try {
+    await prepare?.();
     await program.parseAsync();
   } catch (error) {
     if (error instanceof OutputClosed) return;

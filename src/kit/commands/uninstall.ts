@@ -9,7 +9,7 @@ export function addUninstallCommand(program: Command, loadOperator: LoadOperator
     .command("uninstall")
     .description("remove the operator, its namespace, its CRDs and every object of their kinds")
     .option("--crds-only", "remove only the CRDs and their objects")
-    .option("--force", "go ahead even if that ends work in progress")
+    .option("--force", "go ahead even if that ends work in progress, and strip finalizers without their clean-up")
     .addHelpText("after", examples(program, "uninstall --context staging"))
     .hook("preAction", refuseNamespace)
     .action(async (flags: UninstallOptions) => {

@@ -9,8 +9,7 @@ import {
 } from "../schema/kubernetes-types.js";
 import { allowDowngradeAnnotation, lostFields, schemaNumberOf, schemaOf } from "../schema/schema-number.js";
 import type { InstallObject } from "./objects.js";
-
-const MOST_FIELDS_NAMED = 5;
+import { firstFew } from "./steps.js";
 
 interface FitOptions {
   refuseDowngrades?: boolean;
@@ -43,14 +42,21 @@ export async function fitCrds(
     const ours = entry.object as CustomResourceDefinition & InstallObject["object"];
     const found = keepInstalled ? undefined : await client.find(CustomResourceDefinition, ours.metadata);
     const installed = found?.metadata.deletionTimestamp ? undefined : found;
-    const openAPIV3Schema = widenKubernetesTypes(schemaOf(ours) ?? {}, schemaOf(installed), jobTemplate);
-    const versions = ours.spec.versions.map((version) => ({ ...version, schema: { openAPIV3Schema } }));
+    const versions = ours.spec.versions.map((version) => {
+      const before = schemaOf(installed, version.name);
+      const openAPIV3Schema = widenKubernetesTypes(schemaOf(ours, version.name) ?? {}, before, jobTemplate);
+      return { ...version, schema: { openAPIV3Schema } };
+    });
     const object = { ...ours, spec: { ...ours.spec, versions } };
 
-    const lost = lostFields(schemaOf(installed), openAPIV3Schema);
+    if (installed) refuseToDropStored(installed, object);
+    const lost = (installed?.spec.versions ?? []).flatMap(({ name }) => {
+      if (!schemaOf(object, name)) return `the version ${name}`;
+      const fields = lostFields(schemaOf(installed, name), schemaOf(object, name));
+      return versions.length > 1 ? fields.map((field) => `${field} in ${name}`) : fields;
+    });
     if (installed && lost.length > 0) {
-      const more = lost.length > MOST_FIELDS_NAMED ? ` and ${lost.length - MOST_FIELDS_NAMED} more` : "";
-      const named = lost.slice(0, MOST_FIELDS_NAMED).join(", ") + more;
+      const named = firstFew(lost);
       if (refuseDowngrades && !allowDowngrade) {
         throw new UserError(
           `The installed CRD ${ours.metadata.name} is schema ${schemaNumberOf(installed)}. ` +
@@ -58,7 +64,10 @@ export async function fitCrds(
             "Use a newer program, or add --allow-downgrade, and stored objects lose those fields.",
         );
       }
-      progress?.(`warning: the CRD ${ours.metadata.name} and its stored objects lose ${named}.`);
+      const losesData = lost.some((each) => !each.startsWith("the version "));
+      progress?.(
+        `warning: the CRD ${ours.metadata.name} ${losesData ? "and its stored objects lose" : "loses"} ${named}.`,
+      );
     }
     if (installed && allowDowngrade) {
       const consent = { [allowDowngradeAnnotation(ours.spec)]: String(schemaNumberOf(installed)) };
@@ -70,4 +79,20 @@ export async function fitCrds(
   const fitted: InstallObject[] = [];
   for (const entry of entries) fitted.push(entry.kind === CustomResourceDefinition ? await fit(entry) : entry);
   return fitted;
+}
+
+export function storageVersionOf(crd: CustomResourceDefinition): string | undefined {
+  return crd.spec.versions.find(({ storage }) => storage)?.name;
+}
+
+/** The API server would refuse too, but only after other objects had been changed, and without the way out. */
+function refuseToDropStored(installed: CustomResourceDefinition, ours: CustomResourceDefinition): void {
+  const dropped = (installed.status?.storedVersions ?? []).filter((version) => !schemaOf(ours, version));
+  if (dropped.length === 0) return;
+  const first = dropped.some((version) => version === storageVersionOf(installed))
+    ? `First install a program that stores ${storageVersionOf(ours)} and still serves ${dropped.join(", ")}, and run its \`migrate\`.`
+    : "First run `migrate` with the program that is installed now.";
+  throw new UserError(
+    `Objects of ${installed.metadata?.name} may still be stored as ${dropped.join(", ")}, which this program lacks.\n${first}`,
+  );
 }

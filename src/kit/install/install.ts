@@ -1,56 +1,169 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Client } from "../client/client.js";
 import { CustomResourceDefinition, Deployment, Namespace } from "../core/builtins.js";
-import { ApiError, isNotFound, UserError } from "../core/errors.js";
-import { apiVersionOf, keyOf } from "../core/kind.js";
+import { hasCode, isNotFound, UserError } from "../core/errors.js";
 import type { Operator } from "../runtime/operator.js";
+import { crdNameOf } from "../schema/crd.js";
+import { describeHeld, findHeld, findHeldByControllers, type Held, strip } from "./finalizers.js";
 import { fitCrds } from "./fit-crds.js";
-import { type InstallObject, type InstallOptions, installObjects, serviceAccountOf } from "./objects.js";
-import { CONTAINER_NAME, type Toleration } from "./workload.js";
+import { findVaryingRights, findWebhookConfigurations, fitConversion, stopConversion } from "./leftovers.js";
+import {
+  type InstallObject,
+  type InstallOptions,
+  installObjects,
+  missingSettings,
+  serviceAccountOf,
+} from "./objects.js";
+import { clusterRightsNote } from "./roles.js";
+import {
+  apply,
+  happens,
+  isGone,
+  nameOf,
+  type Reporting,
+  remove,
+  waitUntil,
+  waitUntilUsable,
+  yieldsTo,
+} from "./steps.js";
+import { containerOf, flagsIn, type Toleration } from "./workload.js";
 
-const TIMEOUT_SECONDS = 120;
+// How long to wait for finalizers when this command starts no controller that could remove them.
+const FINALIZER_GRACE_SECONDS = 5;
 
 export interface UninstallOptions {
   crdsOnly?: boolean;
-  /** Passed to the operator's `beforeUninstall`. */
+  /** Strips finalizers without their clean-up. It is also passed to the operator's `beforeUninstall`. */
   force?: boolean;
 }
 
-interface Reporting {
-  progress?: (message: string) => void;
+interface UpgradeOptions extends InstallOptions, Reporting {
+  allowDowngrade?: boolean;
+  /** Forgets the installed settings, where `config` would only add to them. */
+  resetConfig?: boolean;
 }
 
 /**
  * Installs or upgrades an operator, and resolves once its CRDs are established. Safe to repeat. It deletes the objects
- * of the features in `without`. If no `image` is given, an existing Deployment keeps its image, which is returned as
- * `keptImage`. It keeps its `tolerations` likewise. If a CRD would lose fields, it warns. With the operator's
- * `refuseDowngrades` it throws instead, before any change, unless `allowDowngrade` is set.
+ * of the features in `without`, and the rights and webhook configurations that are no longer needed. If no `image` is
+ * given, an existing Deployment keeps its image, which is returned as `keptImage`. It keeps its `tolerations`,
+ * `watchNamespaces` and `config` likewise. If a CRD would lose fields, it warns. With the operator's `refuseDowngrades`
+ * it throws instead, before any change, unless `allowDowngrade` is set.
  */
-export async function install(
-  client: Client,
-  operator: Operator,
-  options: InstallOptions & Reporting & { allowDowngrade?: boolean } = {},
-) {
-  const installed = options.crdsOnly ? undefined : await findOwnDeployment(client, operator);
-  const pod = installed?.spec?.template.spec;
-  const keptImage = options.image ? undefined : pod?.containers.find(({ name }) => name === CONTAINER_NAME)?.image;
-  const tolerations = options.tolerations ?? pod?.tolerations;
-  const entries = installObjects(operator, { ...options, image: options.image ?? keptImage, tolerations });
-  for (const entry of await fitCrds(client, entries, { ...options, refuseDowngrades: operator.refuseDowngrades })) {
-    if ((await apply(client, operator, entry)).metadata.deletionTimestamp) {
-      options.progress?.(`${nameOf(entry)} is still being deleted; waiting`);
-      await waitUntilGone(client, entry);
+export async function install(client: Client, operator: Operator, options: UpgradeOptions = {}) {
+  const { crdsOnly, progress } = options;
+  const installed = crdsOnly ? undefined : await findOwnDeployment(client, operator);
+  const keptImage = options.image ? undefined : containerOf(installed)?.image;
+  const keptTolerations = installed?.spec?.template.spec?.tolerations;
+  const kept = flagsIn(installed, operator);
+  const wanted = {
+    ...options,
+    image: options.image ?? keptImage,
+    tolerations: options.tolerations ?? keptTolerations,
+    watchNamespaces: options.watchNamespaces ?? kept.watchNamespaces,
+    config: { ...(!options.resetConfig && kept.config), ...options.config },
+  };
+  const entries = installObjects(operator, wanted);
+  const startsController = !crdsOnly && !options.withoutDeployment;
+  if (startsController) requireSettings(operator, wanted, entries.at(-1)?.object, installed);
+  await requireNamespaces(client, operator, entries);
+
+  const fitted = await fitCrds(client, entries, { ...options, refuseDowngrades: operator.refuseDowngrades });
+  async function applyAnew(entry: InstallObject, { mayDefer }: { mayDefer: boolean }): Promise<boolean> {
+    const fit = await fitConversion(client, entry, { keepUrl: !startsController });
+    if ((await apply(client, operator, fit)).metadata.deletionTimestamp) {
+      if (mayDefer && (await whatHolds(client, operator, entry))) return false;
+      await waitOutDeletion(client, operator, entry, { progress, startsController });
       await apply(client, operator, entry);
     }
     await waitUntilUsable(client, entry);
-    options.progress?.(`${nameOf(entry)} applied`);
+    progress?.(`${nameOf(entry)} applied`);
+    return true;
   }
-  for (const entry of installObjects(operator, { crdsOnly: options.crdsOnly }).reverse()) {
-    if (entry.feature && options.without?.includes(entry.feature.name)) await remove(client, entry, options);
+  // A CRD whose deletion waits for finalizers comes last, since only the controller can remove those.
+  const deferred: InstallObject[] = [];
+  for (const entry of fitted) {
+    if (entry.yieldsToExisting && yieldsTo(entry, await client.find(entry.kind, entry.object.metadata))) {
+      progress?.(`note: ${nameOf(entry)} is someone else's, and stays as it is.`);
+    } else if (!(await applyAnew(entry, { mayDefer: true }))) {
+      deferred.push(entry);
+    }
   }
-  if (!options.withoutDeployment) reportTolerations(pod?.tolerations ?? [], options);
+  for (const entry of deferred) await applyAnew(entry, { mayDefer: false });
+
+  if (crdsOnly) return { keptImage };
+  const turnedOff = installObjects(operator).filter(
+    ({ feature }) => feature && options.without?.includes(feature.name),
+  );
+  const found = [
+    ...(await findWebhookConfigurations(client, operator)),
+    ...(await findVaryingRights(client, operator)),
+  ];
+  for (const entry of [...turnedOff.reverse(), ...found]) {
+    if (!entries.some((each) => nameOf(each) === nameOf(entry))) await remove(client, entry, options);
+  }
+  if (startsController) reportTolerations(keptTolerations ?? [], options);
+  if (!options.watchNamespaces && kept.watchNamespaces.length > 0) {
+    progress?.(`note: the controller still watches only ${kept.watchNamespaces.join(", ")}.`);
+  }
+  const keptFields = Object.keys(wanted.config).filter((field) => options.config?.[field] === undefined);
+  if (keptFields.length > 0) progress?.(`note: the controller keeps its settings for ${keptFields.join(", ")}.`);
+  for (const note of clusterRightsNote(operator, wanted.watchNamespaces)) progress?.(note);
   return { keptImage };
+}
+
+function requireSettings(operator: Operator, options: InstallOptions, ...deployments: (Deployment | undefined)[]) {
+  const flags = missingSettings(operator, options, deployments).map(({ flag }) => flag);
+  if (flags.length === 0) return;
+  throw new UserError(`The controller cannot start without ${flags.join(", ")}.\nGive this command the same flags.`);
+}
+
+/** The namespaces that get Roles are the user's, so they are neither created nor deleted. */
+async function requireNamespaces(client: Client, operator: Operator, entries: InstallObject[]): Promise<void> {
+  for (const name of new Set(entries.flatMap(({ object }) => object.metadata.namespace ?? []))) {
+    if (name === serviceAccountOf(operator).namespace) continue;
+    const found = await client.find(Namespace, { name });
+    if (found && !found.metadata.deletionTimestamp) continue;
+    throw new UserError(
+      `The controller is to watch the namespace ${name}, which ${found ? "is being deleted" : "does not exist"}.\n` +
+        "Create it, or name the right namespaces with --watch-namespace.",
+    );
+  }
+}
+
+/** For a CRD that is being deleted: what it waits for, if that takes a running controller. */
+async function whatHolds(client: Client, operator: Operator, { kind, object }: InstallObject) {
+  const resource = operator.resources.find((each) => crdNameOf(each) === object.metadata.name);
+  if (kind !== CustomResourceDefinition || !resource) return undefined;
+  try {
+    const held = await findHeld(client, resource);
+    return held.length > 0 ? `the finalizers of ${describeHeld(held)}` : undefined;
+  } catch (error) {
+    if (!isUnconvertible(operator, error)) throw error;
+    return "the conversion webhook";
+  }
+}
+
+async function waitOutDeletion(
+  client: Client,
+  operator: Operator,
+  entry: InstallObject,
+  { progress, startsController }: Reporting & { startsController: boolean },
+): Promise<void> {
+  const cause = await whatHolds(client, operator, entry);
+  progress?.(`${nameOf(entry)} is still being deleted; waiting${cause ? ` for ${cause}` : ""}`);
+  if (!cause) return waitUntil(nameOf(entry), "gone", () => isGone(client, entry));
+  if (await happens(() => isGone(client, entry), startsController ? undefined : FINALIZER_GRACE_SECONDS)) return;
+  const start = startsController ? "See why the controller does not clean up" : `Run \`${operator.name} controller\``;
+  throw new UserError(
+    `${nameOf(entry)} is being deleted, and waits for ${cause}.\n` +
+      `${start}, or skip the clean-up with \`${operator.name} uninstall --force\`. Then run this command again.`,
+  );
+}
+
+/** A list fails like this when some objects are stored in another version and the webhook does not answer. */
+function isUnconvertible({ versions = [] }: Operator, error: unknown): boolean {
+  return versions.length > 0 && hasCode(error, 429, 500, 503, 504);
 }
 
 /**
@@ -80,48 +193,85 @@ function reportTolerations(before: Toleration[], { tolerations, progress }: Inst
   if (!tolerations && before.length > 0) progress?.(`note: the controller still tolerates ${keysOf(before)}.`);
 }
 
-async function apply(client: Client, operator: Operator, { kind, object }: InstallObject) {
-  try {
-    return await client.apply(kind, object, { fieldManager: operator.name });
-  } catch (error) {
-    // An apply creates what is missing, so a 404 that names no object is about the kind.
-    if (!(error instanceof ApiError && isNotFound(error)) || error.details?.name) throw error;
-    throw new UserError(
-      `The cluster does not serve ${kind.kind} in ${apiVersionOf(kind)}.\n` +
-        "Upgrade Kubernetes or turn that API on, then run this command again.",
-    );
-  }
-}
-
 /**
  * Removes an operator and, with its CRDs, every object of its kinds. It resolves once they are gone, the namespace
- * too, so that any tool can install again at once. Safe to repeat, also after a failure.
+ * too, so that any tool can install again at once. Safe to repeat, also after a failure. It throws before any change
+ * if an object has a finalizer, unless `force` is set or the operator has an `afterUninstall` to deal with them.
  */
 export async function uninstall(client: Client, operator: Operator, options: UninstallOptions & Reporting = {}) {
-  if ((await findOwnDeployment(client, operator)) && options.crdsOnly) {
+  const { crdsOnly, force = false, progress } = options;
+  const deployment = await findOwnDeployment(client, operator);
+  if (deployment && crdsOnly) {
     throw new UserError("The controller's Deployment is installed and needs the CRDs.\nLeave out --crds-only.");
   }
-  const entries = installObjects(operator, options).reverse();
+  const entries = installObjects(operator, { crdsOnly }).reverse();
   const crds = entries.filter(({ kind }) => kind === CustomResourceDefinition);
   const found = await Promise.all(crds.map(({ kind, object }) => client.find(kind, object.metadata)));
   const unlessKindIsGone = (error: unknown) => {
     if (!(isNotFound(error) && found.includes(undefined))) throw error;
   };
+  const resourceOf = (crd: string) => operator.resources.find((resource) => crdNameOf(resource) === crd);
+  const findOnOtherKinds = () => findHeldByControllers(client, operator, (crd) => !resourceOf(crd));
 
-  await operator.beforeUninstall?.(client, { force: options.force ?? false }).catch(unlessKindIsGone);
+  if (!force && !operator.afterUninstall) await refuseWhileHeld(client, operator, await findOnOtherKinds());
+  await operator.beforeUninstall?.(client, { force }).catch(unlessKindIsGone);
+
+  // First, since a configuration without its server would refuse every write that it matches.
+  for (const entry of await findWebhookConfigurations(client, operator)) await remove(client, entry, options);
+  // A controller that still runs must not be given unconverted objects. One that does not run converts nothing.
+  if (!deployment?.status?.readyReplicas) await stopConversion(client, crds);
   for (const entry of entries) if (entry.kind === Deployment) await remove(client, entry, options);
+  await stopConversion(client, crds);
   await operator.afterUninstall?.(client).catch(unlessKindIsGone);
-  for (const entry of entries) if (entry.kind !== Deployment) await remove(client, entry, options);
+
+  if (force) await waitUntil("Stripping finalizers", "done", async () => strip(client, await findOnOtherKinds()));
+  else refuseToAbandon(operator, await findHeldByControllers(client, operator, () => true));
+
+  const { namespace } = serviceAccountOf(operator);
+  const keepsNamespace = flagsIn(deployment, operator).watchNamespaces.includes(namespace);
+  const roles = crdsOnly ? [] : await findVaryingRights(client, operator);
+  for (const entry of [...roles, ...entries]) {
+    if (entry.kind === Deployment || (entry.kind === Namespace && keepsNamespace)) continue;
+    const resource = force && entry.kind === CustomResourceDefinition && resourceOf(entry.object.metadata.name);
+    // Strip only once the objects are being deleted, when nobody can add a finalizer again.
+    const meanwhile = async () =>
+      void (resource && (await strip(client, await findHeld(client, resource).catch(noneYet))));
+    await remove(client, entry, { progress, meanwhile });
+  }
+  if (keepsNamespace) progress?.(`note: the namespace ${namespace} stays, because it was watched.`);
+
+  function noneYet(error: unknown): Held[] {
+    if (!isUnconvertible(operator, error)) throw error;
+    return [];
+  }
 }
 
-async function remove(client: Client, entry: InstallObject, { progress }: Reporting): Promise<void> {
-  const { kind, object } = entry;
-  if (!(await client.find(kind, object.metadata))) return;
-  // With foreground deletion the Deployment stays until its pods are gone, so waiting for it waits for them too.
-  await client.delete(kind, object.metadata, { propagationPolicy: kind === Deployment ? "Foreground" : "Background" });
-  if (kind === Namespace) progress?.(`${nameOf(entry)} is being deleted; waiting`);
-  await waitUntilGone(client, entry);
-  progress?.(`${nameOf(entry)} deleted`);
+async function refuseWhileHeld(client: Client, operator: Operator, onOtherKinds: Held[]): Promise<void> {
+  const held: Held[] = [];
+  for (const resource of operator.resources) {
+    const found = await findHeld(client, resource).catch((error) => {
+      if (!isUnconvertible(operator, error)) throw error;
+      throw new UserError(
+        `Cannot look for finalizers on ${crdNameOf(resource)}: ${error.message}\n` +
+          "Start the controller, which converts them, or add --force to delete them without any clean-up.",
+      );
+    });
+    held.push(...found);
+  }
+  if (held.length + onOtherKinds.length === 0) return;
+  throw new UserError(
+    `These objects have finalizers: ${describeHeld([...held, ...onOtherKinds])}.\n` +
+      "Delete them while the controller runs, or add --force to skip their clean-up.",
+  );
+}
+
+/** For objects that got a finalizer while the controller was being removed, or that `afterUninstall` has left. */
+function refuseToAbandon({ name }: Operator, held: Held[]): void {
+  if (held.length === 0) return;
+  throw new UserError(
+    `The controller is gone, and these objects still have its finalizers: ${describeHeld(held)}.\n` +
+      `Run \`${name} install\` and delete them, or add --force to skip their clean-up.`,
+  );
 }
 
 export function listDeployments(client: Client, { name }: Operator, { allowStale = false } = {}) {
@@ -161,38 +311,4 @@ async function findOwnDeployment(client: Client, operator: Operator): Promise<De
     }
   }
   return deployments[0];
-}
-
-async function waitUntilUsable(client: Client, entry: InstallObject): Promise<void> {
-  if (entry.kind === CustomResourceDefinition) await waitUntilEstablished(client, entry);
-  const { isInForce } = entry;
-  if (isInForce) await waitUntil(entry, "in force", () => isInForce(client));
-}
-
-function waitUntilEstablished(client: Client, entry: InstallObject): Promise<void> {
-  return waitUntil(entry, "established", async () => {
-    const { status } = await client.get(CustomResourceDefinition, entry.object.metadata);
-    return status?.conditions?.some(({ type, status }) => type === "Established" && status === "True") ?? false;
-  });
-}
-
-function waitUntilGone(client: Client, entry: InstallObject): Promise<void> {
-  return waitUntil(entry, "gone", async () => !(await client.find(entry.kind, entry.object.metadata)));
-}
-
-async function waitUntil(entry: InstallObject, state: string, reached: () => Promise<boolean>): Promise<void> {
-  const deadline = Date.now() + TIMEOUT_SECONDS * 1000;
-  while (!(await reached())) {
-    if (Date.now() > deadline) {
-      throw new UserError(
-        `${nameOf(entry)} is not ${state} after ${TIMEOUT_SECONDS} s.\n` +
-          "See what holds it up with `kubectl describe`, then run this command again.",
-      );
-    }
-    await sleep(100);
-  }
-}
-
-function nameOf({ kind, object }: InstallObject): string {
-  return `${kind.kind} ${keyOf(object.metadata)}`;
 }

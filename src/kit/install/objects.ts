@@ -1,22 +1,29 @@
+import { isDeepStrictEqual } from "node:util";
 import {
-  ClusterRole,
-  ClusterRoleBinding,
   CustomResourceDefinition,
   Deployment,
-  Lease,
   Namespace,
   PodDisruptionBudget,
-  Role,
-  RoleBinding,
   Service,
   ServiceAccount,
 } from "../core/builtins.js";
-import { apiVersionOf, type Kind, type KubeObject, type ObjectRef } from "../core/kind.js";
+import { UserError } from "../core/errors.js";
+import { apiVersionOf, type Kind, type KubeObject, keyOf, type ObjectRef } from "../core/kind.js";
+import { parseConfig, type Setting, settingsOf } from "../runtime/config.js";
 import type { Extra, Feature, Operator } from "../runtime/operator.js";
 import { crdNameOf, crdWithVersions } from "../schema/crd.js";
-import { rulesFor } from "./rbac.js";
+import { controllerRoles, type Placed, userRoles } from "./roles.js";
 import { webhookObjects, withConversion, withWebhookServer } from "./webhooks.js";
-import { deploymentSpec, disruptionBudgetSpec, metricsServiceSpec, type Toleration } from "./workload.js";
+import {
+  argsFor,
+  CONTAINER_NAME,
+  type ControllerFlags,
+  containerOf,
+  deploymentSpec,
+  disruptionBudgetSpec,
+  metricsServiceSpec,
+  type Toleration,
+} from "./workload.js";
 
 // Deleting a CRD deletes every object of its kind, so tell Flux and Argo CD never to prune it.
 const NEVER_PRUNE = {
@@ -24,14 +31,12 @@ const NEVER_PRUNE = {
   "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
 };
 
-export interface InstallOptions {
+export interface InstallOptions extends ControllerFlags {
   /** Default: `<name>:<version>`. */
   image?: string;
   /** For the controller's pods. */
   tolerations?: Toleration[];
   crdsOnly?: boolean;
-  /** The controller works only in these, and gets Roles there. */
-  watchNamespaces?: string[];
   /** For a controller that runs outside the cluster under the operator's service account. */
   withoutDeployment?: boolean;
   /** The names of features to leave out. */
@@ -41,6 +46,8 @@ export interface InstallOptions {
 export interface InstallObject extends Pick<Extra, "feature" | "isInForce"> {
   kind: Kind;
   object: KubeObject & { metadata: ObjectRef };
+  /** If someone else has made an object of this name, it is neither changed nor deleted. */
+  yieldsToExisting?: boolean;
 }
 
 export function serviceAccountOf({ name }: Operator): Required<ObjectRef> {
@@ -64,15 +71,21 @@ export function featuresOf(operator: Operator): Feature[] {
 export function installObjects(operator: Operator, options: InstallOptions = {}): InstallObject[] {
   const { name, namespace } = serviceAccountOf(operator);
   const labels = labelsOf(operator);
+  const watchNamespaces = options.watchNamespaces?.length ? options.watchNamespaces : undefined;
 
-  function entry<T extends KubeObject>(kind: Kind<T>, objectName: string, body: Partial<T> = {}): InstallObject {
+  function entry<T extends KubeObject>(
+    kind: Kind<T>,
+    objectName: string,
+    body: Partial<T> = {},
+    where = namespace,
+  ): InstallObject {
     const holdsData = [CustomResourceDefinition.kind, Namespace.kind].includes(kind.kind);
     const annotations = holdsData && { annotations: { ...NEVER_PRUNE } };
-    const metadata = { name: objectName, ...(kind.namespaced && { namespace }), labels, ...annotations };
+    const metadata = { name: objectName, ...(kind.namespaced && { namespace: where }), labels, ...annotations };
     return { kind, object: { apiVersion: apiVersionOf(kind), kind: kind.kind, metadata, ...body } };
   }
   const extras = (early: boolean) =>
-    [...(operator.extras?.(operator) ?? []), ...webhookObjects(operator, options)]
+    [...(operator.extras?.(operator) ?? []), ...webhookObjects(operator, { watchNamespaces })]
       .filter(({ beforeCrds = false }) => beforeCrds === early)
       .filter(({ feature }) => !(feature && options.without?.includes(feature.name)))
       .map(({ kind, name, body, feature, isInForce }) => ({ ...entry(kind, name, body), feature, isInForce }));
@@ -86,41 +99,59 @@ export function installObjects(operator: Operator, options: InstallOptions = {})
     ),
   ];
   if (options.crdsOnly) return api;
-  const subjects = [{ kind: ServiceAccount.kind, name, namespace }];
-  const workload = [
+  const fromExtra = ({ kind, name, namespace, body }: Placed) => entry(kind, name, body, namespace);
+  const workload = () => [
     entry(Service, `${name}-metrics`, { spec: metricsServiceSpec(labels) }),
     entry(PodDisruptionBudget, name, { spec: disruptionBudgetSpec(labels) }),
-    entry(Deployment, name, {
-      spec: withWebhookServer(
-        operator,
-        deploymentSpec(name, labels, options.image ?? defaultImageOf(operator), {
-          ...operator,
-          tolerations: options.tolerations,
-        }),
-      ),
-    }),
+    withHook(operator, entry(Deployment, name, { spec: controllerSpec(operator, options) })),
   ];
   return [
     entry(Namespace, namespace),
     ...api,
     entry(ServiceAccount, name),
-    entry(ClusterRole, name, { rules: rulesFor(operator.controllers) }),
-    entry(ClusterRoleBinding, name, {
-      roleRef: { apiGroup: ClusterRole.group, kind: ClusterRole.kind, name },
-      subjects,
-    }),
-    entry(Role, name, { rules: leaseRules(name) }),
-    entry(RoleBinding, name, { roleRef: { apiGroup: Role.group, kind: Role.kind, name }, subjects }),
+    ...controllerRoles(operator, { name, namespace }, watchNamespaces).map(fromExtra),
+    ...userRoles(operator).map((role) => ({ ...fromExtra(role), yieldsToExisting: true })),
     ...extras(false),
-    ...(options.withoutDeployment ? [] : workload),
+    ...(options.withoutDeployment ? [] : workload()),
   ];
 }
 
-function leaseRules(name: string): Role["rules"] {
-  const leases = { apiGroups: [Lease.group], resources: [Lease.plural] };
-  return [
-    // RBAC cannot limit a create to one name.
-    { ...leases, verbs: ["create"] },
-    { ...leases, resourceNames: [name], verbs: ["get", "update", "watch"] },
-  ];
+function controllerSpec(operator: Operator, options: InstallOptions): Deployment["spec"] {
+  const spec = deploymentSpec(operator.name, labelsOf(operator), options.image ?? defaultImageOf(operator), {
+    runAsImageUser: operator.runAsImageUser,
+    tolerations: options.tolerations,
+    args: argsFor(operator, options),
+    hasSettings: settingsOf(operator).length > 0,
+  });
+  return withWebhookServer(operator, spec);
+}
+
+function withHook(operator: Operator, entry: InstallObject): InstallObject {
+  if (!operator.deployment) return entry;
+  // Through JSON, because the selector and the labels are one object until here.
+  const object: InstallObject["object"] = JSON.parse(JSON.stringify(entry.object));
+  operator.deployment(object);
+  const [pod, container] = [(object as Deployment).spec?.template.spec, containerOf(object)];
+  if (keyOf(object.metadata) !== keyOf(entry.object.metadata) || !pod || !container) {
+    throw new UserError(
+      `The operator's deployment hook must keep the name, the namespace and the container "${CONTAINER_NAME}".`,
+    );
+  }
+  // `install` keeps tolerations and settings, so it would add again each time what the hook has added.
+  pod.tolerations &&= pod.tolerations.filter(
+    (each, index, all) => all.findIndex((other) => isDeepStrictEqual(each, other)) === index,
+  );
+  container.args &&= container.args.filter((arg, index, all) => !/^--.*=/.test(arg) || all.lastIndexOf(arg) === index);
+  return { ...entry, object };
+}
+
+/** The required settings that the Deployment gives neither as a flag nor as a variable. Throws if one is invalid. */
+export function missingSettings(operator: Operator, { config = {} }: InstallOptions, pods: (Deployment | undefined)[]) {
+  const containers = pods.flatMap((deployment) => containerOf(deployment) ?? []);
+  const isGiven = ({ field, flag, variable }: Setting) =>
+    config[field] !== undefined ||
+    containers.some(({ env, envFrom }) => envFrom?.length || env?.some(({ name }) => name === variable)) ||
+    containers[0]?.args?.some((arg) => arg.split("=")[0] === flag);
+  parseConfig(operator, config, { mayBeMissing: () => true });
+  return settingsOf(operator).filter((setting) => setting.isRequired && !isGiven(setting));
 }

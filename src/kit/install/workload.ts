@@ -1,27 +1,66 @@
 import type { Deployment, Pod, PodDisruptionBudget, Service } from "../core/builtins.js";
+import { settingsOf } from "../runtime/config.js";
 import type { Operator } from "../runtime/operator.js";
 
 type Labels = Record<string, string>;
 export type Toleration = NonNullable<NonNullable<Pod["spec"]>["tolerations"]>[number];
 
 export const CONTAINER_NAME = "controller";
+const WATCH_FLAG = "--watch-namespace";
 
 const METRICS_PORT = 8080;
 const HEALTH_PORT = 8081;
 const FIXED_IDS = { runAsUser: 65532, runAsGroup: 65532 };
 
-/** What a user of the chart may change. */
-export const WORKLOAD_DEFAULTS = {
+const DEFAULTS = {
   replicas: 2,
   imagePullPolicy: "IfNotPresent",
   // No memory limit: use grows with the cluster, and a controller that is OOM-killed could never finish a large run.
   resources: { requests: { cpu: "100m", memory: "128Mi" } },
   nodeSelector: { "kubernetes.io/os": "linux" },
   podSecurityContext: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
-  podLabels: {},
-  podAnnotations: {},
-  extraEnv: [],
 };
+
+/** The flags that the controller's pods get. */
+export interface ControllerFlags {
+  /** The controller works only in these, and gets Roles there. None means all. */
+  watchNamespaces?: string[];
+  /** The operator's settings by field, each as its flag's text or as a value that prints as that. */
+  config?: Record<string, unknown>;
+}
+
+export function containerOf(deployment: Deployment | undefined) {
+  return deployment?.spec?.template.spec?.containers.find(({ name }) => name === CONTAINER_NAME);
+}
+
+export function argsFor(operator: Operator, { watchNamespaces = [], config = {} }: ControllerFlags): string[] {
+  const args = settingsOf(operator)
+    .filter(({ field }) => config[field] !== undefined)
+    .map(({ field, flag }) => `${flag}=${config[field]}`);
+  if (watchNamespaces.length > 0) args.unshift(`${WATCH_FLAG}=${watchNamespaces}`);
+  // The kubelet would expand $(NAME), and reads $$ as $.
+  return args.map((arg) => arg.split("$").join("$$"));
+}
+
+/** Reads back what `argsFor` wrote. */
+export function flagsIn(deployment: Deployment | undefined, operator: Operator): Required<ControllerFlags> {
+  const args = containerOf(deployment)?.args ?? [];
+  function textOf(flag: string): string | undefined {
+    const arg = args.filter((each) => each.startsWith(`${flag}=`)).at(-1);
+    return arg?.slice(flag.length + 1).replaceAll("$$", "$");
+  }
+  const texts = settingsOf(operator).map(({ field, flag }) => [field, textOf(flag)]);
+  return {
+    watchNamespaces: textOf(WATCH_FLAG)?.split(",") ?? [],
+    config: Object.fromEntries(texts.filter(([, text]) => text !== undefined)),
+  };
+}
+
+interface PodOptions extends Pick<Operator, "runAsImageUser"> {
+  tolerations?: Toleration[];
+  args?: string[];
+  hasSettings?: boolean;
+}
 
 /**
  * Meets the restricted Pod Security level. The image's entry point must be the operator's program. With
@@ -31,9 +70,9 @@ export function deploymentSpec(
   serviceAccountName: string,
   labels: Labels,
   image: string,
-  { runAsImageUser, tolerations }: Pick<Operator, "runAsImageUser"> & { tolerations?: Toleration[] } = {},
+  { runAsImageUser, tolerations, args = [], hasSettings }: PodOptions = {},
 ): Deployment["spec"] {
-  const { replicas, imagePullPolicy, resources, nodeSelector, podSecurityContext } = WORKLOAD_DEFAULTS;
+  const { replicas, imagePullPolicy, resources, nodeSelector, podSecurityContext } = DEFAULTS;
   const onOneNode = { topologyKey: "kubernetes.io/hostname", labelSelector: { matchLabels: labels } };
   return {
     replicas,
@@ -43,6 +82,8 @@ export function deploymentSpec(
       metadata: { labels },
       spec: {
         serviceAccountName,
+        // A Service's variables, such as NAME_WEBHOOK_PORT, could be taken for settings.
+        ...(hasSettings && { enableServiceLinks: false }),
         nodeSelector,
         ...(tolerations && { tolerations }),
         affinity: {
@@ -60,6 +101,7 @@ export function deploymentSpec(
               "controller",
               `--metrics-bind-address=:${METRICS_PORT}`,
               `--health-probe-bind-address=:${HEALTH_PORT}`,
+              ...args,
             ],
             ports: [
               { name: "metrics", containerPort: METRICS_PORT },

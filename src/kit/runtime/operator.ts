@@ -4,6 +4,7 @@ import { UserError } from "../core/errors.js";
 import type { Kind, KubeObject } from "../core/kind.js";
 import { isResource, type Resource } from "../schema/resource.js";
 import { checkKinds, storedKindOf, type Version } from "../schema/version.js";
+import { configSchemaOf } from "./config.js";
 import type { Controller } from "./controller.js";
 import type { Webhook } from "./webhook.js";
 
@@ -42,17 +43,28 @@ export interface Operator {
   webhooks?: Webhook[];
   /** Further versions of the resources. */
   versions?: Version[];
-  /** Changes the controller's Deployment, which is a copy, before it is installed or printed. */
+  /**
+   * Changes the controller's Deployment, which is a copy, before it is installed or printed. The kit's container is the
+   * one named "controller".
+   */
   deployment?(deployment: Deployment): void;
+  /** Set this if the operator cannot work in some namespaces only. `--watch-namespace` is then refused. */
+  needsAllNamespaces?: boolean;
   /** Set this if you never remove a field. `install` then refuses to drop one from a CRD, where it would only warn. */
   refuseDowngrades?: boolean;
   /** The pods run as the image's numeric USER instead of 65532. OpenShift needs this, since it refuses fixed IDs. */
   runAsImageUser?: boolean;
-  /** Extra objects to install. `install`, `manifests` and the Helm chart all include them. */
+  /**
+   * Extra objects to install. `install`, `manifests` and the Helm chart all include them. With a ClusterRole named
+   * `<name>-admin`, `<name>-editor` or `<name>-viewer` among them, the kit adds none of those three.
+   */
   extras?(operator: Operator): Extra[];
   /** Runs first, while the CRDs exist and the controller may still run. Throwing stops the uninstall. */
   beforeUninstall?(client: Client, options: { force: boolean }): Promise<void>;
-  /** Runs once the controller is gone and before the CRDs are deleted: the place to strip finalizers. */
+  /**
+   * Runs once the controller is gone and before the CRDs are deleted: the place to strip finalizers. Without it,
+   * `uninstall` refuses to start while an object has one.
+   */
   afterUninstall?(client: Client): Promise<void>;
 }
 
@@ -67,7 +79,24 @@ export function isOperatorName(name: string): boolean {
   return name.length <= LONGEST_OPERATOR_NAME && /^[a-z]([a-z\d-]*[a-z\d])?$/.test(name);
 }
 
-/** By default the resources are the custom kinds that the controllers are `for`, and the version is 0.1.0. */
+/**
+ * Puts controllers, webhooks and versions together as one operator. Nothing runs until `runCommandLine` or
+ * `startTestCluster` is given it.
+ *
+ * By default the version is 0.1.0, and the resources are the stored versions of the custom kinds that the
+ * controllers are `for`, and of the `versions`. Throws if the name cannot name Kubernetes objects, if a kind is defined
+ * twice, if a version is used but is not in `versions`, or if two config schemas clash.
+ *
+ * @example
+ * const controller = defineController({ for: ConfigMap, async reconcile() {} });
+ * const operator = defineOperator({
+ *   name: "greetings",
+ *   controllers: [controller],
+ *   deployment({ spec }) {
+ *     if (spec) spec.replicas = 1;
+ *   },
+ * });
+ */
 export function defineOperator(definition: Pick<Operator, "name" | "controllers"> & Partial<Operator>): Operator {
   const { name, controllers, version = "0.1.0" } = definition;
   if (!isOperatorName(name)) {
@@ -75,8 +104,10 @@ export function defineOperator(definition: Pick<Operator, "name" | "controllers"
       `"${name}" cannot name an operator. Use up to ${LONGEST_OPERATOR_NAME} lower-case letters, digits and dashes, from a letter on.`,
     );
   }
+  configSchemaOf(definition);
+  const { versions = [], webhooks = [] } = definition;
   const used = controllers.map((controller) => controller.for);
-  const { resources = [...new Set(used.map(storedKindOf).filter(isResource))] } = definition;
-  checkKinds(resources, definition.versions, [...used, ...(definition.webhooks ?? []).map((webhook) => webhook.for)]);
+  const { resources = [...new Set([...used, ...versions].map(storedKindOf).filter(isResource))] } = definition;
+  checkKinds(resources, versions, [...used, ...webhooks.map((webhook) => webhook.for)]);
   return { ...definition, version, resources };
 }

@@ -98,7 +98,7 @@ describe("an operator", () => {
     [{ resources: [Pool, defineResource({ ...base, plural: "others" })] }, "Two resources define one kind"],
     [{ resources: [Pool, defineResource({ ...base, kind: "Pond", plural: "pools" })] }, 'go by the name "pools"'],
     [{ resources: [Pool, PoolV2] }, 'Move it from "resources" to "versions"'],
-    [{ versions: [PoolV2] }, "Pool a.io/v1, which is not among the operator's resources"],
+    [{ resources: [], versions: [PoolV2] }, "Pool a.io/v1, which is not among the operator's resources"],
     [{ resources: [Pool], versions: [twin] }, "is not from defineVersion"],
     [{ resources: [Pool], versions: [PoolV2, versionWith()] }, "Pool a.io/v2 is defined twice"],
     [{ controllers: [controllerFor(PoolV2)] }, "uses Pool a.io/v2, but does not serve it"],

@@ -1,0 +1,65 @@
+// The objects whose finalizers would keep a CRD from being deleted, or would wait for a controller that has gone.
+import type { Client } from "../client/client.js";
+import { hasCode, isNotFound } from "../core/errors.js";
+import { type Kind, keyOf, type ObjectRef } from "../core/kind.js";
+import type { Operator } from "../runtime/operator.js";
+import { crdNameOf } from "../schema/crd.js";
+import { firstFew } from "./steps.js";
+
+// The garbage collector removes these.
+const BUILT_IN = ["orphan", "foregroundDeletion"];
+
+export interface Held {
+  kind: Kind;
+  ref: ObjectRef & { resourceVersion: string };
+  /** The finalizers that are in the way, and the object's others. */
+  blocking: string[];
+  others: string[];
+}
+
+/** The objects of a kind that have a finalizer. With `only`, just those finalizers count. */
+export async function findHeld(client: Client, kind: Kind, only?: string[]): Promise<Held[]> {
+  const blocks = (finalizer: string) => only?.includes(finalizer) ?? !BUILT_IN.includes(finalizer);
+  const held: Held[] = [];
+  try {
+    for await (const { items } of client.pages(kind)) {
+      for (const { name, namespace, resourceVersion, finalizers = [] } of items.map(({ metadata }) => metadata)) {
+        const [blocking, others] = [finalizers.filter(blocks), finalizers.filter((each) => !blocks(each))];
+        if (blocking.length > 0) held.push({ kind, ref: { name, namespace, resourceVersion }, blocking, others });
+      }
+    }
+  } catch (error) {
+    if (!isNotFound(error)) throw error;
+  }
+  return held;
+}
+
+/** The objects with a finalizer that one of the controllers declares, of the kinds that `picks` accepts. */
+export async function findHeldByControllers(
+  client: Client,
+  { controllers }: Operator,
+  picks: (crd: string) => boolean,
+) {
+  const held: Held[] = [];
+  for (const { for: kind, finalizer } of controllers) {
+    if (finalizer && picks(crdNameOf(kind))) held.push(...(await findHeld(client, kind, [finalizer.name])));
+  }
+  return held;
+}
+
+/** Tells whether every object could be written. One that has changed meanwhile is left for the next try. */
+export async function strip(client: Client, held: Held[]): Promise<boolean> {
+  let isDone = true;
+  for (const { kind, ref, others } of held) {
+    const metadata = { resourceVersion: ref.resourceVersion, finalizers: others };
+    await client.patch(kind, ref, { metadata }).catch((error) => {
+      if (!hasCode(error, 404, 409)) throw error;
+      isDone = false;
+    });
+  }
+  return isDone;
+}
+
+export function describeHeld(held: Held[]): string {
+  return firstFew(held.map(({ kind, ref, blocking }) => `${kind.kind} ${keyOf(ref)} (${blocking.join(", ")})`));
+}

@@ -1,0 +1,95 @@
+import { createHash } from "node:crypto";
+import pLimit from "p-limit";
+import type { Client } from "../client/client.js";
+import { CustomResourceDefinition } from "../core/builtins.js";
+import { ApiError, isConflict, isNotFound, UserError } from "../core/errors.js";
+import { apiVersionOf, keyOf } from "../core/kind.js";
+import type { Operator } from "../runtime/operator.js";
+import { crdNameOf } from "../schema/crd.js";
+import type { Resource } from "../schema/resource.js";
+import { storageVersionOf } from "./fit-crds.js";
+import { firstFew, type Reporting, waitUntil } from "./steps.js";
+
+const CONCURRENT_WRITES = 8;
+const MOST_PASSES = 5;
+
+/**
+ * Rewrites every object in its kind's stored version, and then takes the other versions out of the CRD's
+ * `status.storedVersions`. The conversion webhook must be running. Safe to repeat, and while others edit the objects.
+ */
+export async function migrate(client: Client, operator: Operator, { progress }: Reporting = {}): Promise<void> {
+  for (const resource of operator.resources) {
+    const count = await migrateKind(client, operator, resource);
+    const rewritten = count === undefined ? "nothing to do" : `${count} rewritten`;
+    progress?.(`${crdNameOf(resource)}: ${rewritten}; all are stored as ${resource.version}.`);
+  }
+}
+
+async function migrateKind(client: Client, operator: Operator, resource: Resource): Promise<number | undefined> {
+  const ref = { name: crdNameOf(resource) };
+  const { version } = resource;
+  for (let pass = 0; pass < MOST_PASSES; pass++) {
+    const before = await client.get(CustomResourceDefinition, ref);
+    if (storageVersionOf(before) !== version) {
+      throw new UserError(
+        `The installed CRD ${ref.name} stores ${storageVersionOf(before)}, and this program stores ${version}.\n` +
+          `Run \`${operator.name} install\` first, or use the program that is installed.`,
+      );
+    }
+    if (before.status?.storedVersions?.every((stored) => stored === version)) return undefined;
+    await waitUntil(ref.name, `stored as ${version}`, () => isStorageInForce(client, resource));
+    const count = await rewriteAll(client, operator, resource);
+    // The resourceVersion makes this fail if the CRD has changed, since it may have stored another version meanwhile.
+    const trim = {
+      metadata: { resourceVersion: before.metadata.resourceVersion },
+      status: { storedVersions: [version] },
+    };
+    try {
+      await client.patch(CustomResourceDefinition, ref, trim, { subresource: "status" });
+      return count;
+    } catch (error) {
+      if (!isConflict(error)) throw error;
+    }
+  }
+  throw new UserError(`The CRD ${ref.name} keeps changing.\nRun this command again once it has come to rest.`);
+}
+
+/** The API server takes a moment to follow a changed CRD. Its discovery document has a hash of what it stores. */
+async function isStorageInForce(client: Client, resource: Resource): Promise<boolean> {
+  const path = `/apis/${apiVersionOf(resource)}`;
+  const discovery = await client
+    .request<{ resources: { name: string; storageVersionHash?: string }[] }>({ method: "GET", path })
+    .catch((error) => (isNotFound(error) ? undefined : Promise.reject(error)));
+  const served = discovery?.resources.find(({ name }) => name === resource.plural);
+  const digest = createHash("sha256")
+    .update(`${apiVersionOf(resource)}/${resource.kind}`)
+    .digest();
+  return (
+    served !== undefined && [undefined, digest.subarray(0, 8).toString("base64")].includes(served.storageVersionHash)
+  );
+}
+
+async function rewriteAll(client: Client, operator: Operator, resource: Resource): Promise<number> {
+  const objects = await client.list(resource).catch((error) => {
+    if (!(error instanceof ApiError) || (error.code < 500 && error.code !== 429)) throw error;
+    throw new UserError(
+      `Cannot list ${crdNameOf(resource)}: ${error.message}\nThe controller converts them, so it must be running.`,
+    );
+  });
+  const limit = pLimit(CONCURRENT_WRITES);
+  const refused = new Map<string, string>();
+  await Promise.all(
+    objects.map(({ metadata }) =>
+      // An empty patch makes the API server store the latest object again, so it cannot undo anyone's edit.
+      limit(() => client.patch(resource, metadata, {})).catch((error) => {
+        if (!(error instanceof ApiError)) throw error;
+        if (!isNotFound(error)) refused.set(keyOf(metadata), error.message);
+      }),
+    ),
+  ).finally(limit.clearQueue);
+  if (refused.size === 0) return objects.length;
+  throw new UserError(
+    `Cannot rewrite the ${resource.kind} ${firstFew([...refused.keys()])}: ${[...refused.values()][0]}\n` +
+      `Correct or delete what was refused, then run \`${operator.name} migrate\` again.`,
+  );
+}
