@@ -184,7 +184,7 @@ export class Client {
   patch<T extends KubeObject, const P = unknown, Known = unknown>(
     kind: Kind<T, KubeObject> & { types?: { object: { [K in keyof Known]: Known[K] } } },
     ref: ObjectRef,
-    patch: CheckedPatch<P, NoInfer<Known>>,
+    patch: CheckedPatch<P, Known>,
     options?: PatchOptions,
   ): Promise<Stored<T>>;
   async patch<T extends KubeObject>(
