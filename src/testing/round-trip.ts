@@ -6,6 +6,7 @@ import { type FieldSchema, kubernetesTypeOf } from "../kit/schema/kubernetes-typ
 import type { Resource } from "../kit/schema/resource.js";
 import type { Version } from "../kit/schema/version.js";
 
+/** @inline */
 type Sample = KubeObject & { spec?: unknown; status?: unknown };
 
 /**

@@ -57,4 +57,5 @@ export function generically<T extends KubeObject, P, O extends object>(kind: Kin
   client.patch(Widget, ref, patch);
   client.patch(Widget, ref, object);
   client.patch(Widget, ref, { spec: object });
+  client.patch(kind, ref, { spec: patch });
 }

@@ -180,6 +180,13 @@ export class Client {
     patch: unknown,
     options: PatchOptions & { subresource: "scale" },
   ): Promise<Stored<T>>;
+  /** A patch of which no field is known, such as one whose type is a type parameter, cannot be checked. */
+  patch<T extends KubeObject, Field = never>(
+    kind: Kind<T, KubeObject>,
+    ref: ObjectRef,
+    patch: [Field] extends [never] ? unknown : { [name: string]: Field } & symbol,
+    options?: PatchOptions,
+  ): Promise<Stored<T>>;
   // If `T` is a type parameter of the caller's, `Known` is inferred as its constraint, which a patch can be checked against.
   patch<T extends KubeObject, const P = unknown, Known = unknown>(
     kind: Kind<T, KubeObject> & { types?: { object: { [K in keyof Known]: Known[K] } } },

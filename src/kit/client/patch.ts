@@ -10,6 +10,8 @@ export type Patch<T> = T extends readonly (infer Item)[]
 /**
  * The patch `P`, with a complaint in place of each field that is known to be wrong for a `T`. It lets pass whatever the
  * compiler cannot judge, such as an `unknown` or any string for an enum, and also JSON patches and `$` directives.
+ *
+ * @inline
  */
 export type CheckedPatch<P, T> = unknown extends P
   ? unknown
@@ -21,9 +23,9 @@ export type CheckedPatch<P, T> = unknown extends P
           : Checked<P, T>
     >;
 
-type Checked<P, T> = unknown extends P
+type Checked<P, T> = unknown extends T
   ? unknown
-  : unknown extends T
+  : unknown extends P
     ? unknown
     : P extends null | undefined | { toJSON(): unknown }
       ? P

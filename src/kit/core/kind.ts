@@ -12,6 +12,7 @@ export type Wire<T> = T extends Date
       : { [K in keyof T as WireName<K, T>]: Wire<T[K]> }
     : T;
 
+/** @inline */
 interface WireNames {
   _continue: "continue";
   _default: "default";

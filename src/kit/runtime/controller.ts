@@ -8,6 +8,7 @@ import type { Client, DeleteOptions } from "../client/client.js";
 import { UserError } from "../core/errors.js";
 import type { Kind, KubeObject, ObjectOf, ObjectRef, Stored } from "../core/kind.js";
 import type { Logger } from "../core/log.js";
+import type { NoUnknownVerbs } from "../core/verb.js";
 import type { Reference } from "./references.js";
 
 export interface Caches {
@@ -118,10 +119,10 @@ export interface Watch<V = unknown> {
   affected(next: V | undefined, previous: V | undefined, caches: Caches): Iterable<ObjectRef>;
 }
 
-export interface Permission {
+export interface Permission<Verbs extends string = string> {
   kind: Kind;
   subresource?: string;
-  verbs: string[];
+  verbs: Verbs[];
 }
 
 export interface MetricsContext<Config = unknown> extends Caches {
@@ -261,14 +262,15 @@ export function defineController<
   T extends KubeObject,
   const Result extends Outcome<T>,
   Schema extends z.ZodObject = z.ZodObject<Record<never, never>>,
+  Verbs extends string = string,
 >(
-  definition: { for: Kind<T, KubeObject> } & ControllerDefinition<
+  definition: { for: Kind<T, KubeObject>; permissions?: Permission<Verbs>[] } & ControllerDefinition<
     NoInfer<T>,
     Result,
     Schema,
     NoInfer<ConfigOf<Schema>>
   > &
-    NoInfer<NoUnknownStatusFields<Result, T>>,
+    NoInfer<NoUnknownStatusFields<Result, T> & NoUnknownVerbs<Verbs>>,
 ): Controller {
   const { name, concurrency = 1, timeoutMs = 1, owns = [], watches: all = [], permissions = [] } = definition;
   const refuse = (problem: string) => new UserError(`The controller for ${definition.for.kind}: ${problem}.`);

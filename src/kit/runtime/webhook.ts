@@ -3,6 +3,7 @@ import type { Client } from "../client/client.js";
 import { UserError } from "../core/errors.js";
 import type { Kind, KubeObject, ObjectMeta } from "../core/kind.js";
 import type { Logger } from "../core/log.js";
+import type { Verb } from "../core/verb.js";
 import type { Permission } from "./controller.js";
 
 export const DEFAULT_TIMEOUT_SECONDS = 10;
@@ -52,7 +53,7 @@ export interface WebhookDefinition<T, Config extends z.ZodObject = z.ZodObject> 
   /** How long the API server waits, from 1 to 30. A hook has four fifths of this time. Default: 10. */
   timeoutSeconds?: number;
   /** The rights that `context.client` needs. */
-  permissions?: Permission[];
+  permissions?: Permission<Verb>[];
   config?: Config;
 }
 
