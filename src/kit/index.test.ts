@@ -24,8 +24,16 @@ const KIT = `
   AdmissionContext Webhook defineWebhook
 
   Version defineKind defineVersion
+
+  ApiRequest Backoff ChangeHandler Column Condition ControllerDefinition Converted CustomObject DeleteOptions
+  ExecOptions ExecResult Extra Feature ListOptions Logger OwnerReference Page Patch PatchOptions Permission Problems
+  ReconcileResult Referent ResourceDefinition Scale Selection Source StatusDetails StatusOf TransportHooks Verb
+  VersionDefinition Wake Watch WebhookDefinition
 `;
-const TESTING = "CrdSource SimulatedNodes TestCluster TestClusterOptions checkRoundTrip startTestCluster";
+const TESTING = `
+  CrdSource SimulatedNodes TestCluster TestClusterOptions checkRoundTrip startTestCluster CustomResourceDefinition
+  Execution LogRequest LogScript NodeOptions Obstacle Outcome StartScript StopScript TaskScript
+`;
 
 test.each([
   ["kit", KIT, kit],

@@ -1,13 +1,17 @@
 // The public API of clusterjob/kit. Other people's operators depend on these names, so index.test.ts pins the list.
 export { Counter, Gauge, Histogram } from "prom-client";
 export { z } from "zod";
+export type { ChangeHandler } from "./cache/informer.js";
 export { isOvertaken, OwnWrites } from "./cache/own-writes.js";
 export type { ReadOnly } from "./cache/read-only.js";
-export { defineSource } from "./cache/source.js";
+export { defineSource, type Source } from "./cache/source.js";
 export type { Store } from "./cache/store.js";
-export type { Client } from "./client/client.js";
+export type { Client, DeleteOptions, ListOptions, Page, PatchOptions, Selection } from "./client/client.js";
+export type { Patch } from "./client/patch.js";
+export type { ExecOptions, ExecResult } from "./client/pod-exec.js";
+export type { ApiRequest, TransportHooks } from "./client/transport.js";
 export { runCommandLine } from "./commands/command-line.js";
-export { delayAfter } from "./core/backoff.js";
+export { type Backoff, delayAfter } from "./core/backoff.js";
 export {
   ConfigMap,
   DaemonSet,
@@ -32,6 +36,7 @@ export {
   isNotFound,
   isOutcomeUnknown,
   messageOf,
+  type StatusDetails,
   TerminalError,
   UserError,
 } from "./core/errors.js";
@@ -47,23 +52,53 @@ export {
   type Stored,
   type Wire,
 } from "./core/kind.js";
-export { controllerOf, ownerReferenceTo } from "./core/owner.js";
+export type { Logger } from "./core/log.js";
+export { controllerOf, type OwnerReference, ownerReferenceTo } from "./core/owner.js";
+export type { Verb } from "./core/verb.js";
 export {
   type Caches,
   type Context,
   type Controller,
+  type ControllerDefinition,
   defineController,
   type EventReport,
   generationChanged,
   type MetricsContext,
+  type Permission,
   type ReconcileContext,
+  type ReconcileResult,
+  type StatusOf,
+  type Wake,
+  type Watch,
   watch,
 } from "./runtime/controller.js";
-export { defineOperator, type Operator } from "./runtime/operator.js";
-export { type Reference, references } from "./runtime/references.js";
-export { type AdmissionContext, defineWebhook, type Webhook } from "./runtime/webhook.js";
+export { defineOperator, type Extra, type Feature, type Operator } from "./runtime/operator.js";
+export { type Reference, type Referent, references } from "./runtime/references.js";
+export {
+  type AdmissionContext,
+  defineWebhook,
+  type Problems,
+  type Webhook,
+  type WebhookDefinition,
+} from "./runtime/webhook.js";
 export { conditionFor } from "./schema/conditions.js";
-export { condition, deploymentStatus, envVar, jobTemplateSpec, quantity, servicePort } from "./schema/embedded.js";
+export {
+  type Condition,
+  condition,
+  deploymentStatus,
+  envVar,
+  jobTemplateSpec,
+  quantity,
+  servicePort,
+} from "./schema/embedded.js";
 export { intOrString, type Rule, withRules } from "./schema/extensions.js";
-export { defineKind, defineResource, type Resource } from "./schema/resource.js";
-export { defineVersion, type Version } from "./schema/version.js";
+export {
+  type Column,
+  type CustomObject,
+  defineKind,
+  defineResource,
+  type Resource,
+  type ResourceDefinition,
+  type Scale,
+} from "./schema/resource.js";
+export { type Converted, defineVersion, type Version, type VersionDefinition } from "./schema/version.js";

@@ -132,7 +132,8 @@ test("every example in a comment and every TypeScript block in the kit's docs co
     write(file, snippetsIn(file, /\* @example\n(.*?)^ +\*(?:\/| @)/dgms), { continued: false });
   }
   const examples = files.length;
-  for (const file of filesIn("docs", /^kit.*\.md$/)) write(file, snippetsIn(file, /^```ts\n(.*?)^```/dgms), { continued: true });
+  for (const file of filesIn("docs", /^kit.*\.md$/))
+    write(file, snippetsIn(file, /^```ts\n(.*?)^```/dgms), { continued: true });
   expect(examples).toBeGreaterThan(0);
   expect(files.length).toBeGreaterThan(examples);
 

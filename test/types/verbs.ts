@@ -5,11 +5,23 @@ const base = { for: ConfigMap, async reconcile() {} };
 declare const verbs: string[];
 declare const verb: string;
 
-defineController({ ...base, permissions: [{ kind, verbs: ["get", "use"] }, { kind: Pod, verbs: ["*"] }] });
+defineController({
+  ...base,
+  permissions: [
+    { kind, verbs: ["get", "use"] },
+    { kind: Pod, verbs: ["*"] },
+  ],
+});
 // @ts-expect-error: no such verb
 defineController({ ...base, permissions: [{ kind, verbs: ["get", "lsit"] }] });
 // @ts-expect-error: no such verb, in a later entry
-defineController({ ...base, permissions: [{ kind, verbs: ["get"] }, { kind: Pod, verbs: ["read"] }] });
+defineController({
+  ...base,
+  permissions: [
+    { kind, verbs: ["get"] },
+    { kind: Pod, verbs: ["read"] },
+  ],
+});
 // @ts-expect-error: no such verb
 defineWebhook(Pod, { permissions: [{ kind, verbs: ["lsit"] }] });
 

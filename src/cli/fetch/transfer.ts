@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { PassThrough } from "node:stream";
-import type { ExecOptions, ExecResult } from "../../kit/client/pod-exec.js";
 import { ConnectionError } from "../../kit/core/errors.js";
+import type { ExecOptions, ExecResult } from "../../kit/index.js";
 import { localPathOf } from "../task/fetch-step.js";
 import { fileWriter, type Writer } from "./node-folder.js";
 import { unpacker } from "./unpack.js";

@@ -1,8 +1,8 @@
 import { text as textOf } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { collectionPath } from "../../kit/client/client.js";
-import type { ApiRequest } from "../../kit/client/transport.js";
 import { ConnectionError } from "../../kit/core/errors.js";
+import type { ApiRequest } from "../../kit/index.js";
 import { type Client, hasCode, isForbidden, messageOf, Node, Pod } from "../../kit/index.js";
 import { isRemovalNotice } from "../../run/controller/records/log-tail.js";
 import { KubeletNotice, LogCursor } from "./cursor.js";

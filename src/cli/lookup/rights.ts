@@ -1,5 +1,4 @@
-import type { Client } from "../../kit/index.js";
-import type { Permission } from "../../kit/runtime/controller.js";
+import type { Client, Permission } from "../../kit/index.js";
 
 /** Without a namespace, it is needed in all of them. */
 export interface Right extends Permission {

@@ -26,7 +26,7 @@ interface SourceOptions<V> extends Selection {
  * const podsByNode = defineSource(Pod, {
  *   labelSelector: "app=web",
  *   project: ({ metadata, spec }) => ({ name: metadata.name, node: spec?.nodeName }),
- *   index: (pod: { name: string; node: string | undefined }) => pod.node,
+ *   index: (pod) => pod.node,
  * });
  */
 export function defineSource<T extends KubeObject, V>(
