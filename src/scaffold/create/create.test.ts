@@ -88,13 +88,13 @@ test("a new version copies the schema as the user left it, without the kind's na
   const project = await newProject();
   project.edit(RESOURCE, (text) =>
     text
-      .replace("\n\n", '\nimport {\n  size,\n} from "./fields.js";\n\n')
+      .replace("\n\n", '\nimport {\n  size,\n} from"./fields.js";\n\n')
       .replace("  scope:", '  shortNames: [\n    "bx",\n  ],\n  scope:')
       .replace("spec: z.object({\n", "$&    kind: size,\n"),
   );
   project.api({ version: "v2" });
   const text = project.read("src/api/a/box/v2.ts");
-  expect(text).toContain('} from "./fields.js";\nimport { Box as v1 } from "./resource.js";\n\n');
+  expect(text).toContain('} from"./fields.js";\nimport { Box as v1 } from "./resource.js";\n\n');
   expect(text).toContain('export const Box = defineVersion(v1, {\n  version: "v2",\n');
   expect(text).toContain("  spec: z.object({\n    kind: size,\n");
   expect(text).not.toMatch(/defineResource|bx|group:|scope:|"Box"|"v1"/);

@@ -8,7 +8,7 @@ import { addToList } from "./shared-files.js";
 // These options belong to the kind, not to one version of it.
 const NOT_COPIED = /^\s*(group|version|kind|plural|singular|shortNames|categories|scope)\b/;
 // Everything up to the end of the last import.
-const IMPORTS = /.*^(?:import [^\n]*|\}) from ["'][^\n]*\n/ms;
+const IMPORTS = /.*^(?:import\b[^\n]*|\})\s*from\s*["'][^\n]*\n/ms;
 
 /** A new version starts as a copy of the stored one, so its conversions are right whatever the schema has become. */
 export function addVersion(
