@@ -21,6 +21,8 @@ const { metafile } = await build({
   // Each command loads only its own chunks, which keeps start-up time and memory low.
   splitting: true,
   chunkNames: "chunks/[name]-[hash]",
+  // As a chunk, a CommonJS package has only a default export. This one is loaded with import(), so take its ES build.
+  alias: { "@peculiar/x509": "@peculiar/x509/build/x509.es.js" },
   // Set CLUSTERJOB_READABLE_BUILD to keep function names, as for a profile.
   minify: !process.env.CLUSTERJOB_READABLE_BUILD,
   loader: { ".yaml": "text", ".tmpl": "text", ".bash": "text", ".zsh": "text", ".fish": "text" },
