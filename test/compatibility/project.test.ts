@@ -1,7 +1,7 @@
 // Operators that were written for the released kit run, unchanged, on today's.
 
 import { execFile } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { devNull, tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -29,8 +29,8 @@ describeUnless(releaseUnavailable(), "on today's kit", () => {
 
     // In place of `npm install`: today's build, and this checkout's tools.
     const library = join(project, "node_modules/clusterjob");
-    mkdirSync(library, { recursive: true });
-    symlinkSync(dirname(today.program), join(library, "dist"));
+    for (const name of ["kit.js", "testing.js", "chunks"])
+      cpSync(join(dirname(today.program), name), join(library, "dist", name), { recursive: true });
     symlinkSync(resolve("package.json"), join(library, "package.json"));
     for (const name of ["vitest", "@types"]) symlinkSync(resolve("node_modules", name), join(library, "..", name));
 

@@ -80,7 +80,7 @@ describe.concurrent("the API server", () => {
     await client.apply(applied, { metadata, spec }, { fieldManager: "git" });
     const written = await client.patch(other, metadata, { status: { replicas: 5 } }, { subresource: "status" });
     expect(written.metadata.generation).toBe(1);
-    await client.apply(applied, { metadata, spec: { users: [] } }, { fieldManager: "git" });
+    await client.apply(applied, { metadata, spec: { users: [{ name: "ann" }] } }, { fieldManager: "git" });
     expect(await client.get(Pool, metadata)).toMatchObject({ spec: { size: 1 }, status: { replicas: 5 } });
   });
 

@@ -46,9 +46,13 @@ export function withDefaults<T>(value: T, schema: FieldSchema | undefined): T {
 }
 
 /** Converts a whole object with `change`, which is an author's `fromStored` or `toStored`. */
-export function convert(object: KubeObject, from: Resource, to: Resource, change: (object: never) => unknown) {
+export function convert(object: WholeObject, from: Resource, to: Resource, change: (object: never) => unknown) {
   const source = cachedSchemaOf(from);
-  const { status, ...given }: WholeObject = asJson({ spec: {}, ...object, metadata: object.metadata ?? {} });
+  const { status, ...given }: WholeObject = asJson({
+    ...object,
+    spec: object.spec ?? {},
+    metadata: object.metadata ?? {},
+  });
   const { status: filledStatus, ...filled } = withDefaults({ ...given, status }, source);
   // The CRD's default status only says that no controller has written one. Each version has its own.
   const hasStatus = filledStatus !== undefined && !isDeepStrictEqual(filledStatus, source.properties?.status?.default);
@@ -77,18 +81,21 @@ export function convert(object: KubeObject, from: Resource, to: Resource, change
   if (!given.metadata?.uid || isDeepStrictEqual(given.spec, filled.spec)) return result;
 
   // A stored object lacks a default only during a server-side apply that drops the field. The API server converts it
-  // to learn what to remove, and would keep the old value of any field that we filled in.
+  // to learn what to remove, and would keep the old value of any field that we filled in. So we convert it once more
+  // without the defaults, to see which fields are copied from them.
   try {
-    return { ...result, spec: withoutMissing(result.spec, run({ ...given, status }).spec) };
+    const sparse = run({ ...given, spec: withoutMissing(filled.spec, given.spec), status });
+    return { ...result, spec: withoutMissing(result.spec, sparse.spec) };
   } catch {
     return result;
   }
 }
 
-/** `value` without the fields that `sparse` lacks. Arithmetic on a missing field gives NaN, which is null in JSON. */
+/** `value` without the fields that `sparse` lacks. Objects stay, empty if need be, so that code can look inside them. */
 function withoutMissing(value: unknown, sparse: unknown): unknown {
   if (Array.isArray(value) && Array.isArray(sparse)) return value.map((item, at) => withoutMissing(item, sparse[at]));
-  if (!isFields(value) || !isFields(sparse)) return value;
-  const kept = Object.entries(value).filter(([name, field]) => field === sparse[name] || sparse[name] != null);
-  return Object.fromEntries(kept.map(([name, field]) => [name, withoutMissing(field, sparse[name])]));
+  if (!isFields(value)) return value;
+  const present = isFields(sparse) ? sparse : {};
+  const kept = Object.entries(value).filter(([name, field]) => isFields(field) || present[name] !== undefined);
+  return Object.fromEntries(kept.map(([name, field]) => [name, withoutMissing(field, present[name])]));
 }

@@ -74,7 +74,11 @@ describe("a conversion", () => {
   });
 
   test("does not bring back a field that a server-side apply is removing", () => {
-    expect(PoolV2.toStored({ metadata, spec: { zone: "b" } }).spec).toEqual({});
+    const { toStored } = versionWith({
+      spec: z.object({ capacity: z.object({ size: z.int().default(1) }).prefault({}) }),
+      toStored: ({ spec }) => ({ spec: { size: spec.capacity.size } }),
+    });
+    expect(toStored({ metadata, spec: { capacity: null } }).spec).toEqual({});
   });
 
   test("that is async is an error that names the versions", () => {

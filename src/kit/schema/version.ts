@@ -47,6 +47,9 @@ export interface Version<
  * or lists of the kind fail. Keep in an annotation whatever the other version has no field for, and test that nothing
  * is lost with `checkRoundTrip` from "clusterjob/testing".
  *
+ * If a server-side apply drops a field that has a default, and a conversion computes with that field instead of copying
+ * it, the field may keep its old value.
+ *
  * @example
  * const status = z.object({ ready: z.boolean() });
  * const Cache = defineResource({
