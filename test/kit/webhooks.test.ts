@@ -251,6 +251,18 @@ describe.concurrent("from a laptop", () => {
     }
   });
 
+  test("objects in two stored versions are never served without conversion", async ({ expect }) => {
+    const { operator, V2, options, create, crd } = cacheOperator("mixed");
+    await install(client, operator, { crdsOnly: true });
+    const { metadata } = await crd();
+    const status = { storedVersions: ["v2", "v1"] };
+    await client.patch(CustomResourceDefinition, metadata, { status }, { subresource: "status" });
+    const server = await serveWebhooks(operator, { ...options, client });
+    expect((await create("a", { replicas: 1 }, V2)).spec.replicas).toBe(1);
+    await server.close();
+    expect(Object.keys((await crd()).spec.conversion.webhook.clientConfig)).toEqual(["service"]);
+  });
+
   test("`install` replaces the URL of a process that never closed, which then keeps away", async ({ expect }) => {
     const { operator, options, crd } = cacheOperator("killed");
     await install(client, operator, { crdsOnly: true });
@@ -412,12 +424,15 @@ describe.concurrent("in pods", () => {
 
   test("a new certificate waits for every bundle, the old authority leaves, and a lost bundle returns", async (context) => {
     const { expect } = context;
-    const { startPod, served, stored, rotate, bundles, applyAll, lines, tryWrite } = await withPods("waits", context);
+    const setup = await withPods("waits", context);
+    const { startPod, podClient, served, stored, rotate, bundles, applyAll, lines, tryWrite } = setup;
     await startPod({ settleMs: 0, retireMs: 500 });
     const first = await stored();
     const { rules } = await client.get(ClusterRole, { name: "waits-webhook" });
     const readOnly = rules.map((rule, at) => (at === 2 ? { ...rule, verbs: ["get", "list", "watch"] } : rule));
     await client.patch(ClusterRole, { name: "waits-webhook" }, { rules: readOnly });
+    const [pod, { metadata }] = await Promise.all([podClient(), setup.crd()]);
+    await expect.poll(() => pod.patch(CustomResourceDefinition, metadata, {}).catch(({ code }) => code)).toBe(403);
     await rotate("1");
     await expect.poll(() => lines.filter(({ error }) => error?.includes("cannot patch")).length).toBeGreaterThan(1);
     expect(await stored()).not.toBe(first);
@@ -459,7 +474,7 @@ describe.concurrent("in pods", () => {
       const lines = [];
       const log = pino({}, { write: (line) => lines.push(JSON.parse(line)) });
       const stop = new AbortController();
-      const webhooks = { address: FREE_PORT, times: { settleMs: 0, quietMs: 3000, longestMs: 120_000 } };
+      const webhooks = { address: FREE_PORT, times: { settleMs: 0, longestMs: 120_000 } };
       const more = { client: await podClient(), log, signal: stop.signal, webhooks, probeAddress: FREE_PORT };
       const ended = runOperator(operator, {
         config: options.config,
