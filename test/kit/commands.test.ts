@@ -114,7 +114,7 @@ describe("manifests in a folder", () => {
     const run = (...args) => start(helm, args, "", { HOME: folder, KUBECONFIG: devNull }).ended;
     expect(await run("lint", "--strict", chart)).toMatchObject({ code: 0 });
     const { stdout } = await run("template", "release", chart, "--kube-version=1.30.0", "-n", "ops");
-    const { "Namespace notes-system": _, ...expected } = JSON.parse(
+    const { "Namespace ops": _, ...expected } = JSON.parse(
       JSON.stringify(await manifests()).replaceAll("notes-system", "ops"),
     );
     expected["CustomResourceDefinition notes.notes.test"].metadata.annotations["helm.sh/resource-policy"] = "keep";
