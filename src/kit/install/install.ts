@@ -7,6 +7,7 @@ import { crdNameOf } from "../schema/crd.js";
 import { describeHeld, findHeld, findHeldByControllers, type Held, strip } from "./finalizers.js";
 import { fitCrds } from "./fit-crds.js";
 import { findVaryingRights, findWebhookConfigurations, fitConversion, stopConversion } from "./leftovers.js";
+import { releaseDroppedVersions } from "./migrate.js";
 import {
   type InstallObject,
   type InstallOptions,
@@ -69,6 +70,7 @@ export async function install(client: Client, operator: Operator, options: Upgra
   await requireNamespaces(client, operator, entries);
 
   const fitted = await fitCrds(client, entries, { ...options, refuseDowngrades: operator.refuseDowngrades });
+  for (const entry of fitted) if (entry.kind === CustomResourceDefinition) await releaseDroppedVersions(client, entry);
   async function applyAnew(entry: InstallObject, { mayDefer }: { mayDefer: boolean }): Promise<boolean> {
     const fit = await fitConversion(client, entry, { keepUrl: !startsController });
     if ((await apply(client, operator, fit)).metadata.deletionTimestamp) {

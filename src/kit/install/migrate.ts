@@ -2,12 +2,13 @@ import { createHash } from "node:crypto";
 import pLimit from "p-limit";
 import type { Client } from "../client/client.js";
 import { CustomResourceDefinition } from "../core/builtins.js";
-import { ApiError, isConflict, isNotFound, UserError } from "../core/errors.js";
-import { apiVersionOf, keyOf } from "../core/kind.js";
+import { ApiError, hasCode, isConflict, isNotFound, UserError } from "../core/errors.js";
+import { apiVersionOf, type Kind, type KubeObject, keyOf, type Stored } from "../core/kind.js";
 import type { Operator } from "../runtime/operator.js";
 import { crdNameOf } from "../schema/crd.js";
 import type { Resource } from "../schema/resource.js";
 import { storageVersionOf } from "./fit-crds.js";
+import type { InstallObject } from "./objects.js";
 import { firstFew, type Reporting, waitUntil } from "./steps.js";
 
 const CONCURRENT_WRITES = 8;
@@ -92,4 +93,41 @@ async function rewriteAll(client: Client, operator: Operator, resource: Resource
     `Cannot rewrite the ${resource.kind} ${firstFew([...refused.keys()])}: ${[...refused.values()][0]}\n` +
       `Correct or delete what was refused, then run \`${operator.name} migrate\` again.`,
   );
+}
+
+/**
+ * Call this before a CRD is applied. If an object's `managedFields` name a version that its CRD has dropped, the API
+ * server refuses every server-side apply to it. So those entries are moved to the stored version.
+ */
+export async function releaseDroppedVersions(client: Client, { object }: InstallObject) {
+  const { group, names, scope, versions } = (object as CustomResourceDefinition).spec;
+  const installed = await client.find(CustomResourceDefinition, object.metadata);
+  const version = installed && storageVersionOf(installed);
+  const isKept = (name?: string) => versions.some((each) => each.name === name);
+  if (!version || installed.metadata.deletionTimestamp || installed.spec.versions.every(({ name }) => isKept(name)))
+    return;
+  const kind: Kind = { group, version, kind: names.kind, plural: names.plural, namespaced: scope === "Namespaced" };
+
+  async function release({ metadata }: Stored<KubeObject>): Promise<void> {
+    const { resourceVersion, managedFields: entries = [] } = metadata;
+    const isStale = ({ apiVersion = "" }) => !isKept(apiVersion.split("/")[1]);
+    if (!entries.some(isStale)) return;
+    const managedFields = entries.map((each) => (isStale(each) ? { ...each, apiVersion: apiVersionOf(kind) } : each));
+    try {
+      await client.patch(kind, metadata, { metadata: { resourceVersion, managedFields } });
+    } catch (error) {
+      if (!hasCode(error, 404, 409)) throw error;
+      const current = await client.find(kind, metadata);
+      if (current) await release(current);
+    }
+  }
+  for (const each of await client.list(kind)) {
+    await release(each).catch((error) => {
+      if (!(error instanceof ApiError)) throw error;
+      throw new UserError(
+        `The managedFields of the ${kind.kind} ${keyOf(each.metadata)} name a version that this program drops, and cannot be changed: ${error.message}\n` +
+          "Check that the installed controller runs and accepts the object, then run this command again.",
+      );
+    });
+  }
 }

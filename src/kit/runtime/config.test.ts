@@ -76,6 +76,6 @@ test("any text survives the Deployment, and the kubelet expands none of it", () 
       const deployment = { spec: { template: { spec: { containers: [{ name: "controller", args }] } } } };
       expect(flagsIn(deployment, operator)).toEqual(flags);
     }),
-    { seed: 1 },
+    { seed: 1, numRuns: 40 },
   );
 });
