@@ -3,8 +3,8 @@ import pLimit from "p-limit";
 import { isOvertaken, type OwnWrites } from "../cache/own-writes.js";
 import { withoutManagedFields } from "../cache/source.js";
 import { collectionPath } from "../client/client.js";
-import { ApiError, messageWithCauses } from "../core/errors.js";
-import { apiVersionOf, type Kind, type KubeObject, keyOf, type ObjectRef, type Stored } from "../core/kind.js";
+import { messageWithCauses } from "../core/errors.js";
+import { apiVersionOf, type Kind, type KubeObject, type ObjectRef, type Stored } from "../core/kind.js";
 import { isResource } from "../schema/resource.js";
 import type { Context, Controller, EventReport, ReconcileContext, Wake } from "./controller.js";
 import { asJson } from "./drift.js";
@@ -33,6 +33,8 @@ export interface PassServices {
 
 /** For each version of an object that needed them. The cache holds no managedFields, so they cost a request. */
 const knownAuthors = new WeakMap<Reconciled, Map<StatusWriter, Authors>>();
+
+const NO_AUTHORS: Authors = { ours: [], others: [] };
 
 export function failureEvent(error: unknown): EventReport {
   return { type: "Warning", reason: "ReconcileFailed", message: messageWithCauses(error) };
@@ -140,23 +142,19 @@ export class Pass {
     const { writer } = this.services;
     const stored = this.#object.status;
     if (isDeepStrictEqual(asJson(this.#asStored(returned)), stored)) return;
-    const authors = writer && leavesOut(returned, stored) ? await this.#authors(writer) : { ours: [], others: [] };
+    const authors = writer && leavesOut(returned, stored) ? await this.#authors(writer) : NO_AUTHORS;
     await this.#writeStatus(this.#asStored(mergeStatus(returned, stored, authors, Boolean(writer?.siblings.length))));
   }
 
   async #authors(writer: StatusWriter): Promise<Authors> {
     const { controller, context } = this.services;
     const known = knownAuthors.get(this.#object) ?? new Map<StatusWriter, Authors>();
-    let authors = known.get(writer);
-    if (authors) return authors;
-    const { metadata } = this.#object;
-    const live = await context.client.find(controller.for, metadata);
-    if (live?.metadata.resourceVersion !== metadata.resourceVersion) {
-      // A write would end in this conflict.
-      const conflict = new ApiError({ code: 409, reason: "Conflict", message: `${keyOf(metadata)} has changed.` });
-      await this.#write(() => Promise.reject(conflict));
-    }
-    authors = authorsOf(live?.metadata ?? {}, writer);
+    const remembered = known.get(writer);
+    if (remembered) return remembered;
+    const live = (await context.client.find(controller.for, this.#object.metadata))?.metadata;
+    // The authors of another version say nothing of this one. The write that follows will meet a conflict.
+    if (live?.resourceVersion !== this.#object.metadata.resourceVersion) return NO_AUTHORS;
+    const authors = authorsOf(live, writer);
     knownAuthors.set(this.#object, known.set(writer, authors));
     return authors;
   }
