@@ -6,6 +6,7 @@ import { build } from "esbuild";
 import { pino } from "pino";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { parseAllDocuments } from "yaml";
+import { connect } from "../../src/kit/client/kubeconfig.js";
 import {
   ClusterRole,
   ClusterRoleBinding,
@@ -345,7 +346,7 @@ describe.concurrent("versions", () => {
     await install(client, onlyV1, { crdsOnly: true });
     await client.create(V1, { metadata: { name: "old", finalizers: ["dies.test/clean"] }, spec: { size: 1 } });
     await install(client, storesV2, { crdsOnly: true });
-    const doomed = client.fork({});
+    const doomed = connect({ kubeconfig: sandbox.kubeconfig });
     const server = await serve(storesV2, doomed);
     doomed.close();
     await server.close().catch(() => {});
