@@ -7,6 +7,7 @@ import { Namespace, Pod, Secret } from "../../src/kit/core/builtins.js";
 import { install } from "../../src/kit/install/install.js";
 import { serviceAccountOf } from "../../src/kit/install/objects.js";
 import { crdOf } from "../../src/kit/schema/crd.js";
+import { WEBHOOK_PORT } from "../../src/sandbox/host/private-network.js";
 import { startSandbox } from "../../src/sandbox/sandbox.js";
 import { OperatorUnderTest } from "../../src/testing/operator-under-test.js";
 import { kubectl } from "../support/cli.js";
@@ -44,7 +45,8 @@ describeOnRealNodes("the Database example on real nodes", () => {
   beforeAll(async () => {
     sandbox = await startSandbox({ nodes: NODES.length, simulate: false, crds: [crdOf(Database)] });
     await install(sandbox.client, operator, { withoutDeployment: true });
-    running = new OperatorUnderTest(operator, await sandbox.kubeconfigFor(serviceAccountOf(operator)));
+    const account = await sandbox.kubeconfigFor(serviceAccountOf(operator));
+    running = new OperatorUnderTest(operator, account, { webhookPort: WEBHOOK_PORT });
     await running.start();
     publishing = publishPodNames(sandbox, stopping.signal);
   });

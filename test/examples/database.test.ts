@@ -1,10 +1,13 @@
 import { readFileSync } from "node:fs";
-import { PersistentVolumeClaim, Pod, Secret, Service, StatefulSet } from "clusterjob/kit";
-import { startTestCluster } from "clusterjob/testing";
+import { dirname } from "node:path";
+import { defineKind, Namespace, PersistentVolumeClaim, Pod, Secret, Service, StatefulSet } from "clusterjob/kit";
+import { checkRoundTrip, startTestCluster } from "clusterjob/testing";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { parse } from "yaml";
 import { operator } from "../../examples/operators/database/operator.js";
 import { Database } from "../../examples/operators/database/resource.js";
+import { DatabaseV2 } from "../../examples/operators/database/v2.js";
+import { kubectl } from "../support/cli.js";
 import { createVolume } from "../support/database-cluster.js";
 
 let cluster;
@@ -147,12 +150,76 @@ describe.concurrent("the Database example", () => {
   });
 });
 
+describe.concurrent("with the cluster's own storage", () => {
+  const namespace = "provisioned";
+  const ref = (name) => ({ name, namespace });
+  const run = (line) =>
+    kubectl({ ...cluster, directory: dirname(cluster.kubeconfig) }, [`--namespace=${namespace}`, ...line.split(" ")]);
+  const runsWith = (expect, name, replicas) =>
+    expect
+      .poll(async () => (await client.get(Database, ref(name))).status)
+      .toMatchObject({ phase: "Running", replicas, readyReplicas: replicas });
+  beforeAll(() => client.create(Namespace, { metadata: { name: namespace } }));
+
+  it("runs the v1 sample, which kubectl scales in both versions", async ({ expect }) => {
+    expect(await run("apply -f examples/operators/database/sample.yaml")).toMatchObject({ code: 0, stderr: "" });
+    await runsWith(expect, "orders", 3);
+    for (const [version, replicas] of Object.entries({ v1: 1, v2: 2 })) {
+      const database = `databases.${version}.myapp.example.com orders`;
+      expect(await run(`scale ${database} --replicas=${replicas}`)).toMatchObject({ code: 0 });
+      await runsWith(expect, "orders", replicas);
+      const { status } = JSON.parse((await run(`get ${database} --subresource=scale --output=json`)).stdout);
+      expect(status.replicas).toBe(replicas);
+      expect(await client.list(Pod, { namespace, labelSelector: status.selector })).toHaveLength(replicas);
+    }
+    expect((await run("scale db orders --replicas=11")).stderr).toContain("less than or equal to 10");
+  });
+
+  it("runs the v2 sample, and serves it in both versions", async ({ expect }) => {
+    expect(await run("apply -f examples/operators/database/sample-v2.yaml")).toMatchObject({ code: 0, stderr: "" });
+    await runsWith(expect, "invoices", 2);
+    const { spec, status } = await client.get(Database, ref("invoices"));
+    expect(spec).toEqual({ engine: "mysql", replicas: 2, storage: "5Gi" });
+    expect(await client.get(DatabaseV2, ref("invoices"))).toMatchObject({ spec: { storage: { size: "5Gi" } }, status });
+  });
+
+  it("takes only a class that exists, in both versions, and keeps it", async ({ expect }) => {
+    const StorageClass = defineKind({ group: "storage.k8s.io", version: "v1", kind: "StorageClass", scope: "Cluster" });
+    const metadata = ref("fast");
+    const spec = { engine: "mysql", replicas: 1 };
+    const createV2 = () => client.create(DatabaseV2, { metadata, spec: { ...spec, storage: { className: "fast" } } });
+    const refusal = 'there is no StorageClass "fast"';
+    await expect(client.create(Database, { metadata, spec: { ...spec, storageClass: "fast" } })).rejects.toThrow(refusal);
+    await expect(createV2()).rejects.toThrow(refusal);
+
+    await client.create(StorageClass, { metadata: { name: "fast" }, provisioner: "example.test/none" });
+    await createV2();
+    const claim = { spec: { storageClassName: "fast", resources: { requests: { storage: "1Gi" } } } };
+    await expect.poll(() => client.find(PersistentVolumeClaim, ref("data-fast-0"))).toMatchObject(claim);
+    for (const name of ["sandbox", null]) {
+      await expect(client.patch(Database, metadata, { spec: { storageClass: name } })).rejects.toThrow("cannot change");
+      const patch = { spec: { storage: { className: name } } };
+      await expect(client.patch(DatabaseV2, metadata, patch)).rejects.toThrow("cannot change");
+    }
+
+    await client.delete(StorageClass, { name: "fast" });
+    await client.delete(Database, metadata);
+    await expect.poll(() => client.find(Database, metadata)).toBeUndefined();
+  });
+
+  it("loses nothing between its versions", () => checkRoundTrip(DatabaseV2));
+});
+
 it("has met no error under its own rights, and writes nothing when nothing has changed", async () => {
   await cluster.reconcileAll();
   const before = cluster.writes.length;
   await cluster.reconcileAll();
   expect(cluster.writes.slice(before)).toEqual([]);
   expect(cluster.errors).toEqual([]);
+  const orders = await client.get(DatabaseV2, { name: "orders" });
+  expect(orders.spec.storage).toEqual({ size: "2Gi" });
+  // The test made only one of its volumes, and the cluster has added none.
+  expect(orders.status.readyReplicas).toBe(1);
 });
 
 it("takes over an orphaned database only with its engine and storage", async () => {

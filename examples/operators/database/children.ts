@@ -83,7 +83,11 @@ export function statefulSetFor(database: Database, secret: Secret): StatefulSet 
       volumeClaimTemplates: [
         {
           metadata: { name: "data", labels },
-          spec: { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: spec.storage } } },
+          spec: {
+            accessModes: ["ReadWriteOnce"],
+            resources: { requests: { storage: spec.storage } },
+            storageClassName: spec.storageClass,
+          },
         },
       ],
     },

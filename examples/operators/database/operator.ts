@@ -9,6 +9,8 @@ import {
 } from "clusterjob/kit";
 import { LABEL, secretFor, secretNameOf, servicesFor, statefulSetFor } from "./children.js";
 import { Database } from "./resource.js";
+import { DatabaseV2 } from "./v2.js";
+import { webhook } from "./webhook.js";
 
 /**
  * Refuses to adopt an orphaned StatefulSet whose engine or storage differs. The CRD forbids editing those fields, but
@@ -17,11 +19,11 @@ import { Database } from "./resource.js";
 function refuseMismatchedOrphan({ spec }: Database, found: StatefulSet | undefined): void {
   if (!found || found.metadata?.ownerReferences?.length) return;
   const engine = found.spec?.template.spec?.containers[0]?.ports?.[0]?.name;
-  const storage = found.spec?.volumeClaimTemplates?.[0]?.spec?.resources?.requests?.storage;
-  if (engine === spec.engine && storage === spec.storage) return;
-  throw new Error(
-    `A StatefulSet of this name has engine ${engine} and storage ${storage}. Use those, or another name.`,
-  );
+  const { resources, storageClassName } = found.spec?.volumeClaimTemplates?.[0]?.spec ?? {};
+  const size = resources?.requests?.storage;
+  if (engine === spec.engine && size === spec.storage && storageClassName === spec.storageClass) return;
+  const storage = `${size} of ${storageClassName ?? "the default class"}`;
+  throw new Error(`A StatefulSet of this name has engine ${engine} and storage ${storage}. Use those, or another name.`);
 }
 
 const controller = defineController({
@@ -37,7 +39,7 @@ const controller = defineController({
     const { metadata, status } = await apply(StatefulSet, statefulSetFor(database, secret));
 
     const wanted = database.spec.replicas;
-    const { observedGeneration, replicas, updatedReplicas, readyReplicas = 0 } = status ?? {};
+    const { observedGeneration, replicas = 0, updatedReplicas, readyReplicas = 0 } = status ?? {};
     const isCurrent = observedGeneration === metadata.generation && replicas === wanted && updatedReplicas === wanted;
     const isReady = isCurrent && readyReplicas === wanted;
     const ready = conditionFor(database, {
@@ -46,23 +48,20 @@ const controller = defineController({
       reason: isReady ? "PodsReady" : isCurrent ? "PodsNotReady" : "RollingOut",
       message: `${readyReplicas} of ${wanted} pods are ready`,
     });
-    return { status: { phase: isReady ? "Running" : "Pending", readyReplicas, conditions: [ready] } };
+    const phase = isReady ? "Running" : "Pending";
+    const selector = `${LABEL}=${database.metadata.name}`;
+    return { status: { phase, replicas, readyReplicas, selector, conditions: [ready] } };
   },
 
   finalizer: {
     name: "myapp.example.com/cleanup",
-    async cleanUp({ metadata }, { client }) {
+    async cleanUp({ metadata }, { client, deleteChild }) {
       // `kubectl delete --cascade=orphan` leaves the pods running, and they need their volumes.
       if (metadata.finalizers?.includes("orphan")) return;
-      const statefulSet = await client.find(StatefulSet, metadata);
-      if (statefulSet) {
-        if (!statefulSet.metadata.ownerReferences?.some(({ uid }) => uid === metadata.uid)) return;
-        // Delete the StatefulSet first, or it would recreate the claims. Foreground deletion also waits for its pods.
-        if (!statefulSet.metadata.deletionTimestamp) {
-          await client.delete(StatefulSet, metadata, { propagationPolicy: "Foreground" });
-        }
-        return "waiting";
-      }
+      // Delete the StatefulSet first, or it would recreate the claims. Foreground deletion also waits for its pods.
+      if (await deleteChild(StatefulSet, metadata.name, { propagationPolicy: "Foreground" })) return "waiting";
+      // A StatefulSet that is still there is not this Database's, and neither are its claims.
+      if (await client.find(StatefulSet, metadata)) return;
       // By label, since the claim data-db-1-0 looks like one of `db` but belongs to `db-1`.
       const own = { namespace: metadata.namespace, labelSelector: `${LABEL}=${metadata.name}` };
       for (const claim of await client.list(PersistentVolumeClaim, own)) {
@@ -72,4 +71,9 @@ const controller = defineController({
   },
 });
 
-export const operator = defineOperator({ name: "database", controllers: [controller] });
+export const operator = defineOperator({
+  name: "database",
+  controllers: [controller],
+  webhooks: [webhook],
+  versions: [DatabaseV2],
+});

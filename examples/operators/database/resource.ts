@@ -1,27 +1,43 @@
 import { condition, defineResource, type ObjectOf, withRules, z } from "clusterjob/kit";
 
-const unchanged = (message: string) => ({ rule: "self == oldSelf", message });
-const size = z.string().regex(/^[1-9][0-9]{0,5}(Mi|Gi|Ti)$/);
+export const unchanged = (message: string) => ({ rule: "self == oldSelf", message });
 
+export const size = z
+  .string()
+  .regex(/^[1-9][0-9]{0,5}(Mi|Gi|Ti)$/)
+  .describe("The size of each pod's volume.");
+export const className = z.string().min(1).max(253).optional().describe("Default: the cluster's default StorageClass.");
+
+/** The fields of the spec that every version has. */
+export const commonSpec = z.object({
+  engine: withRules(z.enum(["postgresql", "mysql"]), unchanged("engine cannot change; create another Database")),
+  replicas: z.int().min(1).max(10).describe("The number of pods, with the primary."),
+  image: z.string().min(1).optional().describe("Default: the engine's official image."),
+});
+
+/** The version that is stored, and that the controller and the webhook work with. */
 export const Database = defineResource({
   group: "myapp.example.com",
   version: "v1",
   kind: "Database",
   shortNames: ["db"],
-  spec: z.object({
-    engine: withRules(z.enum(["postgresql", "mysql"]), unchanged("engine cannot change; create another Database")),
-    replicas: z.int().min(1).max(10).describe("The number of pods, with the primary."),
-    image: z.string().min(1).optional().describe("Default: the engine's official image."),
-    // A StatefulSet's claim templates are immutable.
-    storage: withRules(size, unchanged("storage cannot change; resize the volume claims themselves"))
-      .default("1Gi")
-      .describe("The size of each pod's volume."),
-  }),
+  // A StatefulSet's claim templates are immutable, so the storage is too.
+  spec: withRules(
+    commonSpec.extend({
+      storage: withRules(size, unchanged("storage cannot change; resize the volume claims themselves")).default("1Gi"),
+      storageClass: className,
+    }),
+    // A rule on the field itself would not notice that it is added or removed.
+    { rule: "self.?storageClass == oldSelf.?storageClass", message: "storageClass cannot change" },
+  ),
   status: z.object({
     phase: z.enum(["Pending", "Running"]),
+    replicas: z.int().optional().describe("How many pods exist."),
     readyReplicas: z.int(),
+    selector: z.string().optional().describe("Selects the pods, for an autoscaler."),
     conditions: z.array(condition),
   }),
+  scale: { spec: ".spec.replicas", status: ".status.replicas", selector: ".status.selector" },
   rules: [
     {
       // Service names start with this name. The StatefulSet also adds 11 characters to it in a label, which allows 63.

@@ -1,0 +1,4 @@
+import { runCommandLine } from "clusterjob/kit";
+import { operator } from "./operator.js";
+
+await runCommandLine(operator);
