@@ -207,7 +207,17 @@ describe.concurrent("with the cluster's own storage", () => {
     await expect.poll(() => client.find(Database, metadata)).toBeUndefined();
   });
 
-  it("loses nothing between its versions", () => checkRoundTrip(DatabaseV2));
+});
+
+it("loses nothing between its versions", () => {
+  const common = { engine: "mysql", replicas: 2, image: "example.test/mysql:2" };
+  const status = { phase: "Pending", replicas: 2, readyReplicas: 1, selector: "a=b", conditions: [] };
+  const samples = [
+    { spec: { engine: "mysql", replicas: 1 } },
+    { spec: { ...common, storage: "3Gi", storageClass: "fast" }, status },
+    { spec: { ...common, storage: { size: "3Gi", className: "fast" } }, status },
+  ];
+  expect(() => checkRoundTrip(DatabaseV2, samples)).not.toThrow();
 });
 
 it("has met no error under its own rights, and writes nothing when nothing has changed", async () => {

@@ -2,7 +2,9 @@ import { execFile } from "node:child_process";
 import { chmod, cp, mkdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { build } from "esbuild";
 import { writeImageArchive } from "../../src/sandbox/real/image-archive.js";
+import { bundleOptions } from "../../src/scaffold/bundle-options.js";
 
 const run = promisify(execFile);
 
@@ -32,6 +34,14 @@ export async function buildOperatorImage(archive, name) {
   const files = Object.fromEntries(copies.map(({ from, to }) => [to, from === "dist" ? dist : from]));
   await buildImage(archive, { name, programs: { "/usr/local/bin/node": process.execPath }, files, user, entrypoint });
   await rm(dist, { recursive: true });
+}
+
+/** One of examples/operators/, bundled as `npm run example` does it, with this machine's Node.js. */
+export async function buildExampleImage(archive, name, example) {
+  const outfile = `${archive}.mjs`;
+  await build({ ...bundleOptions("operator"), entryPoints: [`examples/operators/${example}/main.ts`], outfile });
+  const [programs, files] = [{ "/bin/node": process.execPath }, { "/operator.mjs": outfile }];
+  await buildImage(archive, { name, programs, files, entrypoint: ["/bin/node", "/operator.mjs"] });
 }
 
 /** Refuses any instruction that it cannot reproduce, so that the tested image never differs unnoticed. */
