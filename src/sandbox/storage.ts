@@ -1,13 +1,13 @@
 import { chmod, mkdir } from "node:fs/promises";
 import { join } from "node:path";
-import type { V1StorageClass } from "@kubernetes/client-node";
 import { Informer } from "../kit/cache/informer.js";
 import { defineSource } from "../kit/cache/source.js";
 import type { Client } from "../kit/client/client.js";
 import { PersistentVolume, PersistentVolumeClaim } from "../kit/core/builtins.js";
 import { isAlreadyExists, messageOf } from "../kit/core/errors.js";
-import { type Kind, keyOf, type Stored, type Wire } from "../kit/core/kind.js";
+import { keyOf, type Stored } from "../kit/core/kind.js";
 import { WorkQueue } from "../kit/runtime/queue.js";
+import { defineKind } from "../kit/schema/resource.js";
 import type { RealNodes } from "./real/real-nodes.js";
 
 const PROVISIONER = "sandbox.local/folder";
@@ -17,13 +17,7 @@ const WANTED_FROM = "volume.kubernetes.io/storage-provisioner";
 const SELECTED_NODE = "volume.kubernetes.io/selected-node";
 const PROVISIONED_BY = "pv.kubernetes.io/provisioned-by";
 
-const StorageClass: Kind<Wire<V1StorageClass>> = {
-  group: "storage.k8s.io",
-  version: "v1",
-  kind: "StorageClass",
-  plural: "storageclasses",
-  namespaced: false,
-};
+const StorageClass = defineKind({ group: "storage.k8s.io", version: "v1", kind: "StorageClass", scope: "Cluster" });
 
 export interface StorageOptions {
   /** Makes no volume for a namespace in which somebody has reserved one by hand, so a test can keep a claim unbound. */

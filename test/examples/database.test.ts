@@ -189,7 +189,9 @@ describe.concurrent("with the cluster's own storage", () => {
     const spec = { engine: "mysql", replicas: 1 };
     const createV2 = () => client.create(DatabaseV2, { metadata, spec: { ...spec, storage: { className: "fast" } } });
     const refusal = 'there is no StorageClass "fast"';
-    await expect(client.create(Database, { metadata, spec: { ...spec, storageClass: "fast" } })).rejects.toThrow(refusal);
+    await expect(client.create(Database, { metadata, spec: { ...spec, storageClass: "fast" } })).rejects.toThrow(
+      refusal,
+    );
     await expect(createV2()).rejects.toThrow(refusal);
 
     await client.create(StorageClass, { metadata: { name: "fast" }, provisioner: "example.test/none" });
@@ -206,7 +208,6 @@ describe.concurrent("with the cluster's own storage", () => {
     await client.delete(Database, metadata);
     await expect.poll(() => client.find(Database, metadata)).toBeUndefined();
   });
-
 });
 
 it("loses nothing between its versions", () => {

@@ -148,7 +148,8 @@ describeOnRealNodes("the examples, on a real node", () => {
     const readiness = async () =>
       (await pods()).map(({ metadata, status }) => !metadata.deletionTimestamp && status.containerStatuses?.[0].ready);
     const webhookConfigurations = async () =>
-      (await kubectl(sandbox, ["get", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "-oname"])).stdout;
+      (await kubectl(sandbox, ["get", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "-oname"]))
+        .stdout;
 
     /** The fingerprint of the certificate that each pod serves. */
     async function served() {

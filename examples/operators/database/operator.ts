@@ -23,7 +23,9 @@ function refuseMismatchedOrphan({ spec }: Database, found: StatefulSet | undefin
   const size = resources?.requests?.storage;
   if (engine === spec.engine && size === spec.storage && storageClassName === spec.storageClass) return;
   const storage = `${size} of ${storageClassName ?? "the default class"}`;
-  throw new Error(`A StatefulSet of this name has engine ${engine} and storage ${storage}. Use those, or another name.`);
+  throw new Error(
+    `A StatefulSet of this name has engine ${engine} and storage ${storage}. Use those, or another name.`,
+  );
 }
 
 const controller = defineController({
