@@ -50,7 +50,7 @@ describe.concurrent("the Database example", () => {
       const labelSelector = Object.entries((await client.get(Service, { name })).spec.selector)
         .map((pair) => pair.join("="))
         .join();
-      return (await client.list(Pod, { labelSelector })).map(({ metadata }) => metadata.name);
+      return (await client.list(Pod, { namespace: "default", labelSelector })).map(({ metadata }) => metadata.name);
     };
     await expect.poll(() => selectedBy("orders-read")).toEqual(["orders-0", "orders-1", "orders-2"]);
     expect(await selectedBy("orders-primary")).toEqual(["orders-0"]);

@@ -129,6 +129,10 @@ describeOnRealNodes("the examples, on a real node", () => {
   });
 
   const database = (line) => example(["database", ...line.split(" ")], sandbox.kubeconfig);
+  async function expectSuccess({ ended }) {
+    const { code, stderr } = await ended;
+    expect(code, stderr).toBe(0);
+  }
   // Its pod waits for an image, which costs nothing.
   const SPEC = { engine: "mysql", replicas: 1, image: "sandbox.local/absent:1" };
   const REFUSAL = 'there is no StorageClass "absent"';
@@ -203,7 +207,7 @@ describeOnRealNodes("the examples, on a real node", () => {
       await sandbox.real.loadImage(archive);
       const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
       await sandbox.client.create(Namespace, { metadata: { name: namespace, labels } });
-      expect(await database(`install --image ${image}`).ended).toMatchObject({ code: 0 });
+      await expectSuccess(database(`install --image ${image}`));
       await expect.poll(readiness, SLOWLY).toEqual([true, true]);
 
       await expect(tryClass("absent")).rejects.toThrow(REFUSAL);
@@ -239,7 +243,7 @@ describeOnRealNodes("the examples, on a real node", () => {
       await sandbox.client.delete(Database, shop);
       await expect.poll(() => sandbox.client.find(Database, shop), SLOWLY).toBeUndefined();
       expect(await webhookConfigurations()).toContain("database");
-      expect(await database("uninstall").ended).toMatchObject({ code: 0 });
+      await expectSuccess(database("uninstall"));
       expect(await webhookConfigurations()).toBe("");
       expect((await kubectl(sandbox, ["get", "crds", "-oname"])).stdout).not.toContain("databases");
     });
@@ -255,7 +259,7 @@ describeOnRealNodes("the examples, on a real node", () => {
     const status = { phase: "Pending", readyReplicas: 0, conditions: [] };
     await sandbox.client.replace(Database, { ...old, status }, { subresource: "status" });
 
-    expect(await database("install --crds-only").ended).toMatchObject({ code: 0 });
+    await expectSuccess(database("install --crds-only"));
     const controller = database("controller");
     onTestFinished(() => controller.child.kill("SIGKILL"));
     await Promise.race([

@@ -1,12 +1,23 @@
 import { condition, defineResource, type ObjectOf, withRules, z } from "clusterjob/kit";
 
-export const unchanged = (message: string) => ({ rule: "self == oldSelf", message });
+const unchanged = (message: string) => ({ rule: "self == oldSelf", message });
 
-export const size = z
-  .string()
-  .regex(/^[1-9][0-9]{0,5}(Mi|Gi|Ti)$/)
+// A StatefulSet's claim templates are immutable, so these two are.
+export const size = withRules(
+  z.string().regex(/^[1-9][0-9]{0,5}(Mi|Gi|Ti)$/),
+  unchanged("storage cannot change; resize the volume claims themselves"),
+)
+  .default("1Gi")
   .describe("The size of each pod's volume.");
-export const className = z.string().min(1).max(253).optional().describe("Default: the cluster's default StorageClass.");
+export const className = withRules(z.string().min(1).max(253), unchanged("the storage class cannot change"))
+  .optional()
+  .describe("Default: the cluster's default StorageClass.");
+
+/** A rule on an optional field does not run when the field is added or removed, so its parent needs this one. */
+export const neverAddedOrRemoved = (field: string) => ({
+  rule: `has(self.${field}) == has(oldSelf.${field})`,
+  message: `${field} cannot change`,
+});
 
 /** The fields of the spec that every version has. */
 export const commonSpec = z.object({
@@ -21,15 +32,7 @@ export const Database = defineResource({
   version: "v1",
   kind: "Database",
   shortNames: ["db"],
-  // A StatefulSet's claim templates are immutable, so the storage is too.
-  spec: withRules(
-    commonSpec.extend({
-      storage: withRules(size, unchanged("storage cannot change; resize the volume claims themselves")).default("1Gi"),
-      storageClass: className,
-    }),
-    // A rule on the field itself would not notice that it is added or removed.
-    { rule: "self.?storageClass == oldSelf.?storageClass", message: "storageClass cannot change" },
-  ),
+  spec: withRules(commonSpec.extend({ storage: size, storageClass: className }), neverAddedOrRemoved("storageClass")),
   status: z.object({
     phase: z.enum(["Pending", "Running"]),
     replicas: z.int().optional().describe("How many pods exist."),

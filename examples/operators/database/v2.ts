@@ -1,5 +1,5 @@
 import { defineVersion, withRules, z } from "clusterjob/kit";
-import { className, commonSpec, Database, size, unchanged } from "./resource.js";
+import { className, commonSpec, Database, neverAddedOrRemoved, size } from "./resource.js";
 
 const { status, scale, rules, columns } = Database.definition;
 
@@ -7,10 +7,7 @@ const { status, scale, rules, columns } = Database.definition;
 export const DatabaseV2 = defineVersion(Database, {
   version: "v2",
   spec: commonSpec.extend({
-    storage: withRules(
-      z.object({ size: size.default("1Gi"), className }),
-      unchanged("storage cannot change; resize the volume claims themselves"),
-    ).default({ size: "1Gi" }),
+    storage: withRules(z.object({ size, className }), neverAddedOrRemoved("className")).default({ size: "1Gi" }),
   }),
   status,
   scale,
