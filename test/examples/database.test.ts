@@ -10,6 +10,8 @@ import { DatabaseV2 } from "../../examples/operators/database/v2.js";
 import { kubectl } from "../support/cli.js";
 import { createVolume } from "../support/database-cluster.js";
 
+const StorageClass = defineKind({ group: "storage.k8s.io", version: "v1", kind: "StorageClass", scope: "Cluster" });
+
 let cluster;
 let client;
 
@@ -19,6 +21,7 @@ beforeAll(async () => {
 });
 afterAll(() => cluster?.stop());
 
+const runKubectl = (line) => kubectl({ ...cluster, directory: dirname(cluster.kubeconfig) }, line.split(" "));
 const statusOf = async (name) => (await client.get(Database, { name })).status;
 const passwordOf = async (name) => (await client.find(Secret, { name: `${name}-password` }))?.data.password;
 const addVolume = (pod) => createVolume(client, { namespace: "default", pod });
@@ -153,8 +156,7 @@ describe.concurrent("the Database example", () => {
 describe.concurrent("with the cluster's own storage", () => {
   const namespace = "provisioned";
   const ref = (name) => ({ name, namespace });
-  const run = (line) =>
-    kubectl({ ...cluster, directory: dirname(cluster.kubeconfig) }, [`--namespace=${namespace}`, ...line.split(" ")]);
+  const run = (line) => runKubectl(`--namespace=${namespace} ${line}`);
   const runsWith = (expect, name, replicas) =>
     expect
       .poll(async () => (await client.get(Database, ref(name))).status)
@@ -184,7 +186,6 @@ describe.concurrent("with the cluster's own storage", () => {
   });
 
   it("takes only a class that exists, in both versions, and keeps it", async ({ expect }) => {
-    const StorageClass = defineKind({ group: "storage.k8s.io", version: "v1", kind: "StorageClass", scope: "Cluster" });
     const metadata = ref("fast");
     const spec = { engine: "mysql", replicas: 1 };
     const createV2 = () => client.create(DatabaseV2, { metadata, spec: { ...spec, storage: { className: "fast" } } });
@@ -251,4 +252,10 @@ it("takes over an orphaned database only with its engine and storage", async () 
   await expect.poll(() => statusOf(ref.name)).toMatchObject({ phase: "Running" });
   expect(await passwordOf(ref.name)).toBe(password);
   expect((await client.get(PersistentVolumeClaim, claim.metadata)).metadata).toEqual(claim.metadata);
+});
+
+it("admits a Database with a warning when the cluster has no default class", async () => {
+  await client.delete(StorageClass, { name: "sandbox" });
+  const result = await runKubectl("create --dry-run=server -f examples/operators/database/sample-v2.yaml");
+  expect(result).toMatchObject({ code: 0, stderr: expect.stringContaining("no default StorageClass") });
 });
