@@ -191,7 +191,10 @@ describe.concurrent("the packed package", () => {
     await succeed(`clusterjob kit create api ${longest} && clusterjob kit create webhook ${longest}`, folder);
     await succeed("clusterjob kit create webhook --group apps --kind Deployment --defaulting", folder);
     importCommonJs(folder);
+    await succeed("npm pkg set clusterjob.esbuild.legalComments=external", folder);
+    appendFileSync(join(folder, "src/paths.cjs"), "//! A notice\n");
     await succeed("npm run typecheck && npm run lint && npm run build", folder);
+    expect(readFileSync(join(folder, "dist/main.js.LEGAL.txt"), "utf8")).toContain("A notice");
 
     // As in the image: the bundle alone, with no package beside it.
     cpSync(join(folder, "dist/main.js"), join(root, "main.mjs"));
