@@ -1,7 +1,7 @@
 import { describe, expect, it, onTestFinished } from "vitest";
 import { ClusterJob } from "../../src/api/cluster-job.js";
-import { RESULT_FINALIZER, RUN_FINALIZER } from "../../src/api/names.js";
-import { Job, Pod } from "../../src/kit/core/builtins.js";
+import { RESULT_FINALIZER, RUN_FINALIZER, RUN_LABEL } from "../../src/api/names.js";
+import { Event, Job, Pod } from "../../src/kit/core/builtins.js";
 import { EXECUTORS, latch, oneAtATime, useCluster } from "../support/cluster.js";
 import { startFaultProxy } from "../support/fault-proxy.js";
 
@@ -136,4 +136,32 @@ describe.each(EXECUTORS)("under the %s executor", (executor) => {
     expect(fleet.started()).toEqual([..."abcdef"]);
     expect(fleet.peak()).toBe(2);
   });
+});
+
+it("reports no failure when a pod loses its label in the middle of a pass", async () => {
+  const { client } = cluster.sandbox;
+  const proxy = await putControllerBehindProxy();
+  const fleet = await cluster.fleetsUnder("Pod")(2);
+  const finish = fleet.hold();
+  const run = await fleet.submit({ nodeNames: [fleet.full("a")] });
+  await expect.poll(fleet.started).toEqual(["a"]);
+  const [writing, unlabelled] = [latch(), latch()];
+  proxy.intercept(async ({ path }) => {
+    if (!path.endsWith("/run/status")) return;
+    writing.open();
+    await unlabelled.opened;
+  });
+  await run.edit({ startTimeoutSeconds: 601 });
+  await writing.opened;
+  await client.patch(Pod, (await run.pods())[0].metadata, { metadata: { labels: { [RUN_LABEL]: null } } });
+  // The end of a later run shows that the controller's watch has delivered that change.
+  finish("b");
+  await (await fleet.submit({ nodeNames: [fleet.full("b")] }, { name: "later" })).ended();
+  unlabelled.open();
+  await run.until(() => true);
+  await run.edit({ startTimeoutSeconds: 602 });
+  await run.until(() => true);
+
+  expect(await client.list(Event, { namespace: fleet.namespace, fieldSelector: "reason=ReconcileFailed" })).toEqual([]);
+  expect(fleet.started()).toEqual(["a", "b"]);
 });

@@ -139,15 +139,20 @@ export function clusterJobController(): Controller {
       );
       const wakeAt = Math.min(nextPassAt, await removeStrayMarks(run.metadata, context));
       // Looking for strays visits every child, so it waits until the run is not busy.
-      if (driver.pace.isBusy) return { wakeAt: Math.min(wakeAt, driver.pace.busyUntil) };
-      return { wakeAt: Math.min(wakeAt, await freeStrayChildren(run.metadata, strayCleaner, context)) };
+      if (driver.pace.isBusy) return wakeBy(wakeAt, driver.pace.busyUntil);
+      return wakeBy(wakeAt, await freeStrayChildren(run.metadata, strayCleaner, context));
     },
 
     async gone(ref, context) {
       drivers.get(keyOf(ref))?.stop();
       drivers.delete(keyOf(ref));
       const wakeAt = await freeStrayChildren(ref, strayCleaner, context);
-      return { wakeAt: Math.min(wakeAt, await removeStrayMarks(ref, context)) };
+      return wakeBy(wakeAt, await removeStrayMarks(ref, context));
     },
   });
+}
+
+/** What is overdue may be counted from the time 0. The kit would take that for a duration, and fail the pass. */
+function wakeBy(...times: number[]): { wakeAt: number } {
+  return { wakeAt: Math.max(Date.now(), Math.min(...times)) };
 }
