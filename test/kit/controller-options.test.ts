@@ -150,13 +150,14 @@ describe.concurrent("a returned status", () => {
     context.expect(errors).toEqual([]);
   });
 
-  test("drops what its controller wrote before a restart, and keeps what a stranger wrote", async (context) => {
+  // The released kit sent no User-Agent.
+  test.for(["notes/1.0", ""])("drops what its controller wrote as %j, not a stranger's", async (userAgent, context) => {
     const { expect } = context;
     const { run, create, patch, statusOf, typesOf } = await setUp(context);
     const note = await create("kept");
-    // The released kit wrote under the operator's name.
     const old = { text: "old", conditions: [holds(note, "Old")] };
-    await patch("kept", { status: old }, { subresource: "status", fieldManager: "notes" });
+    const earlier = connect({ kubeconfig: sandbox.kubeconfig, userAgent });
+    await earlier.patch(Note, note.metadata, { status: old }, { subresource: "status" }).finally(() => earlier.close());
     const added = [{ op: "add", path: "/status/conditions/-", value: holds(note, "Theirs") }];
     await patch("kept", added, { type: "json", subresource: "status", fieldManager: "stranger" });
 

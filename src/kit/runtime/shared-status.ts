@@ -3,6 +3,9 @@
 import type { ObjectMeta } from "../core/kind.js";
 import { isRecord } from "./drift.js";
 
+// The API server's name for a writer that sends no User-Agent, as operators on the first release of the kit do.
+const NAMELESS = "unknown";
+
 /** A tree from managedFields. Its keys look like `f:phase` for a field and `k:{"type":"Ready"}` for a condition. */
 interface FieldSet {
   [key: string]: FieldSet;
@@ -31,7 +34,7 @@ export function authorsOf({ managedFields = [] }: ObjectMeta, { operator, siblin
   const authors: Authors = { ours: [], others: [] };
   for (const { manager = "", fieldsV1 } of managedFields) {
     const isSibling = siblings.some((controller) => manager === fieldManagerOf({ operator, controller }));
-    const isOurs = manager.split("/")[0] === operator && !isSibling;
+    const isOurs = manager === NAMELESS || (manager.split("/")[0] === operator && !isSibling);
     authors[isOurs ? "ours" : "others"].push((fieldsV1 ?? {}) as FieldSet);
   }
   return below(authors, "f:status");
