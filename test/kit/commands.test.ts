@@ -1,5 +1,7 @@
 // The commands that every operator gets from the kit, as a program and against a real API server.
+import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { devNull, tmpdir } from "node:os";
 import { join } from "node:path";
 import { build } from "esbuild";
@@ -17,6 +19,7 @@ import {
 import {
   ConfigMap,
   Deployment,
+  defineController,
   defineOperator,
   defineResource,
   defineVersion,
@@ -236,6 +239,58 @@ describe("an operator in some namespaces, with settings and a finalizer", () => 
     expect(left.filter((name) => name.startsWith("notes"))).toEqual(["notes-admin"]);
     for (const name of ["a", "b"]) expect((await client.get(Namespace, { name })).status.phase).toBe("Active");
   });
+});
+
+describe.concurrent("what is not the operator's", () => {
+  const operatorNamed = (name) => defineOperator({ name, controllers: [defineController({ for: ConfigMap })] });
+
+  test("its own namespace stays if it is watched, however often uninstall runs", async ({ expect }) => {
+    const [operator, name] = [operatorNamed("homely"), "homely-system"];
+    await install(client, operator, { watchNamespaces: [name] });
+    for (const _ of [1, 2]) await uninstall(client, operator);
+    expect((await client.get(Namespace, { name })).status.phase).toBe("Active");
+  });
+
+  test("a ClusterRole of the same name outlives an operator that has only Roles", async ({ expect }) => {
+    const operator = operatorNamed("namesake");
+    const { metadata } = await client.create(ClusterRole, { metadata: { name: operator.name } });
+    await install(client, operator, { watchNamespaces: ["default", "namesake-system"] });
+    await uninstall(client, operator);
+    expect((await client.get(ClusterRole, metadata)).metadata).toEqual(metadata);
+  });
+
+  test("uninstall says whose finalizer it waits for", async ({ expect }) => {
+    const names = { group: "waits.test", version: "v1", kind: "Box" };
+    const Box = defineResource({ ...names, spec: z.object({}), status: z.object({}) });
+    const operator = defineOperator({ name: "waits", controllers: [], resources: [Box], async afterUninstall() {} });
+    await install(client, operator, { crdsOnly: true });
+    await client.create(Box, { metadata: { name: "held", finalizers: ["other.test/hold"] }, spec: {} });
+    const lines = [];
+    const ended = uninstall(client, operator, { crdsOnly: true, progress: (line) => lines.push(line) });
+    await expect.poll(() => lines.join()).toMatch(/waiting for the finalizers of Box default\/held \(other.test/);
+    await client.patch(Box, { name: "held" }, { metadata: { finalizers: null } });
+    await ended;
+  });
+});
+
+test("the program serves its webhooks where the flags say, and removes them when it stops", async () => {
+  const spare = createServer().listen(0, "127.0.0.1");
+  await once(spare, "listening");
+  const { port } = spare.address();
+  await once(spare.close(), "close");
+  const url = `https://localhost:${port}`;
+  await notes("install --crds-only");
+  const flags = ["--no-leader-elect", "--text=hi", `--webhook-bind-address=127.0.0.1:${port}`, `--webhook-url=${url}`];
+  const { child, output, ended } = launch(["controller", ...flags], { NOTES_REFUSAL: "no more notes" });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  await expect.poll(() => output.stdout + output.stderr).toContain("controller started");
+  const configuration = () => client.find(ValidatingWebhookConfiguration, { name: "notes" });
+  expect((await configuration()).webhooks.at(-1).clientConfig.url).toContain(`${url}/validate/`);
+  const note = { metadata: { name: "refused" }, spec: {} };
+  await expect(client.create(kindOf("notes.test", "Note"), note)).rejects.toThrow("no more notes");
+  child.kill("SIGTERM");
+  await ended;
+  expect(await configuration()).toBeUndefined();
 });
 
 describe.concurrent("versions", () => {

@@ -1,5 +1,14 @@
-// A small operator's program, for commands.test.ts. The variable NOTES_EXTRA_FIELD adds a setting of that name.
-import { ConfigMap, defineController, defineOperator, defineResource, runCommandLine, z } from "../../src/kit/index.js";
+// A small operator's program, for commands.test.ts. The variable NOTES_EXTRA_FIELD adds a setting of that name, and
+// NOTES_REFUSAL a webhook that refuses every note with that text.
+import {
+  ConfigMap,
+  defineController,
+  defineOperator,
+  defineResource,
+  defineWebhook,
+  runCommandLine,
+  z,
+} from "../../src/kit/index.js";
 
 const Note = defineResource({
   group: "notes.test",
@@ -9,6 +18,7 @@ const Note = defineResource({
   status: z.object({}),
 });
 const extra = process.env.NOTES_EXTRA_FIELD;
+const refusal = process.env.NOTES_REFUSAL;
 
 const controller = defineController({
   for: Note,
@@ -31,6 +41,7 @@ await runCommandLine(
   defineOperator({
     name: "notes",
     controllers: [controller],
+    webhooks: refusal ? [defineWebhook(Note, { validate: () => refusal })] : [],
     deployment({ spec }) {
       spec.replicas = 1;
       const { containers } = spec.template.spec;

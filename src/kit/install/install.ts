@@ -14,6 +14,7 @@ import {
   installObjects,
   missingSettings,
   serviceAccountOf,
+  WATCHED_ANNOTATION,
 } from "./objects.js";
 import { clusterRightsNote } from "./roles.js";
 import {
@@ -230,14 +231,25 @@ export async function uninstall(client: Client, operator: Operator, options: Uni
   else refuseToAbandon(operator, await findHeldByControllers(client, operator, () => true));
 
   const { namespace } = serviceAccountOf(operator);
-  const keepsNamespace = flagsIn(deployment, operator).watchNamespaces.includes(namespace);
+  const home = crdsOnly ? undefined : await client.find(Namespace, { name: namespace });
+  const keepsNamespace =
+    home?.metadata.annotations?.[WATCHED_ANNOTATION] ||
+    flagsIn(deployment, operator).watchNamespaces.includes(namespace);
   const roles = crdsOnly ? [] : await findVaryingRights(client, operator);
-  for (const entry of [...roles, ...entries]) {
+  const others = entries.filter((entry) => !roles.some((role) => nameOf(role) === nameOf(entry)));
+  for (const entry of [...roles, ...others]) {
     if (entry.kind === Deployment || (entry.kind === Namespace && keepsNamespace)) continue;
-    const resource = force && entry.kind === CustomResourceDefinition && resourceOf(entry.object.metadata.name);
-    // Strip only once the objects are being deleted, when nobody can add a finalizer again.
-    const meanwhile = async () =>
-      void (resource && (await strip(client, await findHeld(client, resource).catch(noneYet))));
+    const resource = entry.kind === CustomResourceDefinition && resourceOf(entry.object.metadata.name);
+    let hasLooked = false;
+    async function meanwhile(): Promise<void> {
+      // Strip only once the objects are being deleted, when nobody can add a finalizer again.
+      if (resource && force) await strip(client, await findHeld(client, resource).catch(noneYet));
+      if (force || hasLooked) return;
+      hasLooked = true;
+      // This is only for the message, so a failure must not stop the uninstall.
+      const cause = await whatHolds(client, operator, entry).catch(() => undefined);
+      if (cause) progress?.(`${nameOf(entry)} is being deleted; waiting for ${cause}. --force does not wait.`);
+    }
     await remove(client, entry, { progress, meanwhile });
   }
   if (keepsNamespace) progress?.(`note: the namespace ${namespace} stays, because it was watched.`);

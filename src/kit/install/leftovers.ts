@@ -11,7 +11,7 @@ import {
 import { isForbidden } from "../core/errors.js";
 import type { Kind, KubeObject, Stored } from "../core/kind.js";
 import { type Operator, servesWebhooks } from "../runtime/operator.js";
-import { type InstallObject, serviceAccountOf } from "./objects.js";
+import { type InstallObject, labelsOf, serviceAccountOf } from "./objects.js";
 import { watchRoleName } from "./roles.js";
 import { MutatingWebhookConfiguration, ValidatingWebhookConfiguration, webhookNameOf } from "./webhooks.js";
 
@@ -39,7 +39,9 @@ export async function findVaryingRights(client: Client, operator: Operator): Pro
     };
     for (const object of await client.list(kind, selection)) found.push({ kind, object });
   }
-  return [...found, ...[ClusterRoleBinding, ClusterRole].map((kind) => ({ kind, object: { metadata: { name } } }))];
+  // An operator that has only Roles never made these, so objects of this name may be someone else's.
+  const object = { metadata: { name, labels: labelsOf(operator) } };
+  return [...found, ...[ClusterRoleBinding, ClusterRole].map((kind) => ({ kind, object, yieldsToExisting: true }))];
 }
 
 /** If the operator has no webhooks now, only what `install` has applied counts. The rest may be someone's own work. */

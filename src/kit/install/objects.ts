@@ -31,6 +31,9 @@ const NEVER_PRUNE = {
   "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
 };
 
+/** Marks the operator's own namespace if it is watched. It then holds the user's objects, and `uninstall` leaves it. */
+export const WATCHED_ANNOTATION = "kit.cluster-batch.beer1.com/watched";
+
 export interface InstallOptions extends ControllerFlags {
   /** Default: `<name>:<version>`. */
   image?: string;
@@ -105,8 +108,12 @@ export function installObjects(operator: Operator, options: InstallOptions = {})
     entry(PodDisruptionBudget, name, { spec: disruptionBudgetSpec(labels) }),
     withHook(operator, entry(Deployment, name, { spec: controllerSpec(operator, options) })),
   ];
+  const home = entry(Namespace, namespace);
+  if (watchNamespaces?.includes(namespace)) {
+    home.object.metadata.annotations = { ...NEVER_PRUNE, [WATCHED_ANNOTATION]: "true" };
+  }
   return [
-    entry(Namespace, namespace),
+    home,
     ...api,
     entry(ServiceAccount, name),
     ...controllerRoles(operator, { name, namespace }, watchNamespaces).map(fromExtra),
