@@ -14,6 +14,7 @@ import {
   Event,
   generationChanged,
   Namespace,
+  ownerReferenceTo,
   references,
   Secret,
   TerminalError,
@@ -214,6 +215,23 @@ describe.concurrent("a controller", () => {
     const left = (await client.list(ConfigMap, { namespace })).map(({ metadata }) => metadata.name);
     expect(left).toEqual(expect.arrayContaining(["one-a", "theirs", "two-b"]));
     expect(await client.find(ConfigMap, { namespace: "default", name: "one-b" })).toBeDefined();
+  });
+
+  test("sees a child that a client made only if it has the operator's label", async (context) => {
+    const { expect } = context;
+    const { client, namespace, run, create, statusOf } = await setUp(context);
+    await run({
+      owns: [ConfigMap],
+      async reconcile(_, { children }) {
+        return { status: { text: String(children(ConfigMap).map((child) => child.metadata.name)) } };
+      },
+    });
+    const ownerReferences = [ownerReferenceTo(Note, await create("one", "a"))];
+    await expect.poll(() => statusOf("one")).toMatchObject({ text: "" });
+    const labels = { "app.kubernetes.io/managed-by": "notes" };
+    await client.create(ConfigMap, { metadata: { namespace, name: "bare", ownerReferences } });
+    await client.create(ConfigMap, { metadata: { namespace, name: "labelled", ownerReferences, labels } });
+    await expect.poll(() => statusOf("one")).toMatchObject({ text: "labelled" });
   });
 
   test.for([

@@ -225,7 +225,10 @@ export class Client {
     });
   }
 
-  /** Succeeds if the object is already gone. With `uid`, a different object with the same name is left alone. */
+  /**
+   * Succeeds if the object is already gone. With `uid`, a different object with the same name is left alone. Its
+   * dependents, a Job's pods too, are deleted in the background unless `propagationPolicy` says otherwise.
+   */
   async delete(kind: Kind, ref: ObjectRef, options: DeleteOptions = {}): Promise<void> {
     const { uid, resourceVersion, propagationPolicy = "Background", gracePeriodSeconds } = options;
     const body = { propagationPolicy, gracePeriodSeconds, preconditions: uid ? { uid, resourceVersion } : undefined };

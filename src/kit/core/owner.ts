@@ -7,11 +7,17 @@ export type OwnerReference = NonNullable<ObjectMeta["ownerReferences"]>[number];
 
 /**
  * The owner reference that makes `owner` a child's controller, so that deleting the owner deletes the child. `apply`
- * sets it for you, so you need it only for a child that you create with the client.
+ * sets it for you, so you need it only for a child that you create with the client. Give such a child the label below,
+ * with the operator's name. Without it, the child causes no reconcile and is not among `children`.
  *
  * @example
  * declare const owner: ObjectOf<typeof Deployment>;
- * const metadata = { generateName: "backup-", ownerReferences: [ownerReferenceTo(Deployment, owner)] };
+ * const metadata = {
+ *   generateName: "backup-",
+ *   namespace: owner.metadata.namespace,
+ *   labels: { "app.kubernetes.io/managed-by": "backups" },
+ *   ownerReferences: [ownerReferenceTo(Deployment, owner)],
+ * };
  */
 export function ownerReferenceTo(kind: Kind, owner: { metadata: { name: string; uid: string } }): OwnerReference {
   const { name, uid } = owner.metadata;
