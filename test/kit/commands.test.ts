@@ -396,6 +396,15 @@ describe.concurrent("versions", () => {
     expect(await client.find(ClusterRole, { name: "keeps-webhook" })).toBeUndefined();
   });
 
+  test("an uninstall that stops late does not pass one version off as another", async ({ expect }) => {
+    const { crd, storesV1 } = releases("stops");
+    await install(client, storesV1);
+    const afterUninstall = () => Promise.reject(new Error("not yet"));
+    await expect(uninstall(client, { ...storesV1, afterUninstall })).rejects.toThrow("not yet");
+    expect((await crd()).spec.conversion.strategy).toBe("Webhook");
+    await uninstall(client, storesV1);
+  });
+
   test("uninstall gets past the webhooks of a controller that died outside the cluster", async ({ expect }) => {
     const { V1, crd, onlyV1, storesV2 } = releases("dies");
     await install(client, onlyV1, { crdsOnly: true });

@@ -209,7 +209,7 @@ export async function uninstall(client: Client, operator: Operator, options: Uni
   }
   const entries = installObjects(operator, { crdsOnly }).reverse();
   const crds = entries.filter(({ kind }) => kind === CustomResourceDefinition);
-  const found = await Promise.all(crds.map(({ kind, object }) => client.find(kind, object.metadata)));
+  const found = await Promise.all(crds.map(({ object }) => client.find(CustomResourceDefinition, object.metadata)));
   const unlessKindIsGone = (error: unknown) => {
     if (!(isNotFound(error) && found.includes(undefined))) throw error;
   };
@@ -221,14 +221,23 @@ export async function uninstall(client: Client, operator: Operator, options: Uni
 
   // First, since a configuration without its server would refuse every write that it matches.
   for (const entry of await findWebhookConfigurations(client, operator)) await remove(client, entry, options);
-  // A controller that still runs must not be given unconverted objects. One that does not run converts nothing.
-  if (!deployment?.status?.readyReplicas) await stopConversion(client, crds);
-  for (const entry of entries) if (entry.kind === Deployment) await remove(client, entry, options);
-  await stopConversion(client, crds);
-  await operator.afterUninstall?.(client).catch(unlessKindIsGone);
+  try {
+    // A controller that still runs must not be given unconverted objects. One that does not run converts nothing.
+    if (!deployment?.status?.readyReplicas) await stopConversion(client, crds);
+    for (const entry of entries) if (entry.kind === Deployment) await remove(client, entry, options);
+    await stopConversion(client, crds);
+    await operator.afterUninstall?.(client).catch(unlessKindIsGone);
 
-  if (force) await waitUntil("Stripping finalizers", "done", async () => strip(client, await findOnOtherKinds()));
-  else refuseToAbandon(operator, await findHeldByControllers(client, operator, () => true));
+    if (force) await waitUntil("Stripping finalizers", "done", async () => strip(client, await findOnOtherKinds()));
+    else refuseToAbandon(operator, await findHeldByControllers(client, operator, () => true));
+  } catch (error) {
+    // The objects stay. A write in another version must then fail, since without conversion it would lose fields.
+    for (const crd of found) {
+      if (!crd?.spec.conversion?.webhook) continue;
+      await client.patch(CustomResourceDefinition, crd.metadata, { spec: { conversion: crd.spec.conversion } });
+    }
+    throw error;
+  }
 
   const { namespace } = serviceAccountOf(operator);
   const home = crdsOnly ? undefined : await client.find(Namespace, { name: namespace });
