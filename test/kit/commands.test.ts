@@ -16,6 +16,7 @@ import {
   Role,
   RoleBinding,
 } from "../../src/kit/core/builtins.js";
+import { ownerReferenceTo } from "../../src/kit/core/owner.js";
 import {
   ConfigMap,
   Deployment,
@@ -360,8 +361,15 @@ describe.concurrent("versions", () => {
     await migrate(client, storesV2);
     expect((await crd()).status.storedVersions).toEqual(["v2"]);
 
+    const labels = { "app.kubernetes.io/managed-by": "moves" };
+    const ownerReferences = [ownerReferenceTo(V1, await client.get(V1, { name: "box-0" }))];
+    const child = await client.create(ConfigMap, { metadata: { name: "of-box", labels, ownerReferences } });
     await second.close();
-    await install(client, onlyV2, crdsOnly);
+    const controllers = [defineController({ for: V2, owns: [ConfigMap], async reconcile() {} })];
+    await install(client, { ...onlyV2, controllers }, crdsOnly);
+    expect((await client.get(ConfigMap, child.metadata)).metadata.ownerReferences).toEqual([
+      { ...ownerReferences[0], apiVersion: "moves.test/v2" },
+    ]);
     const widths = (await client.list(V2)).map(({ spec }) => spec.width);
     expect(widths).toEqual([0, 100, 10, 2, 3, 4, 5, 6, 7, 8, 9]);
     await expect

@@ -5,7 +5,17 @@ import type {
   V1LimitRangeItem,
   V1NetworkPolicy,
 } from "@kubernetes/client-node";
-import { type Client, defineController, defineKind, defineResource, defineVersion, type Wire, z } from "clusterjob/kit";
+import {
+  type Client,
+  defineController,
+  defineKind,
+  defineResource,
+  defineVersion,
+  defineWebhook,
+  Service,
+  type Wire,
+  z,
+} from "clusterjob/kit";
 
 declare const client: Client;
 
@@ -52,3 +62,9 @@ PoolV2.toStored({ metadata: {}, spec: {} }).spec.size satisfies number;
 defineController({ for: PoolV2, reconcile: async ({ spec }) => ({ status: { ready: spec.replicas } }) });
 // @ts-expect-error: a field of the other version
 client.create(PoolV2, { metadata: {}, spec: { size: 1 } });
+
+defineWebhook(Service, {
+  // @ts-expect-error: with generateName, there is no name yet
+  default: ({ metadata }) => void metadata.name.length,
+  validate: ({ metadata }) => (metadata.name.length > 52 ? "the name is too long" : undefined),
+});

@@ -71,7 +71,8 @@ export async function install(client: Client, operator: Operator, options: Upgra
   await requireNamespaces(client, operator, entries);
 
   const fitted = await fitCrds(client, entries, { ...options, refuseDowngrades: operator.refuseDowngrades });
-  for (const entry of fitted) if (entry.kind === CustomResourceDefinition) await releaseDroppedVersions(client, entry);
+  for (const entry of fitted)
+    if (entry.kind === CustomResourceDefinition) await releaseDroppedVersions(client, operator, entry);
   async function applyAnew(entry: InstallObject, { mayDefer }: { mayDefer: boolean }): Promise<boolean> {
     const fit = await fitConversion(client, entry, { keepUrl: !startsController });
     if ((await apply(client, operator, fit)).metadata.deletionTimestamp) {

@@ -3,7 +3,8 @@ import pLimit from "p-limit";
 import type { Client } from "../client/client.js";
 import { CustomResourceDefinition } from "../core/builtins.js";
 import { ApiError, hasCode, isConflict, isNotFound, UserError } from "../core/errors.js";
-import { apiVersionOf, type Kind, type KubeObject, keyOf, type Stored } from "../core/kind.js";
+import { apiVersionOf, type Kind, type KubeObject, keyOf, type ObjectMeta, type Stored } from "../core/kind.js";
+import { MANAGED_BY_LABEL } from "../core/owner.js";
 import type { Operator } from "../runtime/operator.js";
 import { crdNameOf } from "../schema/crd.js";
 import type { Resource } from "../schema/resource.js";
@@ -95,11 +96,36 @@ async function rewriteAll(client: Client, operator: Operator, resource: Resource
   );
 }
 
+/** Changes an object's metadata, unless `changeOf` gives nothing, and looks again if someone else was first. */
+async function amend(
+  client: Client,
+  kind: Kind,
+  { metadata }: Stored<KubeObject>,
+  changeOf: (metadata: ObjectMeta) => ObjectMeta | undefined,
+): Promise<void> {
+  const change = changeOf(metadata);
+  if (!change) return;
+  try {
+    await client.patch(kind, metadata, { metadata: { resourceVersion: metadata.resourceVersion, ...change } });
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    if (!hasCode(error, 404, 409)) {
+      throw new UserError(
+        `The metadata of the ${kind.kind} ${keyOf(metadata)} names a version that this program drops, and cannot be changed: ${error.message}\n` +
+          "Check that the installed controller runs and accepts the object, then run this command again.",
+      );
+    }
+    const current = await client.find(kind, metadata);
+    if (current) await amend(client, kind, current, changeOf);
+  }
+}
+
 /**
- * Call this before a CRD is applied. If an object's `managedFields` name a version that its CRD has dropped, the API
- * server refuses every server-side apply to it. So those entries are moved to the stored version.
+ * Call this before a CRD is applied. Whatever names a version that it drops is moved to the stored version. Otherwise the
+ * API server would refuse every server-side apply to an object with such `managedFields`, and the garbage collector would
+ * never delete a child with such an owner reference.
  */
-export async function releaseDroppedVersions(client: Client, { object }: InstallObject) {
+export async function releaseDroppedVersions(client: Client, operator: Operator, { object }: InstallObject) {
   const { group, names, scope, versions } = (object as CustomResourceDefinition).spec;
   const installed = await client.find(CustomResourceDefinition, object.metadata);
   const version = installed && storageVersionOf(installed);
@@ -108,26 +134,26 @@ export async function releaseDroppedVersions(client: Client, { object }: Install
     return;
   const kind: Kind = { group, version, kind: names.kind, plural: names.plural, namespaced: scope === "Namespaced" };
 
-  async function release({ metadata }: Stored<KubeObject>): Promise<void> {
-    const { resourceVersion, managedFields: entries = [] } = metadata;
-    const isStale = ({ apiVersion = "" }) => !isKept(apiVersion.split("/")[1]);
-    if (!entries.some(isStale)) return;
-    const managedFields = entries.map((each) => (isStale(each) ? { ...each, apiVersion: apiVersionOf(kind) } : each));
-    try {
-      await client.patch(kind, metadata, { metadata: { resourceVersion, managedFields } });
-    } catch (error) {
-      if (!hasCode(error, 404, 409)) throw error;
-      const current = await client.find(kind, metadata);
-      if (current) await release(current);
-    }
+  /** Undefined if no entry is stale. */
+  function moved<Entry extends { apiVersion?: string; kind?: string }>(entries: Entry[] = []): Entry[] | undefined {
+    const isStale = ({ apiVersion = "", kind: name = kind.kind }: Entry) =>
+      name === kind.kind && apiVersion.startsWith(`${group}/`) && !isKept(apiVersion.split("/")[1]);
+    if (!entries.some(isStale)) return undefined;
+    return entries.map((each) => (isStale(each) ? { ...each, apiVersion: apiVersionOf(kind) } : each));
   }
   for (const each of await client.list(kind)) {
-    await release(each).catch((error) => {
-      if (!(error instanceof ApiError)) throw error;
-      throw new UserError(
-        `The managedFields of the ${kind.kind} ${keyOf(each.metadata)} name a version that this program drops, and cannot be changed: ${error.message}\n` +
-          "Check that the installed controller runs and accepts the object, then run this command again.",
-      );
+    await amend(client, kind, each, (metadata) => {
+      const managedFields = moved(metadata.managedFields);
+      return managedFields && { managedFields };
     });
+  }
+  const owners = operator.controllers.filter((each) => each.for.group === group && each.for.kind === kind.kind);
+  for (const owned of new Set(owners.flatMap(({ owns }) => owns))) {
+    for (const child of await client.list(owned, { labelSelector: `${MANAGED_BY_LABEL}=${operator.name}` })) {
+      await amend(client, owned, child, (metadata) => {
+        const ownerReferences = moved(metadata.ownerReferences);
+        return ownerReferences && { ownerReferences };
+      });
+    }
   }
 }

@@ -28,6 +28,13 @@ export interface AdmissionContext<T, Config = unknown> {
 // biome-ignore lint/suspicious/noConfusingVoidType: a check need not return
 export type Problems = string | string[] | void;
 
+/**
+ * A `generateName` has become a name by the time of validation.
+ *
+ * @inline
+ */
+type Named<T> = T & { metadata: { name: string } };
+
 export interface WebhookDefinition<T, Config extends z.ZodObject = z.ZodObject> {
   /**
    * Fills in fields by changing the object, which is a copy. It runs on create and update, perhaps twice, so a second
@@ -40,9 +47,9 @@ export interface WebhookDefinition<T, Config extends z.ZodObject = z.ZodObject> 
    * Runs on create and update, after all defaults and the schema's checks. If the kind has `scale`, it also runs on
    * `kubectl scale`, which needs the right to get the object. A controller for the kind has that right.
    */
-  validate?(object: T, context: AdmissionContext<T, z.output<Config>>): Problems | Promise<Problems>;
+  validate?(object: Named<T>, context: AdmissionContext<T, z.output<Config>>): Problems | Promise<Problems>;
   /** Runs on delete, also when the garbage collector or the deletion of a namespace asks. */
-  validateDelete?(object: T, context: AdmissionContext<T, z.output<Config>>): Problems | Promise<Problems>;
+  validateDelete?(object: Named<T>, context: AdmissionContext<T, z.output<Config>>): Problems | Promise<Problems>;
   /** Only objects with these labels. */
   matchLabels?: Record<string, string>;
   /**
@@ -59,6 +66,8 @@ export interface WebhookDefinition<T, Config extends z.ZodObject = z.ZodObject> 
 
 export interface Webhook extends WebhookDefinition<KubeObject> {
   for: Kind;
+  validate?(object: KubeObject, context: AdmissionContext<KubeObject>): Problems | Promise<Problems>;
+  validateDelete?: Webhook["validate"];
 }
 
 /**

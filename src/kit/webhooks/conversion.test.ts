@@ -22,10 +22,10 @@ const V2 = defineVersion(Cache, {
 });
 const cache = (version, spec) => ({ apiVersion: `a.io/${version}`, kind: "Cache", metadata: { name: "c" }, spec });
 
-function respond(version, objects) {
+function respond(version, objects, log = pino({ level: "silent" })) {
   const request = { uid: "1", desiredAPIVersion: `a.io/${version}`, objects };
   const review = { apiVersion: "apiextensions.k8s.io/v1", kind: "ConversionReview", request };
-  return convert([V2], review, pino({ level: "silent" })).review.response;
+  return convert([V2], review, log).review.response;
 }
 
 test("one review may hold objects of several versions", () => {
@@ -44,4 +44,11 @@ test("an unknown version fails, as source or as target", () => {
   for (const { result } of [respond("v9", [cache("v1", { size: 1 })]), respond("v1", [cache("v9", {})])]) {
     expect(result).toEqual({ status: "Failure", message: expect.stringContaining("does not know a.io/v9") });
   }
+});
+
+test("a failure that is asked for again and again is logged once", () => {
+  const lines = [];
+  const log = pino({}, { write: (line) => lines.push(line) });
+  for (let asked = 0; asked < 3; asked++) expect(respond("v1", [cache("v2", {})], log).result.status).toBe("Failure");
+  expect(lines).toHaveLength(1);
 });

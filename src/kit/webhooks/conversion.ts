@@ -11,6 +11,21 @@ const ConversionReview = z.object({
   request: z.object({ uid: z.string(), desiredAPIVersion: z.string(), objects: z.array(reviewedObject) }),
 });
 
+const QUIET_MS = 60_000;
+const logged = new WeakMap<Logger, { since: number; failures: Set<string> }>();
+
+/** The API server asks again several times a second while a stored object cannot be converted. */
+function isNews(log: Logger, failure: string): boolean {
+  let recent = logged.get(log);
+  if (!recent || Date.now() - recent.since > QUIET_MS) {
+    recent = { since: Date.now(), failures: new Set() };
+    logged.set(log, recent);
+  }
+  if (recent.failures.has(failure)) return false;
+  recent.failures.add(failure);
+  return true;
+}
+
 /** Answers a ConversionReview. It throws only BadReview. The protocol lets the objects fail only all together. */
 export function convert(versions: Version[], body: unknown, log: Logger): Answer {
   const { request, ...typeMeta } = parseReview(ConversionReview, body);
@@ -24,7 +39,9 @@ export function convert(versions: Version[], body: unknown, log: Logger): Answer
       // An object that is being written has not been checked yet. If it is ill-formed, the writer is at fault.
       const source = versions.flatMap((each) => [each, each.stored]).find(is(object.kind, object.apiVersion));
       const typeErrors = source ? typeErrorsIn(source, object) : [];
-      log[typeErrors.length > 0 ? "info" : "error"]({ err, kind: object.kind, object: key }, "a conversion failed");
+      if (isNews(log, `${object.kind} ${key} ${desired}`)) {
+        log[typeErrors.length > 0 ? "info" : "error"]({ err, kind: object.kind, object: key }, "a conversion failed");
+      }
       const cause = typeErrors.join("; ") || messageOf(err);
       const message = `cannot convert ${object.kind} ${key} from ${object.apiVersion} to ${desired}: ${cause}`;
       return { result: "failed", review: { ...typeMeta, response: { uid, result: { status: "Failure", message } } } };
