@@ -18,7 +18,7 @@ const BEYOND_CI = [
   "test/install/{deploy,node-setup,versions}.test.ts",
   "test/run/{health-on-nodes,maintenance-restart,real-nodes,records-on-nodes}.test.ts",
   "test/cli/{host,node-setup}.test.ts",
-  "test/examples/recipes.test.ts",
+  "test/examples/{on-nodes,recipes}.test.ts",
   "test/sandbox/node-commands.test.ts",
   "test/setup/real-nodes.test.ts",
 ];
@@ -57,7 +57,7 @@ export default defineConfig({
           testTimeout: 180_000,
           hookTimeout: 180_000,
           maxConcurrency: 8,
-          expect: { poll: { timeout: 90_000, interval: 100 } },
+          expect: { poll: { timeout: 90_000, interval: 200 } },
         },
       },
     ],

@@ -13,6 +13,7 @@ import { startSandbox } from "../../src/sandbox/sandbox.js";
 import { kubectl } from "../support/cli.js";
 import { buildExampleImage, buildImage } from "../support/images.js";
 import { describeOnRealNodes } from "../support/real-nodes.js";
+import { takeWebhookPort } from "../support/webhook-port.js";
 
 const IMAGE = "sandbox.local/web:test";
 const SERVE = "echo $GREETING $HOSTNAME > /tmp/index.html; exec /bin/busybox httpd -f -p 80 -h /tmp";
@@ -260,8 +261,9 @@ describeOnRealNodes("the examples, on a real node", () => {
     await sandbox.client.replace(Database, { ...old, status }, { subresource: "status" });
 
     await expectSuccess(database("install --crds-only"));
+    onTestFinished(await takeWebhookPort());
     const controller = database("controller");
-    onTestFinished(() => controller.child.kill("SIGKILL"));
+    onTestFinished(() => controller.child.kill("SIGKILL") && controller.ended);
     await Promise.race([
       expect.poll(() => sandbox.client.find(StatefulSet, old.metadata), SLOWLY).toBeDefined(),
       controller.ended.then(({ stderr }) => Promise.reject(new Error(stderr))),

@@ -18,6 +18,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { BUILT_IN_KINDS } from "../../src/scaffold/create/built-in-kinds.js";
 import { describeUnless } from "../support/describe-unless.js";
 import { buildRelease, releaseUnavailable } from "../support/released.js";
+import { takeWebhookPort } from "../support/webhook-port.js";
 
 const TUTORIAL = readFileSync("docs/kit-tutorial.md", "utf8");
 const root = mkdtempSync(join(tmpdir(), "clusterjob-scaffold-"));
@@ -145,7 +146,9 @@ describe.concurrent("the packed package", () => {
     const kubectl = /kubectl is at (.+)/.exec(sandbox.output)[1];
     const pasted = `${/^export KUBECONFIG=.+/m.exec(sandbox.output)[0]}\nPATH='${dirname(kubectl)}':$PATH\n`;
     async function whileOperatorRuns(script) {
+      const release = await takeWebhookPort();
       const operator = terminal(pasted + startOperator);
+      void operator.ended.then(release);
       await expect.poll(() => operator.output).toMatch(/Installed in context.*"level"/s);
       const output = await succeed(pasted + script);
       expect((await operator.interrupt()).output).not.toMatch(/"level":"error"/);
