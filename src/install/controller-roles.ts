@@ -2,7 +2,7 @@
 
 import { ClusterRole, ClusterRoleBinding } from "../kit/core/builtins.js";
 import { type ObjectRef, ServiceAccount } from "../kit/index.js";
-import type { Extra, Feature } from "../kit/runtime/operator.js";
+import type { Extra, Feature } from "../kit/runtime/definitions/operator.js";
 
 const ROLES: { feature: Feature; rules: ClusterRole["rules"] }[] = [
   {

@@ -8,7 +8,7 @@ import {
   ValidatingAdmissionPolicy as Policy,
 } from "../kit/core/builtins.js";
 import { type Client, isForbidden, type Kind, messageOf } from "../kit/index.js";
-import type { Extra } from "../kit/runtime/operator.js";
+import type { Extra } from "../kit/runtime/definitions/operator.js";
 
 export interface RightsPolicy {
   name: string;

@@ -1,7 +1,7 @@
 import { ClusterJobRecord } from "../api/cluster-job-record.js";
 import { ClusterRole } from "../kit/core/builtins.js";
 import type { Kind } from "../kit/index.js";
-import type { Extra } from "../kit/runtime/operator.js";
+import type { Extra } from "../kit/runtime/definitions/operator.js";
 
 const READ = ["get", "list", "watch"];
 

@@ -71,16 +71,16 @@ export {
   type Wake,
   type Watch,
   watch,
-} from "./runtime/controller.js";
-export { defineOperator, type Extra, type Feature, type Operator } from "./runtime/operator.js";
-export { type Reference, type Referent, references } from "./runtime/references.js";
+} from "./runtime/definitions/controller.js";
+export { defineOperator, type Extra, type Feature, type Operator } from "./runtime/definitions/operator.js";
+export { type Reference, type Referent, references } from "./runtime/definitions/references.js";
 export {
   type AdmissionContext,
   defineWebhook,
   type Problems,
   type Webhook,
   type WebhookDefinition,
-} from "./runtime/webhook.js";
+} from "./runtime/definitions/webhook.js";
 export { conditionFor } from "./schema/conditions.js";
 export {
   type Condition,

@@ -1,5 +1,5 @@
 import { UserError } from "../kit/core/errors.js";
-import { isOperatorName, LONGEST_OPERATOR_NAME } from "../kit/runtime/operator.js";
+import { isOperatorName, LONGEST_OPERATOR_NAME } from "../kit/runtime/definitions/operator.js";
 
 const LABEL = "[a-z\\d]([a-z\\d-]{0,61}[a-z\\d])?";
 const SUBDOMAIN = new RegExp(`^${LABEL}(\\.${LABEL})*$`);

@@ -4,8 +4,8 @@ import { NodeSetup } from "../api/node-setup.js";
 import { viewNode } from "../nodes/view.js";
 import { decideSetup } from "./decide.js";
 import { patchOf } from "./node-writes.js";
-import { recordKeysOf } from "./record.js";
-import { viewSetupRun } from "./run-view.js";
+import { recordKeysOf } from "./state/record.js";
+import { viewSetupRun } from "./state/run-view.js";
 
 const ref = { name: "ca", namespace: "default" };
 const creationTimestamp = "2030-01-01T00:00:00Z";

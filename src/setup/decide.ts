@@ -8,11 +8,11 @@ import type { NodeWrite } from "./node-writes.js";
 import { recheckOf, runToRecheck } from "./recheck.js";
 import { nextRevisionState } from "./revision-state.js";
 import { isSuspended, runManifest } from "./run-manifest.js";
-import type { Lane, OpenRun, SetupRun } from "./run-view.js";
-import type { SetupSnapshot } from "./snapshot.js";
+import type { Lane, OpenRun, SetupRun } from "./state/run-view.js";
+import type { SetupSnapshot } from "./state/snapshot.js";
+import { startupTaintsOf, type Target, targetOf } from "./state/target.js";
 import { buildStatus } from "./status.js";
 import { type Survey, surveyNodes } from "./survey.js";
-import { startupTaintsOf, type Target, targetOf } from "./target.js";
 
 export interface SetupDecision {
   /** If this is not empty, look at the pods on these nodes and decide again before acting. */

@@ -7,10 +7,10 @@ import { isFinal } from "../run/status/results.js";
 import { SECOND } from "../time/instants.js";
 import type { Need } from "./needs.js";
 import { editableSettings, isSuspended, type RunOrder } from "./run-manifest.js";
-import type { OpenRun } from "./run-view.js";
-import type { SetupSnapshot } from "./snapshot.js";
+import type { OpenRun } from "./state/run-view.js";
+import type { SetupSnapshot } from "./state/snapshot.js";
+import type { Target } from "./state/target.js";
 import type { NodeStanding } from "./survey.js";
-import type { Target } from "./target.js";
 
 /** A merge patch. If the API server finds `settings` invalid for this run, the rest is sent without them. */
 export interface RunEdit {

@@ -2,10 +2,10 @@
 
 import { isReady, type NodeView } from "../nodes/view.js";
 import { parseTime, SECOND } from "../time/instants.js";
-import type { NodeRecord } from "./record.js";
-import type { Lane } from "./run-view.js";
-import type { SetupSnapshot } from "./snapshot.js";
-import { failedRevision, hasStartupTaint, type Revision, revisionDueAfterBoot, type Target } from "./target.js";
+import type { NodeRecord } from "./state/record.js";
+import type { Lane } from "./state/run-view.js";
+import type { SetupSnapshot } from "./state/snapshot.js";
+import { failedRevision, hasStartupTaint, type Revision, revisionDueAfterBoot, type Target } from "./state/target.js";
 
 export interface Need {
   lane: Lane;

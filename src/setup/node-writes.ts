@@ -4,9 +4,9 @@ import type { Result } from "../api/cluster-job-status.js";
 import { type Pin, shortId } from "../api/pinned-nodes.js";
 import type { NodeView } from "../nodes/view.js";
 import { MINUTE } from "../time/instants.js";
-import { type NodeRecord, type RecordKeys, readRecord, type SetupRecord } from "./record.js";
-import type { OpenRun } from "./run-view.js";
-import { hasStartupTaint, revisionDueAfterBoot, type Target } from "./target.js";
+import { type NodeRecord, type RecordKeys, readRecord, type SetupRecord } from "./state/record.js";
+import type { OpenRun } from "./state/run-view.js";
+import { hasStartupTaint, revisionDueAfterBoot, type Target } from "./state/target.js";
 
 /** One write, which takes effect only if the node is still as this view shows it. */
 export interface NodeWrite {

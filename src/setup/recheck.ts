@@ -2,9 +2,9 @@
 // run then only goes through its health checks, and its end decides whether the revision becomes stable.
 
 import { editOf, type RunEdit } from "./lanes.js";
-import type { OpenRun, SetupRun } from "./run-view.js";
+import type { OpenRun, SetupRun } from "./state/run-view.js";
+import { type Target, wasRetriedSince } from "./state/target.js";
 import type { NodeStanding } from "./survey.js";
-import { type Target, wasRetriedSince } from "./target.js";
 
 function unfinishedNodes({ details: { pins, results } }: OpenRun): string[] {
   return [...pins.keys()].filter((node) => results.get(node)?.state !== "Succeeded");

@@ -2,9 +2,9 @@
 
 import type { NodeSetupStatus } from "../api/node-setup.js";
 import { cutMessage, listNames } from "../run/status/messages.js";
-import type { OpenRun } from "./run-view.js";
+import type { OpenRun } from "./state/run-view.js";
+import { failedRevision, type Target, wasRetriedSince } from "./state/target.js";
 import type { NodeStanding } from "./survey.js";
-import { failedRevision, type Target, wasRetriedSince } from "./target.js";
 
 export type RevisionState = Pick<
   NodeSetupStatus,

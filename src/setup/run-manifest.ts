@@ -2,15 +2,14 @@ import { FIXED_FIELDS } from "../api/change-rules.js";
 import type { ClusterJob } from "../api/cluster-job.js";
 import { runSettings } from "../api/fields/run-settings.js";
 import type { RunTemplate } from "../api/fields/run-template.js";
-import { podSpecOf } from "../api/fields/template-parts.js";
 import { hashOf } from "../api/hash.js";
 import { PINNED_NODES_ANNOTATION, SETUP_RUN_ANNOTATION } from "../api/names.js";
 import type { NodeSetup, RevisionTemplate } from "../api/node-setup.js";
 import { formatPins, type Pin } from "../api/pinned-nodes.js";
 import type { InputOf } from "../kit/index.js";
 import { ownedRunMetadata } from "../owner/owned-run.js";
-import { revisionOf, withTolerations } from "./revision.js";
-import { type Lane, type Purpose, SETUP_OWNERSHIP } from "./run-view.js";
+import { revisionOf, toleratingTemplate } from "./state/revision.js";
+import { type Lane, type Purpose, SETUP_OWNERSHIP } from "./state/run-view.js";
 
 type Settings = RunTemplate["spec"];
 
@@ -19,12 +18,6 @@ export interface RunOrder {
   template: RevisionTemplate;
   /** By node name. */
   pins: Map<string, Pin>;
-}
-
-/** The task tolerates the startup taints of all NodeSetups, or two of them would wait for each other. */
-export function toleratingTemplate({ jobTemplate }: RevisionTemplate, startupTaints: readonly string[]) {
-  const added = startupTaints.map((key) => ({ key, operator: "Exists" }));
-  return withTolerations(jobTemplate, [...(podSpecOf({ jobTemplate }).tolerations ?? []), ...added]);
 }
 
 export function isSuspended({ spec }: NodeSetup): boolean {

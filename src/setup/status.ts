@@ -7,10 +7,10 @@ import { toleratesTaint } from "../nodes/taints.js";
 import { cutMessage, listNames } from "../run/status/messages.js";
 import type { RevisionState } from "./revision-state.js";
 import { isSuspended } from "./run-manifest.js";
-import type { OpenRun } from "./run-view.js";
-import type { SetupSnapshot } from "./snapshot.js";
+import type { OpenRun } from "./state/run-view.js";
+import type { SetupSnapshot } from "./state/snapshot.js";
+import { failedRevision, hasStartupTaint, type Target } from "./state/target.js";
 import type { NodeStanding } from "./survey.js";
-import { failedRevision, hasStartupTaint, type Target } from "./target.js";
 
 export type NodeState = "upToDate" | "behind" | "running" | "failed";
 type ByState = Record<NodeState, NodeStanding[]>;

@@ -6,10 +6,10 @@ import type { NodeView } from "../nodes/view.js";
 import { isFinal } from "../run/status/results.js";
 import { type Need, needOf } from "./needs.js";
 import { correctedRecord, isUnrecorded, mayLiftTaint, type NodeWrite, recordOfResult } from "./node-writes.js";
-import { type NodeRecord, readRecord, recordKeysOf } from "./record.js";
-import type { OpenRun } from "./run-view.js";
-import type { SetupSnapshot } from "./snapshot.js";
-import { retryTokenOf, type Target } from "./target.js";
+import { type NodeRecord, readRecord, recordKeysOf } from "./state/record.js";
+import type { OpenRun } from "./state/run-view.js";
+import type { SetupSnapshot } from "./state/snapshot.js";
+import { retryTokenOf, type Target } from "./state/target.js";
 
 /** A node's place in a run. */
 export interface Place {

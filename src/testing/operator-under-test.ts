@@ -3,9 +3,9 @@ import { pino } from "pino";
 import { Registry } from "prom-client";
 import { connect } from "../kit/client/kubeconfig.js";
 import { isForbidden } from "../kit/core/errors.js";
+import { type Operator, servesWebhooks } from "../kit/runtime/definitions/operator.js";
 import { runControllers } from "../kit/runtime/manager.js";
 import { Metrics } from "../kit/runtime/metrics.js";
-import { type Operator, servesWebhooks } from "../kit/runtime/operator.js";
 import { LOOPBACK } from "../sandbox/host/network.js";
 
 const POLL_MS = 20;

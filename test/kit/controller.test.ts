@@ -4,7 +4,7 @@ import { z } from "zod";
 import { defineSource } from "../../src/kit/cache/source.js";
 import { connect } from "../../src/kit/client/kubeconfig.js";
 import { ConfigMap, Event, PersistentVolumeClaim, Secret, ServiceAccount } from "../../src/kit/core/builtins.js";
-import { defineController, watch } from "../../src/kit/runtime/controller.js";
+import { defineController, watch } from "../../src/kit/runtime/definitions/controller.js";
 import { runControllers } from "../../src/kit/runtime/manager.js";
 import { crdOf } from "../../src/kit/schema/crd.js";
 import { defineResource } from "../../src/kit/schema/resource.js";

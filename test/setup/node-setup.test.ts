@@ -3,7 +3,7 @@ import { ClusterJob } from "../../src/api/cluster-job.js";
 import { PINNED_NODES_ANNOTATION, SETUP_LABEL } from "../../src/api/names.js";
 import { NodeSetup } from "../../src/api/node-setup.js";
 import { Deployment } from "../../src/kit/core/builtins.js";
-import { recordKeysOf } from "../../src/setup/record.js";
+import { recordKeysOf } from "../../src/setup/state/record.js";
 import { startWebhook } from "../support/admission-webhook.js";
 import { kubectl } from "../support/cli.js";
 import { EXECUTORS, latch, oneAtATime, useCluster } from "../support/cluster.js";

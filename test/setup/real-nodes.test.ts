@@ -6,7 +6,7 @@ import { NodeSetup } from "../../src/api/node-setup.js";
 import { shortId } from "../../src/api/pinned-nodes.js";
 import { connect } from "../../src/kit/client/kubeconfig.js";
 import { Node, Pod } from "../../src/kit/core/builtins.js";
-import { recordKeysOf } from "../../src/setup/record.js";
+import { recordKeysOf } from "../../src/setup/state/record.js";
 import { kubectl, programPath, start } from "../support/cli.js";
 import { describeOnRealNodes } from "../support/real-nodes.js";
 import { startSandboxCommand } from "../support/sandbox-command.js";

@@ -2,7 +2,7 @@ import { ClusterJob } from "../../src/api/cluster-job.js";
 import { RETRY_ANNOTATION, SETUP_LABEL } from "../../src/api/names.js";
 import { NodeSetup } from "../../src/api/node-setup.js";
 import { Event, Pod } from "../../src/kit/core/builtins.js";
-import { recordKeysOf } from "../../src/setup/record.js";
+import { recordKeysOf } from "../../src/setup/state/record.js";
 import { handleOf } from "./cluster.js";
 
 export const TAINT = "example.com/not-set-up";

@@ -1,6 +1,6 @@
 // Small hand-made inputs for the table tests of the pure core.
 import { clusterJobSpec } from "../../src/api/cluster-job-spec.js";
-import { restoreRollout } from "../../src/run/rollout/rollout.js";
+import { restoreRollout } from "../../src/run/rollout/state/rollout.js";
 
 export const NOW = Date.parse("2030-01-07T12:00:00Z");
 

@@ -8,7 +8,7 @@ import { interruption } from "../../kit/commands/interruption.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, type Kind, messageOf, UserError } from "../../kit/index.js";
 import { viewOwnedRun } from "../../owner/owned-run.js";
-import { SETUP_OWNERSHIP } from "../../setup/run-view.js";
+import { SETUP_OWNERSHIP } from "../../setup/state/run-view.js";
 import { waitOut } from "../lookup/leftovers.js";
 import { objectNamed } from "../lookup/named.js";
 import { withKindInName } from "../lookup/node-setups.js";

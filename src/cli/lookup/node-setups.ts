@@ -3,7 +3,7 @@ import { ClusterJob } from "../../api/cluster-job.js";
 import { NodeSetup } from "../../api/node-setup.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, controllerOf, isNotFound, type ObjectRef, UserError } from "../../kit/index.js";
-import { viewSetupRun } from "../../setup/run-view.js";
+import { viewSetupRun } from "../../setup/state/run-view.js";
 import { explainMissingCrd, ignoreUnavailable } from "./runs.js";
 
 const KIND_PREFIX = /^(nsu|nodesetups?)\//i;

@@ -1,8 +1,8 @@
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import type { Client } from "../../kit/index.js";
 import { listNames } from "../../run/status/messages.js";
-import { currentRevision } from "../../setup/revision.js";
 import { isSuspended } from "../../setup/run-manifest.js";
+import { currentRevision } from "../../setup/state/revision.js";
 import type { NodeStanding } from "../../setup/survey.js";
 import { activeRollout } from "../lookup/node-setups.js";
 import { ignoreUnavailable } from "../lookup/runs.js";

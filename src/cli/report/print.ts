@@ -5,7 +5,7 @@ import { NodeSetup } from "../../api/node-setup.js";
 import { type Client, controllerOf, isForbidden, isNotFound, UserError } from "../../kit/index.js";
 import { readRecord } from "../../run/controller/records/pages.js";
 import { listNames } from "../../run/status/messages.js";
-import { purposeOf, viewSetupRun } from "../../setup/run-view.js";
+import { purposeOf, viewSetupRun } from "../../setup/state/run-view.js";
 import { runsOf } from "../lookup/cron-jobs.js";
 import { setupNamed } from "../lookup/node-setups.js";
 import { getRun, ignoreUnavailable } from "../lookup/runs.js";

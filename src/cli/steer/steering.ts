@@ -4,7 +4,7 @@ import type { ClusterJobSpec } from "../../api/cluster-job-spec.js";
 import { STARTED_ANNOTATION } from "../../api/names.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, hasCode, UserError } from "../../kit/index.js";
-import { needsApproval } from "../../run/rollout/gates.js";
+import { needsApproval } from "../../run/rollout/waits/gates.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import type { Draft } from "../input/manifest-file.js";
 import { getRun } from "../lookup/runs.js";

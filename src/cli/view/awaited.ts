@@ -5,7 +5,7 @@ import type { ClusterJob } from "../../api/cluster-job.js";
 import type { WaitReason } from "../../api/reasons.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
-import { viewSetupRun } from "../../setup/run-view.js";
+import { viewSetupRun } from "../../setup/state/run-view.js";
 import { owningSetup } from "../lookup/node-setups.js";
 import { clusterFlags, nextCommand } from "../lookup/runs.js";
 import { fetchesFiles } from "../task/fetch-step.js";

@@ -4,8 +4,8 @@ import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import { UserError } from "../core/errors.js";
 import { Client } from "./client.js";
-import { Credentials } from "./credentials.js";
-import { dataOrFile, readKubeconfig } from "./kubeconfig-file.js";
+import { Credentials } from "./connection/credentials.js";
+import { dataOrFile, readKubeconfig } from "./connection/kubeconfig-file.js";
 import { Transport, type TransportOptions } from "./transport.js";
 
 /** The `context` of a client that uses its pod's service account. */

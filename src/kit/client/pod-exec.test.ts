@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { WebSocketServer } from "ws";
 import { issue, listen, startProxies } from "../../../test/support/gateway.js";
 import { Client } from "./client.js";
-import { Credentials } from "./credentials.js";
+import { Credentials } from "./connection/credentials.js";
 import { Transport } from "./transport.js";
 
 const POD = { name: "p" };

@@ -8,7 +8,7 @@ import { issue, listen, startProxies } from "../../../test/support/gateway.js";
 import { Pod } from "../core/builtins.js";
 import { isOutcomeUnknown } from "../core/errors.js";
 import { Client } from "./client.js";
-import { Credentials } from "./credentials.js";
+import { Credentials } from "./connection/credentials.js";
 import { Transport } from "./transport.js";
 
 const WRITE = { method: "POST", path: "/write", body: {} };

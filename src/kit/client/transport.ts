@@ -11,7 +11,7 @@ import { createGunzip } from "node:zlib";
 import pLimit from "p-limit";
 import { ApiError, ConnectionError, messageOf } from "../core/errors.js";
 import type { KubeObject } from "../core/kind.js";
-import type { Credentials } from "./credentials.js";
+import type { Credentials } from "./connection/credentials.js";
 
 const CONCURRENCY = 32;
 const CONNECT_TIMEOUT_MS = 10_000;

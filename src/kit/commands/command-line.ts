@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Operator } from "../runtime/operator.js";
+import type { Operator } from "../runtime/definitions/operator.js";
 import { addMigrateCommand } from "./migrate.js";
 import { addOperatorCommands } from "./operator-commands.js";
 import { addLateFlags } from "./operator-flags.js";

@@ -3,7 +3,7 @@ import type { Client } from "../client/client.js";
 import { UserError } from "../core/errors.js";
 import type { Logger } from "../core/log.js";
 import type { BindAddress } from "../process/endpoints.js";
-import type { Operator } from "../runtime/operator.js";
+import type { Operator } from "../runtime/definitions/operator.js";
 import { parseNamespace } from "./install-flags.js";
 import { interruption } from "./interruption.js";
 import { addOperatorFlags } from "./operator-flags.js";
@@ -60,7 +60,7 @@ export function addControllerCommand(program: Command, loadOperator: LoadOperato
       const { runOperator } = await import("../process/run-operator.js");
       (await import("../process/small-heap.js")).keepHeapSmall();
       const log = createLogger(flags.logLevel);
-      const { parseConfig } = await import("../runtime/config.js");
+      const { parseConfig } = await import("../runtime/definitions/config.js");
       const config = parseConfig(operator, chosen().config, { env: process.env });
       const namespaces = namespacesToWatch(operator, chosen().watchNamespaces, program.opts().namespace, log);
       const run = (client: Client) => {

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Operator } from "../runtime/operator.js";
+import type { Operator } from "../runtime/definitions/operator.js";
 import { refuseNamespace } from "./install-flags.js";
 import { examples } from "./program.js";
 import { withClient } from "./with-client.js";

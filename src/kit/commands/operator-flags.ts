@@ -1,8 +1,8 @@
 // The flags that depend on the operator. They need it loaded, so a command gets them only when it is about to run.
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { UserError } from "../core/errors.js";
-import type { Setting } from "../runtime/config.js";
-import type { Operator } from "../runtime/operator.js";
+import type { Setting } from "../runtime/definitions/config.js";
+import type { Operator } from "../runtime/definitions/operator.js";
 import { parseNamespace } from "./install-flags.js";
 import type { LoadOperator } from "./program.js";
 
@@ -45,8 +45,8 @@ export function addOperatorFlags(command: Command, loadOperator: LoadOperator, u
 
   lateFlags.set(command, async () => {
     const operator = await loadOperator();
-    const { settingsOf } = await import("../runtime/config.js");
-    const { servesWebhooks } = await import("../runtime/operator.js");
+    const { settingsOf } = await import("../runtime/definitions/config.js");
+    const { servesWebhooks } = await import("../runtime/definitions/operator.js");
     const settings = settingsOf(operator);
 
     const features = use.installs ? (await import("../install/objects.js")).featuresOf(operator) : [];

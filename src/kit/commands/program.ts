@@ -1,6 +1,6 @@
 import { Command, CommanderError } from "commander";
 import { ApiError, ConnectionError, messageOf, UserError } from "../core/errors.js";
-import type { Operator } from "../runtime/operator.js";
+import type { Operator } from "../runtime/definitions/operator.js";
 import { OutputClosed } from "./interruption.js";
 import { sanitizeForTerminal } from "./sanitize.js";
 

@@ -2,7 +2,7 @@
 import { Deployment, Namespace } from "../core/builtins.js";
 import type { KubeObject } from "../core/kind.js";
 import { serialize, serializeOne } from "../core/serialize.js";
-import type { Operator } from "../runtime/operator.js";
+import type { Operator } from "../runtime/definitions/operator.js";
 import { defaultImageOf, featuresOf, type InstallOptions, installObjects, serviceAccountOf } from "./objects.js";
 import { containerOf } from "./workload.js";
 

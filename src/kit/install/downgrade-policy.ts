@@ -3,7 +3,7 @@ import {
   CustomResourceDefinition,
   ValidatingAdmissionPolicy as Policy,
 } from "../core/builtins.js";
-import type { Extra, Operator } from "../runtime/operator.js";
+import type { Extra, Operator } from "../runtime/definitions/operator.js";
 import { crdNameOf } from "../schema/crd.js";
 import { allowDowngradeAnnotation } from "../schema/schema-number.js";
 

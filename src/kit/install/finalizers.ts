@@ -2,7 +2,7 @@
 import type { Client } from "../client/client.js";
 import { hasCode, isNotFound } from "../core/errors.js";
 import { type Kind, keyOf, type ObjectRef } from "../core/kind.js";
-import type { Operator } from "../runtime/operator.js";
+import type { Operator } from "../runtime/definitions/operator.js";
 import { crdNameOf } from "../schema/crd.js";
 import { firstFew } from "./steps.js";
 

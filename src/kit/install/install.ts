@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Client } from "../client/client.js";
 import { CustomResourceDefinition, Deployment, Namespace } from "../core/builtins.js";
 import { hasCode, isNotFound, UserError } from "../core/errors.js";
-import type { Operator } from "../runtime/operator.js";
+import type { Operator } from "../runtime/definitions/operator.js";
 import { crdNameOf } from "../schema/crd.js";
 import { describeHeld, findHeld, findHeldByControllers, type Held, strip } from "./finalizers.js";
 import { fitCrds } from "./fit-crds.js";

@@ -10,7 +10,7 @@ import {
 } from "../core/builtins.js";
 import { isForbidden } from "../core/errors.js";
 import type { Kind, KubeObject, Stored } from "../core/kind.js";
-import { type Operator, servesWebhooks } from "../runtime/operator.js";
+import { type Operator, servesWebhooks } from "../runtime/definitions/operator.js";
 import { type InstallObject, labelsOf, serviceAccountOf } from "./objects.js";
 import { watchRoleName } from "./roles.js";
 import { MutatingWebhookConfiguration, ValidatingWebhookConfiguration, webhookNameOf } from "./webhooks.js";

@@ -5,7 +5,7 @@ import { CustomResourceDefinition } from "../core/builtins.js";
 import { ApiError, hasCode, isConflict, isNotFound, UserError } from "../core/errors.js";
 import { apiVersionOf, type Kind, type KubeObject, keyOf, type ObjectMeta, type Stored } from "../core/kind.js";
 import { MANAGED_BY_LABEL } from "../core/owner.js";
-import type { Operator } from "../runtime/operator.js";
+import type { Operator } from "../runtime/definitions/operator.js";
 import { crdNameOf } from "../schema/crd.js";
 import type { Resource } from "../schema/resource.js";
 import { storageVersionOf } from "./fit-crds.js";

@@ -9,8 +9,8 @@ import {
 } from "../core/builtins.js";
 import { UserError } from "../core/errors.js";
 import { apiVersionOf, type Kind, type KubeObject, keyOf, type ObjectRef } from "../core/kind.js";
-import { parseConfig, type Setting, settingsOf } from "../runtime/config.js";
-import type { Extra, Feature, Operator } from "../runtime/operator.js";
+import { parseConfig, type Setting, settingsOf } from "../runtime/definitions/config.js";
+import type { Extra, Feature, Operator } from "../runtime/definitions/operator.js";
 import { crdNameOf, crdWithVersions } from "../schema/crd.js";
 import { controllerRoles, type Placed, userRoles } from "./roles.js";
 import { webhookObjects, withConversion, withWebhookServer } from "./webhooks.js";

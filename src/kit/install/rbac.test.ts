@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { defineSource } from "../cache/source.js";
 import { ConfigMap, Deployment, Job, Node, Pod, Secret } from "../core/builtins.js";
-import { defineController, watch } from "../runtime/controller.js";
-import { references } from "../runtime/references.js";
+import { defineController, watch } from "../runtime/definitions/controller.js";
+import { references } from "../runtime/definitions/references.js";
 import { rulesFor } from "./rbac.js";
 
 const reconcile = async () => undefined;

@@ -1,6 +1,6 @@
 import type { V1PolicyRule } from "@kubernetes/client-node";
 import { Event } from "../core/builtins.js";
-import type { Controller, Permission } from "../runtime/controller.js";
+import type { Controller, Permission } from "../runtime/definitions/controller.js";
 
 const WATCH = ["list", "watch"];
 

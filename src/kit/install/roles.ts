@@ -1,8 +1,8 @@
 // The roles of the controller, and those that an administrator can give to people.
 import { ClusterRole, ClusterRoleBinding, Event, Lease, Role, RoleBinding, ServiceAccount } from "../core/builtins.js";
 import type { Kind, ObjectRef } from "../core/kind.js";
-import type { Permission } from "../runtime/controller.js";
-import { type Extra, type Operator, servesWebhooks } from "../runtime/operator.js";
+import type { Permission } from "../runtime/definitions/controller.js";
+import { type Extra, type Operator, servesWebhooks } from "../runtime/definitions/operator.js";
 import { permissionsOf, rulesFor } from "./rbac.js";
 
 /** An object that may belong in another namespace than the operator's. */

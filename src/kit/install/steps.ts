@@ -4,7 +4,7 @@ import type { Client } from "../client/client.js";
 import { CustomResourceDefinition, Deployment, Namespace } from "../core/builtins.js";
 import { ApiError, isNotFound, UserError } from "../core/errors.js";
 import { apiVersionOf, type KubeObject, keyOf } from "../core/kind.js";
-import type { Operator } from "../runtime/operator.js";
+import type { Operator } from "../runtime/definitions/operator.js";
 import type { InstallObject } from "./objects.js";
 
 const TIMEOUT_SECONDS = 120;

@@ -15,8 +15,8 @@ import {
   ServiceAccount,
 } from "../core/builtins.js";
 import type { Kind, KubeObject, Wire } from "../core/kind.js";
-import { type Extra, type Operator, servesWebhooks } from "../runtime/operator.js";
-import { DEFAULT_TIMEOUT_SECONDS, type Webhook } from "../runtime/webhook.js";
+import { type Extra, type Operator, servesWebhooks } from "../runtime/definitions/operator.js";
+import { DEFAULT_TIMEOUT_SECONDS, type Webhook } from "../runtime/definitions/webhook.js";
 import { crdNameOf } from "../schema/crd.js";
 import { isResource, type Resource } from "../schema/resource.js";
 import { CONTAINER_NAME } from "./workload.js";

@@ -1,6 +1,6 @@
 import type { Deployment, Pod, PodDisruptionBudget, Service } from "../core/builtins.js";
-import { settingsOf } from "../runtime/config.js";
-import type { Operator } from "../runtime/operator.js";
+import { settingsOf } from "../runtime/definitions/config.js";
+import type { Operator } from "../runtime/definitions/operator.js";
 
 type Labels = Record<string, string>;
 export type Toleration = NonNullable<NonNullable<Pod["spec"]>["tolerations"]>[number];

@@ -5,7 +5,7 @@ import { Event } from "../core/builtins.js";
 import { isNotFound, messageOf } from "../core/errors.js";
 import { apiVersionOf, type Kind, type KubeObject, type Stored } from "../core/kind.js";
 import type { Logger } from "../core/log.js";
-import type { EventReport } from "./controller.js";
+import type { EventReport } from "./definitions/controller.js";
 
 // The rate limit is per object and reason, so that a flood of one Event does not suppress others.
 const BURST = 25;

@@ -4,7 +4,7 @@ import { z } from "zod";
 import type { Client } from "../client/client.js";
 import { UserError } from "../core/errors.js";
 import type { Logger } from "../core/log.js";
-import type { Controller } from "./controller.js";
+import type { Controller } from "./definitions/controller.js";
 import { EventRecorder } from "./events.js";
 import type { Metrics } from "./metrics.js";
 import { Runner } from "./runner.js";

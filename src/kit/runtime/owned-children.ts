@@ -4,7 +4,7 @@ import type { Client, DeleteOptions } from "../client/client.js";
 import { hasCode, messageOf } from "../core/errors.js";
 import { type Kind, type KubeObject, keyOf, type ObjectRef, type Stored } from "../core/kind.js";
 import { MANAGED_BY_LABEL, ownerReferenceTo } from "../core/owner.js";
-import type { Controller } from "./controller.js";
+import type { Controller } from "./definitions/controller.js";
 import { asJson, hasDrifted, hasExtraItems, partSetBy } from "./drift.js";
 import { isSameKind, type SharedCaches } from "./shared-caches.js";
 

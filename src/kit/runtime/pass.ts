@@ -6,11 +6,11 @@ import { collectionPath } from "../client/client.js";
 import { messageWithCauses } from "../core/errors.js";
 import { apiVersionOf, type Kind, type KubeObject, type ObjectRef, type Stored } from "../core/kind.js";
 import { isResource } from "../schema/resource.js";
-import type { Context, Controller, EventReport, ReconcileContext, Wake } from "./controller.js";
+import type { Context, Controller, EventReport, ReconcileContext, Wake } from "./definitions/controller.js";
+import { locate } from "./definitions/references.js";
 import { asJson } from "./drift.js";
 import type { EventRecorder } from "./events.js";
 import { type OwnedChildren, OwnerDeleted } from "./owned-children.js";
-import { locate } from "./references.js";
 import { isSameKind } from "./shared-caches.js";
 import { type Authors, authorsOf, fieldManagerOf, leavesOut, mergeStatus, type StatusWriter } from "./shared-status.js";
 

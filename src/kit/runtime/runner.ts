@@ -5,13 +5,13 @@ import { TerminalError } from "../core/errors.js";
 import { type KubeObject, keyOf, type ObjectRef, type Stored } from "../core/kind.js";
 import type { Logger } from "../core/log.js";
 import { controllerOf } from "../core/owner.js";
-import type { Caches, Context, Controller } from "./controller.js";
+import type { Caches, Context, Controller } from "./definitions/controller.js";
+import { locate } from "./definitions/references.js";
 import type { EventRecorder } from "./events.js";
 import type { Metrics } from "./metrics.js";
 import { OwnedChildren } from "./owned-children.js";
 import { failureEvent, Pass, wakeTimeOf } from "./pass.js";
 import { WorkQueue } from "./queue.js";
-import { locate } from "./references.js";
 import type { SharedCaches } from "./shared-caches.js";
 import type { StatusWriter } from "./shared-status.js";
 

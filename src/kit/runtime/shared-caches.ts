@@ -9,7 +9,7 @@ import { isNotFound, UserError } from "../core/errors.js";
 import { apiVersionOf, type Kind, type KubeObject, type Stored } from "../core/kind.js";
 import type { Logger } from "../core/log.js";
 import { MANAGED_BY_LABEL } from "../core/owner.js";
-import type { Caches, Controller, MetricsContext } from "./controller.js";
+import type { Caches, Controller, MetricsContext } from "./definitions/controller.js";
 
 type AnyObject = Stored<KubeObject>;
 

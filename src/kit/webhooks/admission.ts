@@ -5,7 +5,7 @@ import { messageOf } from "../core/errors.js";
 import { type KubeObject, keyOf } from "../core/kind.js";
 import type { Logger } from "../core/log.js";
 import type { AdmissionRoute } from "../install/webhooks.js";
-import { type AdmissionContext, DEFAULT_TIMEOUT_SECONDS, type Webhook } from "../runtime/webhook.js";
+import { type AdmissionContext, DEFAULT_TIMEOUT_SECONDS, type Webhook } from "../runtime/definitions/webhook.js";
 import { isResource } from "../schema/resource.js";
 import { jsonPatch, type PatchOperation } from "./json-patch.js";
 import { type Answer, BadReview, parseReview, reviewedObject, typeErrorsIn } from "./review.js";

@@ -3,7 +3,7 @@ import type { Client } from "../client/client.js";
 import { CustomResourceDefinition } from "../core/builtins.js";
 import type { Kind } from "../core/kind.js";
 import { configurationKindsOf, convertedResourcesOf, type WebhookConfiguration } from "../install/webhooks.js";
-import type { Operator } from "../runtime/operator.js";
+import type { Operator } from "../runtime/definitions/operator.js";
 import { crdNameOf } from "../schema/crd.js";
 
 /** An object that tells the API server to call the operator's Service, and which authorities to trust there. */

@@ -8,7 +8,7 @@ import { hasCode, messageOf } from "../core/errors.js";
 import type { Kind } from "../core/kind.js";
 import type { Logger } from "../core/log.js";
 import { webhookNameOf } from "../install/webhooks.js";
-import type { Operator } from "../runtime/operator.js";
+import type { Operator } from "../runtime/definitions/operator.js";
 import { type Bundle, bundleHoldersOf, readBundles } from "./ca-bundles.js";
 import { type ServingCertificate, wantedCertificate } from "./certificate-secret.js";
 

@@ -15,7 +15,7 @@ import {
   webhookEntries,
   withConversion,
 } from "../install/webhooks.js";
-import type { Operator } from "../runtime/operator.js";
+import type { Operator } from "../runtime/definitions/operator.js";
 import { crdNameOf } from "../schema/crd.js";
 import type { Resource } from "../schema/resource.js";
 import { type AdmissionOptions, admit } from "./admission.js";

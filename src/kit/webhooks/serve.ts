@@ -6,7 +6,7 @@ import { IN_CLUSTER_CONTEXT } from "../client/kubeconfig.js";
 import { messageOf, UserError } from "../core/errors.js";
 import type { Logger } from "../core/log.js";
 import { admissionRoutesOf, CONVERSION_PATH, WEBHOOK_PORT } from "../install/webhooks.js";
-import type { Operator } from "../runtime/operator.js";
+import type { Operator } from "../runtime/definitions/operator.js";
 import { admit } from "./admission.js";
 import { CertificateKeeper } from "./certificate-keeper.js";
 import { issueCertificate } from "./certificate-secret.js";

@@ -19,7 +19,7 @@ import type { NodeChange } from "../../nodes/claim.js";
 import { guardPatch } from "../../nodes/guards.js";
 import { type NodeView, viewNode } from "../../nodes/view.js";
 import { SECOND } from "../../time/instants.js";
-import type { Nodes } from "../rollout/snapshot.js";
+import type { Nodes } from "../rollout/state/snapshot.js";
 import type { Refusal } from "../task/task.js";
 
 const RETRY_AFTER = 5 * SECOND;

@@ -1,7 +1,6 @@
 import type { Maintenance } from "../../api/fields/maintenance.js";
-import { abortResult, ranPastOwnDeadline, startOrFollowTask } from "../task/follow.js";
-import { factsOfRole, type NodeUpdate } from "../task/task.js";
-import { commandTask } from "../task/variants.js";
+import { abortResult, ranPastOwnDeadline, startOrFollowTask } from "../task/follow/follow.js";
+import { commandTask, factsOfRole, type NodeUpdate } from "../task/task.js";
 import type { StepFacts } from "./facts.js";
 
 const EXIT_NOT_NEEDED = 1;

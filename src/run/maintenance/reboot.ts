@@ -3,7 +3,7 @@ import { earliest, timeoutEnd } from "../../time/instants.js";
 import { failed, RUNNING } from "../status/results.js";
 import type { PodView } from "../task/child-view.js";
 import { POD_LAG, succeededWith } from "../task/executor.js";
-import { ranPastOwnDeadline } from "../task/follow.js";
+import { ranPastOwnDeadline } from "../task/follow/follow.js";
 import { factsOfRole, type NodeUpdate } from "../task/task.js";
 import { requestPatch, type StepFacts } from "./facts.js";
 

@@ -5,7 +5,7 @@ import { isHealthy, isReady } from "../../nodes/view.js";
 import { earliest, timeoutEnd } from "../../time/instants.js";
 import { failed } from "../status/results.js";
 import { lastEnd, POD_LAG, succeededWith } from "../task/executor.js";
-import { abortResult } from "../task/follow.js";
+import { abortResult } from "../task/follow/follow.js";
 import { type Action, factsOfRole, type NodeUpdate } from "../task/task.js";
 import { claimFor, type MaintenanceFacts, requestPatch, type StepFacts } from "./facts.js";
 

@@ -1,6 +1,6 @@
 import type { StepName } from "../../api/reasons.js";
+import { followVerify } from "../task/follow/verify.js";
 import type { NodeUpdate } from "../task/task.js";
-import { followVerify } from "../task/verify.js";
 import { followCheck } from "./check.js";
 import { followDrain } from "./drain.js";
 import type { MaintenanceFacts, StepFacts } from "./facts.js";

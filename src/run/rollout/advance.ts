@@ -4,17 +4,15 @@ import { earliest } from "../../time/instants.js";
 import { followMaintenance } from "../maintenance/follow.js";
 import { ResultDraft } from "../status/result-draft.js";
 import { isFinal, WAITING } from "../status/results.js";
-import { EXECUTORS } from "../task/follow.js";
+import { EXECUTORS } from "../task/follow/follow.js";
+import { followVerifiedTask } from "../task/follow/verify.js";
 import type { NodeUpdate } from "../task/task.js";
-import { followVerifiedTask } from "../task/verify.js";
 import { findStoppingTasks } from "./cleanup.js";
-import { deletedPodsToStore } from "./deleted-pods.js";
-import { areGatesOpenButForHealth, checkGates } from "./gates.js";
-import { noteEndedNodes, updateHealth } from "./health.js";
-import { holdCheckedNodes } from "./holds.js";
 import { updateLock } from "./lock.js";
 import { noteFailuresBeforeTask, skipUnpinnedNodes } from "./pinned.js";
 import { makePlan } from "./plan.js";
+import { replaceSkippedCanaries, skipListedNodes } from "./skips.js";
+import { deletedPodsToStore } from "./state/deleted-pods.js";
 import {
   beginCurrentGroup,
   currentGroup,
@@ -25,12 +23,14 @@ import {
   type Rollout,
   recordUpdate,
   taskFactsOf,
-} from "./rollout.js";
-import { replaceSkippedCanaries, skipListedNodes } from "./skips.js";
-import { isWithdrawn } from "./snapshot.js";
-import { finishSoak, isSoaking, startSoakIfNeeded } from "./soak.js";
+} from "./state/rollout.js";
+import { isWithdrawn } from "./state/snapshot.js";
 import { firstStop, isAboutToStop } from "./stops.js";
 import { giveTurns, recordBlockedTurns } from "./turns.js";
+import { areGatesOpenButForHealth, checkGates } from "./waits/gates.js";
+import { noteEndedNodes, updateHealth } from "./waits/health.js";
+import { holdCheckedNodes } from "./waits/holds.js";
+import { finishSoak, isSoaking, startSoakIfNeeded } from "./waits/soak.js";
 
 function followNode(node: string, rollout: Rollout): NodeUpdate {
   const { spec, task, startedAt = 0 } = rollout;

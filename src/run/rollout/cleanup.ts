@@ -9,8 +9,8 @@ import { isFinal, storedResults } from "../status/results.js";
 import type { Child } from "../task/child-view.js";
 import { endLingeringPods } from "../task/executor.js";
 import { type Action, taskOf } from "../task/task.js";
-import { restoreDeletedPods, storedDeletedPods } from "./deleted-pods.js";
-import { isWithdrawn, nodesClaimedBy, type Snapshot } from "./snapshot.js";
+import { restoreDeletedPods, storedDeletedPods } from "./state/deleted-pods.js";
+import { isWithdrawn, nodesClaimedBy, type Snapshot } from "./state/snapshot.js";
 
 interface Cleanup {
   actions: Action[];

@@ -10,15 +10,15 @@ import { attemptHasEnded, conditionsFor, isDiscarded, isFinalPhase } from "../st
 import type { RunEvent } from "../status/events.js";
 import { hooksAwaitedUntil } from "../status/hooks.js";
 import { isFinal } from "../status/results.js";
-import { ignoreAddedContainers } from "../task/admission.js";
 import type { PodView } from "../task/child-view.js";
+import { ignoreAddedContainers } from "../task/follow/admission.js";
 import { isSidePod } from "../task/side-pod.js";
 import { type Action, taskOf } from "../task/task.js";
 import { advance } from "./advance.js";
 import { cleanUp, findStoppingTasks } from "./cleanup.js";
 import { endedNodesOf } from "./ended.js";
-import { hasEnded, restoreRollout } from "./rollout.js";
-import { nodesClaimedBy, type Snapshot } from "./snapshot.js";
+import { hasEnded, restoreRollout } from "./state/rollout.js";
+import { nodesClaimedBy, type Snapshot } from "./state/snapshot.js";
 import { buildStatus, waitingForRelease } from "./status.js";
 
 export interface Decision {

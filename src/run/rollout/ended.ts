@@ -1,7 +1,7 @@
 import { SECOND } from "../../time/instants.js";
 import { type EndedNode, podsWithOutput } from "../records/ended-nodes.js";
 import { isFinal } from "../status/results.js";
-import type { Rollout } from "./rollout.js";
+import type { Rollout } from "./state/rollout.js";
 
 /** The nodes that this decision gives a final result, less those that were skipped before they started. */
 export function endedNodesOf({ results, updates, children, claimed, attempt, snapshot }: Rollout): EndedNode[] {

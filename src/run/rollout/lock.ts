@@ -2,9 +2,9 @@ import type { ClusterJob } from "../../api/cluster-job.js";
 import { RUN_FINALIZER } from "../../api/names.js";
 import { awaitedReboot } from "../../nodes/view.js";
 import { attemptHasEnded } from "../status/conditions.js";
-import { isPaused } from "./gates.js";
-import { awaitingHealth, hasEnded, hasNodeIn, type Rollout } from "./rollout.js";
-import type { Snapshot } from "./snapshot.js";
+import { awaitingHealth, hasEnded, hasNodeIn, type Rollout } from "./state/rollout.js";
+import type { Snapshot } from "./state/snapshot.js";
+import { isPaused } from "./waits/gates.js";
 
 function holdsLock({ metadata, status }: ClusterJob): boolean {
   // A deleted run does not store that it has unlocked. It holds the lock until its tasks have ended and its finalizer is gone.

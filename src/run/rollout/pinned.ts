@@ -3,7 +3,7 @@
 import { pinsOf } from "../../api/pinned-nodes.js";
 import { isReady } from "../../nodes/view.js";
 import { skipped } from "../status/results.js";
-import { type Rollout, recordUpdate } from "./rollout.js";
+import { type Rollout, recordUpdate } from "./state/rollout.js";
 
 /** A NodeSetup waits for this before it gives such a node to another run. */
 export function skipUnpinnedNodes(rollout: Rollout): void {

@@ -2,7 +2,7 @@
 
 import { isReady } from "../../nodes/view.js";
 import { skippedByUser, storedResults } from "../status/results.js";
-import { nodesOf, type Rollout, recordUpdate } from "./rollout.js";
+import { nodesOf, type Rollout, recordUpdate } from "./state/rollout.js";
 
 export function skipListedNodes(rollout: Rollout): void {
   const { spec, results, snapshot } = rollout;

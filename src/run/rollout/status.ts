@@ -5,10 +5,10 @@ import { conditionsFor } from "../status/conditions.js";
 import { cutMessage, listNames } from "../status/messages.js";
 import { countNodes, isFinal, nodesIn, writeResults } from "../status/results.js";
 import { roomForMessages } from "../status/size.js";
-import { checkGates, waitingForTasksToStop } from "./gates.js";
-import { waitingForHealth } from "./health.js";
-import { currentGroupHasBegun, hasEnded, hasNodeIn, type Rollout } from "./rollout.js";
-import type { Snapshot } from "./snapshot.js";
+import { currentGroupHasBegun, hasEnded, hasNodeIn, type Rollout } from "./state/rollout.js";
+import type { Snapshot } from "./state/snapshot.js";
+import { checkGates, waitingForTasksToStop } from "./waits/gates.js";
+import { waitingForHealth } from "./waits/health.js";
 
 type Headline = Pick<ClusterJobStatus, "phase" | "reason" | "message">;
 

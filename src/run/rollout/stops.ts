@@ -5,7 +5,7 @@ import type { StopReason } from "../../api/reasons.js";
 import { faultInAffinity } from "../../nodes/selection.js";
 import { faultInWindows } from "../../time/windows.js";
 import { ResultDraft } from "../status/result-draft.js";
-import { hasNodeIn, isHealthProven, nodesOf, type Rollout } from "./rollout.js";
+import { hasNodeIn, isHealthProven, nodesOf, type Rollout } from "./state/rollout.js";
 
 /** Once a stop gives a cause, no more nodes start until a retry. */
 type Stop = (rollout: Rollout) => Cause<StopReason> | undefined;

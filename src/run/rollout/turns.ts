@@ -15,10 +15,8 @@ import { earliest } from "../../time/instants.js";
 import { requestClaim } from "../maintenance/follow.js";
 import { isFinal, skipped, WAITING } from "../status/results.js";
 import { MOST_TURNS } from "../status/size.js";
-import { EXECUTORS, NOT_READY, requestChild, startTimeoutEnd, startTimeoutResult } from "../task/follow.js";
+import { EXECUTORS, NOT_READY, requestChild, startTimeoutEnd, startTimeoutResult } from "../task/follow/follow.js";
 import type { NodeUpdate, StartRequest } from "../task/task.js";
-import { expireOldPass } from "./health.js";
-import { holdForPods, holdsIn, nodeTakenOutBy } from "./holds.js";
 import {
   awaitingHealth,
   beginCurrentGroup,
@@ -27,7 +25,9 @@ import {
   type Rollout,
   recordUpdate,
   taskFactsOf,
-} from "./rollout.js";
+} from "./state/rollout.js";
+import { expireOldPass } from "./waits/health.js";
+import { holdForPods, holdsIn, nodeTakenOutBy } from "./waits/holds.js";
 
 const STILL_STOPPING: Obstacle = { reason: "EarlierPodRunning", message: "A pod of an earlier attempt has not ended." };
 

@@ -2,6 +2,7 @@ import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { ClusterJobSpec } from "../../api/cluster-job-spec.js";
 import type { Cause, Obstacle, RebootNote, Result } from "../../api/cluster-job-status.js";
+import { jobSpecOf, type PodSpec, podSpecOf } from "../../api/fields/template-parts.js";
 import { NodeSetup } from "../../api/node-setup.js";
 import { controllerOf, type Job, type Pod } from "../../kit/index.js";
 import type { NodeChange } from "../../nodes/claim.js";
@@ -132,4 +133,20 @@ export function taskOf(run: ClusterJob, abort?: Abort): TaskSpec {
 
 export function factsOfRole(role: Role, facts: TaskFacts): TaskFacts {
   return { ...facts, children: facts.children.filter((child) => child.role === role) };
+}
+
+/** The same task as a single pod that is neither restarted nor replaced. */
+export function withOneTry(task: TaskSpec, podChanges: Partial<PodSpec> = {}): TaskSpec {
+  const { template, activeDeadlineSeconds, ttlSecondsAfterFinished } = jobSpecOf(task);
+  const pod = { ...template, spec: { ...podSpecOf(task), restartPolicy: "Never", ...podChanges } };
+  const spec = { template: pod, backoffLimit: 0, activeDeadlineSeconds, ttlSecondsAfterFinished };
+  return { ...task, jobTemplate: { ...task.jobTemplate, spec } };
+}
+
+/** Runs another command once, in the template's first container. The other containers are part of the real task. */
+export function commandTask(task: TaskSpec, role: Role, command: string[]): TaskSpec {
+  const containers = podSpecOf(task)
+    .containers.slice(0, 1)
+    .map((first) => ({ ...first, command, args: undefined }));
+  return { ...withOneTry(task, { containers, initContainers: undefined }), role };
 }

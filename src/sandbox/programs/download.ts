@@ -3,7 +3,7 @@ import { writeFile } from "node:fs/promises";
 import { basename } from "node:path";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { fetchUrl } from "../../kit/client/agent.js";
+import { fetchUrl } from "../../kit/client/connection/agent.js";
 import { messageOf, UserError } from "../../kit/core/errors.js";
 import type { FetchOptions } from "./fetch-request.js";
 

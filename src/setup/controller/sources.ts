@@ -1,7 +1,7 @@
 import { defineSource, Pod, type Stored } from "../../kit/index.js";
 import { OPERATOR_PODS, viewNodePod } from "../../nodes/drain-rules.js";
 import { watchOwnedRuns } from "../../owner/controller.js";
-import { SETUP_OWNERSHIP, viewSetupRun } from "../run-view.js";
+import { SETUP_OWNERSHIP, viewSetupRun } from "../state/run-view.js";
 
 export const ownRuns = watchOwnedRuns(SETUP_OWNERSHIP, viewSetupRun);
 

@@ -1,8 +1,8 @@
 // The promises of a NodeSetup. A cache may be behind by LAG, so a change binds the controller only after that time.
 import assert from "node:assert/strict";
 import { SETUP_LABEL } from "../../../src/api/names.js";
-import { recordKeysOf } from "../../../src/setup/record.js";
-import { revisionOf } from "../../../src/setup/revision.js";
+import { recordKeysOf } from "../../../src/setup/state/record.js";
+import { revisionOf } from "../../../src/setup/state/revision.js";
 import { SECOND } from "../../../src/time/instants.js";
 import { bootIdOf, isDeleting, isRunning, taskRunOf } from "../cluster/store.js";
 import { MAX_LAG } from "../controller/watch.js";
