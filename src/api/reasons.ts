@@ -48,6 +48,12 @@ export const WAIT_REASONS = {
     description:
       "A node cannot start, its earlier task has not stopped, or it cannot be uncordoned. The message says which.",
   },
+  WaitingForApiServer: {
+    onPurpose: false,
+    openEnded: false,
+    description:
+      "The API server takes more than 5 seconds to create the run's Jobs or pods, as when an admission webhook hangs.",
+  },
 } satisfies Record<string, Wait>;
 
 /** Why a run starts no more nodes in this attempt. It fails once its running nodes have ended. */

@@ -18,7 +18,7 @@ const GROUP_OF = { jobs: "batch", clusterjobs: "cluster-batch.beer1.com", cluste
  */
 export async function startWebhook(
   client,
-  { resources, operations = ["CREATE"], namespace, labels, mutating = false },
+  { resources, operations = ["CREATE"], namespace, labels, mutating = false, timeoutSeconds = 10 },
   handler,
 ) {
   const name = `webhook-${randomUUID().slice(0, 8)}`;
@@ -59,6 +59,7 @@ export async function startWebhook(
       ...hook("policy", resources, operations),
       namespaceSelector: { matchLabels: namespace && { "kubernetes.io/metadata.name": namespace } },
       objectSelector: { matchLabels: labels },
+      timeoutSeconds,
     },
     // The API server loads a configuration as a whole, so once it calls this hook it calls the other too.
     { ...hook("probe", ["configmaps"], ["CREATE"]), objectSelector: { matchLabels: { probe: name } } },

@@ -41,6 +41,7 @@ const STEPS: Record<WaitReason, ((run: ClusterJob, program: Command) => Step) | 
   Soaking: undefined,
   WaitingForHealth: undefined,
   WaitingForNode: undefined,
+  WaitingForApiServer: undefined,
 };
 
 /** The index of the group that waits for an approval, if one does. */

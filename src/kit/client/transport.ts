@@ -8,12 +8,11 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { TLSSocket } from "node:tls";
 import { createGunzip } from "node:zlib";
-import pLimit from "p-limit";
 import { ApiError, ConnectionError, messageOf } from "../core/errors.js";
 import type { KubeObject } from "../core/kind.js";
 import type { Credentials } from "./connection/credentials.js";
+import { Slots } from "./slots.js";
 
-const CONCURRENCY = 32;
 const CONNECT_TIMEOUT_MS = 10_000;
 // Slightly longer than the API server's own timeout, so that we get its error instead of ours.
 const REPLY_TIMEOUT_MS = 65_000;
@@ -31,6 +30,8 @@ export interface ApiRequest {
   query?: Record<string, string | string[] | number | boolean | undefined>;
   body?: unknown;
   contentType?: string;
+  /** The Accept header. By default, JSON. */
+  accept?: string;
   signal?: AbortSignal;
   /** If false, an answer with Retry-After is thrown at once, for a caller that retries in its own time. */
   retry?: boolean;
@@ -62,7 +63,7 @@ const startPlain: StartRequest = (url, options) => (url.protocol === "https:" ? 
  * that got a 5xx may have been applied, so if its retry fails too, the 5xx is thrown and `isOutcomeUnknown` holds.
  */
 export class Transport {
-  readonly #limit = pLimit(CONCURRENCY);
+  readonly #slots = new Slots();
   readonly #pending = new Set<Promise<unknown>>();
   readonly #closed = new AbortController();
 
@@ -83,7 +84,7 @@ export class Transport {
 
   /** Resolves with the whole reply: parsed if it is JSON, else as text. */
   request<R>(request: ApiRequest): Promise<R> {
-    const reply = this.#limit(async () => {
+    const reply = this.#slots.use(request, async () => {
       const response = await this.#open(request);
       const body = await this.#read(response, request);
       return response.headers["content-type"]?.includes("json") ? JSON.parse(body) : body;
@@ -160,7 +161,7 @@ export class Transport {
 
   /** Every request and retry goes through here after any queueing, so `beforeSend` is checked as late as possible. */
   async #send(request: ApiRequest, start: StartRequest): Promise<IncomingMessage> {
-    const { method, body, contentType = "application/json", signal } = request;
+    const { method, body, contentType = "application/json", accept = "application/json, */*", signal } = request;
     const { agent, headers } = await this.credentials.current();
     this.#closed.signal.throwIfAborted();
     signal?.throwIfAborted();
@@ -174,7 +175,7 @@ export class Transport {
     const outgoing = start(url, {
       method,
       agent,
-      headers: { ...headers, ...content, ...gzip, Accept: "application/json, */*", "User-Agent": userAgent },
+      headers: { ...headers, ...content, ...gzip, Accept: accept, "User-Agent": userAgent },
       maxHeaderSize: MAX_HEADER_BYTES,
       timeout: CONNECT_TIMEOUT_MS,
     });

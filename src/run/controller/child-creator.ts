@@ -2,8 +2,15 @@ import { type Client, delayAfter, hasCode, isAlreadyExists, isOutcomeUnknown, me
 import { SECOND } from "../../time/instants.js";
 import type { Child } from "../task/child-view.js";
 import { isQuotaRefusal } from "../task/executor.js";
-import type { Manifest, Refusal } from "../task/task.js";
+import type { Action, Refusal } from "../task/task.js";
 import { type ChildRef, createChild, findChild } from "./child-requests.js";
+
+export type Create = Extract<Action, { type: "create" }>;
+
+// Half of what the client allows in one namespace, so that a large run leaves room for the others there.
+const CREATES_AT_ONCE = 16;
+// No decision is safe while a create is in flight. So when creates are slow, a pass leaves the rest to the next one.
+const SEND_FOR = SECOND;
 
 const RETRIES_PER_FREED_POD = 2;
 const QUOTA_LAG_MS = 200;
@@ -26,6 +33,8 @@ export class ChildCreator {
   /** Children that exist, but that no watch shows, by UID. */
   readonly #unseen = new Map<string, Child>();
   readonly #unconfirmed = new Set<UnconfirmedCreate>();
+  /** The nodes whose create the last pass had no time for, longest waiting first. */
+  #passedOver: string[] = [];
 
   constructor(
     private readonly client: Client,
@@ -33,8 +42,21 @@ export class ChildCreator {
     private readonly onCreated: () => void,
   ) {}
 
-  /** Never rejects: the outcome shows in `withUnseen` or `refusals` after `confirmCreates`. */
-  async create(node: string, manifest: Manifest): Promise<void> {
+  /** Sends as many as there is time for. Never rejects: outcomes show in `withUnseen` or `refusals` after `confirmCreates`. */
+  async create(creates: readonly Create[]): Promise<void> {
+    const places = new Map(this.#passedOver.map((node, index) => [node, index]));
+    const placeOf = ({ node }: Create): number => places.get(node) ?? places.size;
+    const unsent = creates.toSorted((a, b) => placeOf(a) - placeOf(b));
+    const until = Date.now() + SEND_FOR;
+    const next = (): Create | undefined => (Date.now() < until ? unsent.shift() : undefined);
+    const sendInTurn = async (): Promise<void> => {
+      for (let create = next(); create; create = next()) await this.#send(create);
+    };
+    await Promise.all(Array.from({ length: Math.min(CREATES_AT_ONCE, creates.length) }, sendInTurn));
+    this.#passedOver = unsent.map(({ node }) => node);
+  }
+
+  async #send({ node, manifest }: Create): Promise<void> {
     const ref = { kind: manifest.kind, name: manifest.metadata?.name ?? "", namespace: manifest.metadata?.namespace };
     try {
       this.#note(await createChild(this.client, manifest));

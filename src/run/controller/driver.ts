@@ -1,15 +1,17 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { ClusterJob } from "../../api/cluster-job.js";
-import type { ClusterJobStatus } from "../../api/cluster-job-status.js";
+import type { Cause, ClusterJobStatus } from "../../api/cluster-job-status.js";
 import { RUN_FINALIZER, STARTED_ANNOTATION } from "../../api/names.js";
+import type { WaitReason } from "../../api/reasons.js";
 import { type Caches, type Context, keyOf, type ReconcileContext } from "../../kit/index.js";
 import { type Decision, decide } from "../rollout/decide.js";
 import type { Snapshot } from "../rollout/state/snapshot.js";
 import { nodeTakenOutBy } from "../rollout/waits/holds.js";
-import { attemptHasEnded } from "../status/conditions.js";
+import { attemptHasEnded, withWait } from "../status/conditions.js";
 import type { Child } from "../task/child-view.js";
 import type { Action } from "../task/task.js";
 import { ChildCleaner, type Chore } from "./child-cleaner.js";
-import { ChildCreator } from "./child-creator.js";
+import { ChildCreator, type Create } from "./child-creator.js";
 import { ChildList } from "./child-list.js";
 import { NodeDrainer } from "./node-drainer.js";
 import { NodeWriter } from "./node-writer.js";
@@ -21,6 +23,12 @@ import { StatusWriter } from "./status-writer.js";
 
 const CACHE_LAG_MS = 100;
 const CHECK_LOGS_MS = 50;
+
+const SLOW_CREATE_MS = 5000;
+const SLOW_CREATES: Cause<WaitReason> = {
+  reason: "WaitingForApiServer",
+  message: "The API server is slow to create this run's Jobs or pods. An admission webhook may be slow or down.",
+};
 
 type RunContext = ReconcileContext<ClusterJob>;
 
@@ -45,6 +53,8 @@ export class RunDriver {
   readonly #cleaner = new ChildCleaner();
   readonly #statusWriter = new StatusWriter();
   #attempt = 0;
+  /** Whether the latest creates took long. Status says so until a pass has quick ones, or none. */
+  #areCreatesSlow = false;
   /** Unknown after a restart. Using the present time can only lengthen a timeout. */
   #lastPodEndAt = Date.now();
 
@@ -155,24 +165,37 @@ export class RunDriver {
       await context.setAnnotation(STARTED_ANNOTATION, `${run.metadata.name}/${run.metadata.uid}`);
     const store = async (next: ClusterJobStatus): Promise<void> => {
       await this.#recorder.record(run, toRecord, context);
-      await this.#statusWriter.write(run, next, { warning: decision.warning, ended }, context);
+      const explained = this.#areCreatesSlow ? withWait(next, SLOW_CREATES, run, now) : next;
+      await this.#statusWriter.write(run, explained, { warning: decision.warning, ended }, context);
     };
     if (status && storeFirst) await store(status);
-    const nextActionAt = await this.#perform(actions, context);
+    const stored = (storeFirst && status) || run.status;
+    const saySlow = async () => stored && context.writeStatus(withWait(stored, SLOW_CREATES, run, Date.now()));
+    const nextActionAt = await this.#perform(actions, saySlow, context);
     if (status && !storeFirst) await store(status);
     if (!finalizer) await context.setFinalizer(RUN_FINALIZER, false);
     return Math.min(nextActionAt, mayWrite ? Infinity : writeAt);
   }
 
+  async #create(creates: Create[], saySlow: () => Promise<unknown>): Promise<void> {
+    const sent = this.#creator.create(creates);
+    const timer = new AbortController();
+    const late = sleep(SLOW_CREATE_MS, undefined, { signal: timer.signal });
+    this.#areCreatesSlow = await Promise.race([sent.then(() => false), late.then(() => true)]);
+    timer.abort();
+    if (this.#areCreatesSlow) await saySlow().finally(() => sent);
+  }
+
   /** Resolves with the time at which these actions need another pass. */
-  async #perform(actions: Action[], context: RunContext): Promise<number> {
+  async #perform(actions: Action[], saySlow: () => Promise<unknown>, context: RunContext): Promise<number> {
+    const creates: Create[] = [];
     const requests: Promise<void>[] = [];
     const chores: Chore[] = [];
     let nextRoundAt = Infinity;
     for (const action of actions) {
       switch (action.type) {
         case "create":
-          requests.push(this.#creator.create(action.node, action.manifest));
+          creates.push(action);
           break;
         case "patchNode":
           requests.push(this.#nodes.write(action.node, action.change));
@@ -193,6 +216,8 @@ export class RunDriver {
           throw new Error(`Unknown action: ${JSON.stringify(action satisfies never)}`);
       }
     }
+    if (creates.length > 0) requests.push(this.#create(creates, saySlow));
+    else this.#areCreatesSlow = false;
     // Wait for all of them even if one fails, so that no request runs on into the next pass.
     await Promise.allSettled(requests);
     await Promise.all(requests);

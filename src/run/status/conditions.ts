@@ -1,6 +1,7 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
-import type { ClusterJobStatus } from "../../api/cluster-job-status.js";
+import type { Cause, ClusterJobStatus } from "../../api/cluster-job-status.js";
 import { SETUP_FINALIZER } from "../../api/names.js";
+import type { WaitReason } from "../../api/reasons.js";
 import { conditionFor } from "../../kit/index.js";
 
 type Condition = NonNullable<ClusterJobStatus["conditions"]>[number];
@@ -31,4 +32,16 @@ export function conditionsFor(headline: ClusterJobStatus, run: ClusterJob, now: 
   const final = FINAL_CONDITIONS.get(phase);
   if (!final) return [condition("Reconciling", "True")];
   return [...final.map((type) => condition(type, "True")), condition("Reconciling", "False")];
+}
+
+/** Adds a wait that only the controller knows of, unless the status gives a reason already. */
+export function withWait(
+  status: ClusterJobStatus,
+  wait: Cause<WaitReason>,
+  run: ClusterJob,
+  now: number,
+): ClusterJobStatus {
+  if (status.reason) return status;
+  const next = { ...status, reason: wait.reason, message: [wait.message, status.message].filter(Boolean).join(" ") };
+  return { ...next, conditions: conditionsFor(next, run, now) };
 }

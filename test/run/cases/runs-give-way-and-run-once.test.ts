@@ -5,8 +5,9 @@ import { describe, it } from "vitest";
 import { ClusterJob } from "../../../src/api/cluster-job.js";
 import { GROUP } from "../../../src/api/names.js";
 import { ConfigMap, Event } from "../../../src/kit/core/builtins.js";
+import { startWebhook } from "../../support/admission-webhook.js";
 import { kubectl } from "../../support/cli.js";
-import { EXECUTORS, handleOf, oneAtATime, useCluster } from "../../support/cluster.js";
+import { EXECUTORS, handleOf, latch, oneAtATime, useCluster } from "../../support/cluster.js";
 
 const cluster = useCluster();
 
@@ -28,6 +29,51 @@ async function drainedInMidTask(executor, expect) {
   expect((await run.pods()).map(({ metadata }) => metadata.uid)).not.toContain(evicted.metadata.uid);
   return { fleet, finish, run };
 }
+
+describe.concurrent("a webhook that hangs", () => {
+  const fleetOf = cluster.fleetsUnder("Pod");
+
+  /** `asked` has the pods that the webhook has been asked about. It admits them all at `answer`. */
+  async function hangIn({ namespace }) {
+    const [asked, answering] = [[], latch()];
+    await startWebhook(cluster.sandbox.client, { resources: ["pods"], namespace, timeoutSeconds: 30 }, (pod) => {
+      asked.push(pod);
+      return answering.opened;
+    });
+    return { asked, answer: () => answering.open() };
+  }
+
+  it("holds up no run in another namespace, however many wait for it", async ({ expect }) => {
+    const [stuck, other] = [await fleetOf(2), await fleetOf(3)];
+    const { asked, answer } = await hangIn(stuck);
+    const runs = await Promise.all(Array.from({ length: 18 }, (_, index) => stuck.submit({}, { name: `r${index}` })));
+    await expect.poll(() => asked.length).toBe(32);
+
+    expect((await (await other.submit()).ended()).phase).toBe("Completed");
+    expect(other.started()).toEqual(["a", "b", "c"]);
+    // No request has had to time out to make room.
+    expect(asked).toHaveLength(32);
+    answer();
+    for (const run of runs) expect(await run.ended()).toMatchObject({ phase: "Completed" });
+    expect(stuck.started()).toHaveLength(36);
+  });
+
+  it("shows in the run's status, and a cancel then sends no more pods", async ({ expect }) => {
+    const fleet = await fleetOf(20);
+    const { asked, answer } = await hangIn(fleet);
+    const run = await fleet.submit();
+    expect((await run.waitsFor("WaitingForApiServer")).message).toContain("admission webhook");
+    await run.edit({ cancel: true });
+    answer();
+
+    const { reason, nodes } = await run.ended();
+    expect(reason).toBe("Cancelled");
+    expect(asked).toHaveLength(16);
+    // The pods that were on their way are accounted for.
+    expect(Object.values(nodes).filter(({ state }) => state === "Waiting")).toHaveLength(4);
+    for (const node of fleet.started()) expect(nodes[node].state).not.toBe("Waiting");
+  });
+});
 
 describe.concurrent.each(EXECUTORS)("under the %s executor", (executor) => {
   const fleetOf = cluster.fleetsUnder(executor);

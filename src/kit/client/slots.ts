@@ -1,0 +1,34 @@
+import pLimit, { type LimitFunction } from "p-limit";
+
+const SLOTS_IN_ONE_NAMESPACE = 32;
+// Well below the roughly 250 requests that a default API server lets all service accounts have in flight together.
+const SLOTS_IN_ALL_NAMESPACES = 128;
+
+const RESOURCE_PATH = /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/[^/]+(\/[^/]+)?)?/;
+
+/**
+ * Bounds the requests that are in flight. An admission webhook is chosen by verb, resource and namespace, so each such
+ * combination queues by itself, and a webhook that hangs holds up no request that it does not see.
+ */
+export class Slots {
+  readonly #queues = new Map<string, { limit: LimitFunction; users: number }>();
+
+  use<T>({ method, path }: { method: string; path: string }, send: () => Promise<T>): Promise<T> {
+    const [, namespace = "", resource = "", subresource = ""] = RESOURCE_PATH.exec(path) ?? [];
+    const anywhere = `${method} ${resource}${subresource}`;
+    return this.#inQueue(`${anywhere} in ${namespace}`, SLOTS_IN_ONE_NAMESPACE, () =>
+      this.#inQueue(anywhere, SLOTS_IN_ALL_NAMESPACES, send),
+    );
+  }
+
+  async #inQueue<T>(key: string, slots: number, work: () => Promise<T>): Promise<T> {
+    const queue = this.#queues.get(key) ?? { limit: pLimit(slots), users: 0 };
+    this.#queues.set(key, queue);
+    queue.users++;
+    try {
+      return await queue.limit(work);
+    } finally {
+      if (--queue.users === 0) this.#queues.delete(key);
+    }
+  }
+}
