@@ -1,5 +1,5 @@
 import type { Rule } from "../kit/index.js";
-import { neverChanges } from "./fields/cel.js";
+import { neverChanges } from "./fields/basics/cel.js";
 
 export const FIXED_FIELDS = [
   "strategy.type",

@@ -1,8 +1,8 @@
 import * as z from "zod";
 import { defineResource, type ObjectOf } from "../kit/index.js";
-import { conditions } from "./conditions.js";
+import { conditions } from "./fields/basics/conditions.js";
+import { count, time } from "./fields/basics/scalars.js";
 import { runTemplate } from "./fields/run-template.js";
-import { count, time } from "./fields/scalars.js";
 import { GROUP, VERSION } from "./names.js";
 
 const spec = z.object({

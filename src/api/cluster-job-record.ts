@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { defineResource, type ObjectOf } from "../kit/index.js";
-import { count } from "./fields/scalars.js";
+import { count } from "./fields/basics/scalars.js";
 import { GROUP, VERSION } from "./names.js";
 
 export const ClusterJobRecord = defineResource({

@@ -1,8 +1,8 @@
 import * as z from "zod";
-import { conditions } from "./conditions.js";
+import { conditions } from "./fields/basics/conditions.js";
+import { count, time } from "./fields/basics/scalars.js";
 import { healthProgress } from "./fields/health.js";
 import { hookCall, MOST_HOOK_CALLS } from "./fields/hooks.js";
-import { count, time } from "./fields/scalars.js";
 import type { FailureReason, NodeReason, ObstacleReason, RunReason, StopReason } from "./reasons.js";
 
 // The CRD takes any string, so that an older controller can still write a status that a newer one began.

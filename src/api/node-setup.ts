@@ -1,9 +1,9 @@
 import * as z from "zod";
 import { defineResource, type ObjectOf, withRules } from "../kit/index.js";
-import { conditions } from "./conditions.js";
-import { refuse } from "./fields/cel.js";
+import { refuse } from "./fields/basics/cel.js";
+import { conditions } from "./fields/basics/conditions.js";
+import { count, timeout } from "./fields/basics/scalars.js";
 import { type RunTemplate, runTemplate } from "./fields/run-template.js";
-import { count, timeout } from "./fields/scalars.js";
 import { GROUP, VERSION } from "./names.js";
 import type { SetupReason } from "./reasons.js";
 

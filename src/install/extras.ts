@@ -1,8 +1,8 @@
 import type { Operator } from "../kit/index.js";
-import { downgradePolicy } from "../kit/install/downgrade-policy.js";
 import { serviceAccountOf } from "../kit/install/objects.js";
 import type { Extra } from "../kit/runtime/definitions/operator.js";
 import { controllerRoles } from "./controller-roles.js";
+import { downgradePolicy } from "./downgrade-policy.js";
 import { healthPolicy } from "./health-policy.js";
 import { maintenancePolicy } from "./maintenance-policy.js";
 import { rightsPolicies } from "./rights-policy.js";

@@ -1,6 +1,6 @@
 import { ClusterCronJob } from "../api/cluster-cron-job.js";
 import { ClusterJob } from "../api/cluster-job.js";
-import { isSet } from "../api/fields/cel.js";
+import { isSet } from "../api/fields/basics/cel.js";
 import {
   SCHEDULED_AT_ANNOTATION,
   STARTED_ANNOTATION,

@@ -1,5 +1,5 @@
 import { ClusterJob } from "../api/cluster-job.js";
-import { isSet } from "../api/fields/cel.js";
+import { isSet } from "../api/fields/basics/cel.js";
 import { RETRY_ANNOTATION, SETUP_FINALIZER, SETUP_LABEL } from "../api/names.js";
 import { NodeSetup } from "../api/node-setup.js";
 import {

@@ -1,4 +1,4 @@
-import { type Amount, resolveAmount } from "../api/fields/amount.js";
+import { type Amount, resolveAmount } from "../api/fields/basics/amount.js";
 import { awaitedReboot, isReady, type NodeView } from "./view.js";
 
 /** Out of service, or about to be: not Ready, cordoned by anyone, or past the check of some run's maintenance. */

@@ -2,8 +2,7 @@
 
 import type { ClusterJob } from "../api/cluster-job.js";
 import type { RunTemplate } from "../api/fields/run-template.js";
-import { RUN_FINALIZER, SEQUENCE_ANNOTATION } from "../api/names.js";
-import { withoutRunMarks } from "../api/run-marks.js";
+import { RUN_FINALIZER, SEQUENCE_ANNOTATION, withoutRunMarks } from "../api/names.js";
 import { controllerOf, type Kind, type ObjectMeta, ownerReferenceTo } from "../kit/index.js";
 import { attemptHasEnded } from "../run/status/conditions.js";
 import { hooksAwaitedUntil } from "../run/status/hooks.js";

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { withRules } from "../../kit/index.js";
+import { count, dnsLabel, timeout } from "./basics/scalars.js";
 import { labelSelector } from "./node-selection.js";
-import { count, dnsLabel, timeout } from "./scalars.js";
 import { sidePod, uniquelyNamed } from "./side-pod.js";
 
 export const verify = z.object({

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { count, dnsLabel } from "./scalars.js";
+import { count, dnsLabel } from "./basics/scalars.js";
 import { sidePod, uniquelyNamed } from "./side-pod.js";
 
 const event = z.enum(["Completed", "Failed", "AwaitingApproval"]);

@@ -1,5 +1,5 @@
 import { jobTemplateSpec, type Rule, withRules } from "../../kit/index.js";
-import { isSet, refuse } from "./cel.js";
+import { isSet, refuse } from "./basics/cel.js";
 
 function refuseValue(path: string, comparison: string, message: string): Rule {
   return refuse(`spec.${path}`, `self.spec.${path} ${comparison}`, message);

@@ -1,9 +1,9 @@
 import * as z from "zod";
 import type { Rule } from "../../kit/index.js";
-import { amount } from "./amount.js";
-import { refuse } from "./cel.js";
+import { amount } from "./basics/amount.js";
+import { refuse } from "./basics/cel.js";
+import { count, timeout } from "./basics/scalars.js";
 import { podSelector } from "./node-selection.js";
-import { count, timeout } from "./scalars.js";
 
 const check = z.object({
   command: z.array(z.string()).min(1).describe("Replaces the command of the template's first container."),

@@ -1,14 +1,14 @@
 import * as z from "zod";
 import type { Rule } from "../../kit/index.js";
-import { amount } from "./amount.js";
-import { refuse } from "./cel.js";
+import { amount } from "./basics/amount.js";
+import { refuse } from "./basics/cel.js";
+import { count, timeout } from "./basics/scalars.js";
 import { healthChecks, verify } from "./health.js";
 import { hooks } from "./hooks.js";
 import { jobTemplate, podExecutorRules } from "./job-template.js";
 import { maintenance, maintenanceRules } from "./maintenance.js";
 import { nodeLabelSelector, nodeNames, skipNodes } from "./node-selection.js";
 import { output } from "./output.js";
-import { count, timeout } from "./scalars.js";
 import { strategy } from "./strategy.js";
 import { windows } from "./window.js";
 

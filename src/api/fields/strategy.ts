@@ -1,8 +1,8 @@
 import * as z from "zod";
 import { withRules } from "../../kit/index.js";
-import { amount } from "./amount.js";
+import { amount } from "./basics/amount.js";
+import { count } from "./basics/scalars.js";
 import { labelKey, labelValue } from "./node-selection.js";
-import { count } from "./scalars.js";
 
 const batch = z.object({
   firstSizes: z

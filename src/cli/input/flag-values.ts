@@ -1,7 +1,7 @@
 import parseDuration from "parse-duration";
-import type { Amount } from "../../api/fields/amount.js";
+import type { Amount } from "../../api/fields/basics/amount.js";
+import { dnsLabel } from "../../api/fields/basics/scalars.js";
 import type { NodeLabelSelector } from "../../api/fields/node-selection.js";
-import { dnsLabel } from "../../api/fields/scalars.js";
 import { UserError } from "../../kit/index.js";
 
 const MAX_INT32 = 2 ** 31 - 1;

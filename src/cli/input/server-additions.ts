@@ -1,6 +1,5 @@
 import type { JobSpec, PodSpec } from "../../api/fields/template-parts.js";
-import { CHILD_ANNOTATIONS, RUN_LABEL } from "../../api/names.js";
-import { withoutRunMarks } from "../../api/run-marks.js";
+import { CHILD_ANNOTATIONS, RUN_LABEL, withoutRunMarks } from "../../api/names.js";
 import type { ObjectMeta } from "../../kit/index.js";
 
 export const SERVER_METADATA = [

@@ -1,5 +1,5 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
-import { resolveAmount } from "../../api/fields/amount.js";
+import { resolveAmount } from "../../api/fields/basics/amount.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, isForbidden, UserError } from "../../kit/index.js";
 import type { RunManifest } from "../input/manifest.js";

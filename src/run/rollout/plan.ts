@@ -1,6 +1,6 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import type { Cause, NodeGroup, Result } from "../../api/cluster-job-status.js";
-import { resolveAmount } from "../../api/fields/amount.js";
+import { resolveAmount } from "../../api/fields/basics/amount.js";
 import { podSpecOf } from "../../api/fields/template-parts.js";
 import { hashOf } from "../../api/hash.js";
 import { isMeantFor, pinsOf } from "../../api/pinned-nodes.js";

@@ -1,5 +1,5 @@
 import type { Cause } from "../../api/cluster-job-status.js";
-import { resolveAmount } from "../../api/fields/amount.js";
+import { resolveAmount } from "../../api/fields/basics/amount.js";
 import { SUPERSEDED_ANNOTATION } from "../../api/names.js";
 import type { StopReason } from "../../api/reasons.js";
 import { faultInAffinity } from "../../nodes/selection.js";

@@ -6,7 +6,7 @@
 //              Skipped      Failed
 
 import type { NodeGroup, Obstacle } from "../../api/cluster-job-status.js";
-import { resolveAmount } from "../../api/fields/amount.js";
+import { resolveAmount } from "../../api/fields/basics/amount.js";
 import { podSpecOf } from "../../api/fields/template-parts.js";
 import { isMeantFor } from "../../api/pinned-nodes.js";
 import { untoleratedTaints } from "../../nodes/taints.js";

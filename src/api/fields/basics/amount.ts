@@ -1,4 +1,4 @@
-import { intOrString, withRules } from "../../kit/index.js";
+import { intOrString, withRules } from "../../../kit/index.js";
 
 /** A number of nodes, or a percentage such as "25%". */
 export type Amount = number | string;

@@ -2,10 +2,10 @@ import {
   ValidatingAdmissionPolicyBinding as Binding,
   CustomResourceDefinition,
   ValidatingAdmissionPolicy as Policy,
-} from "../core/builtins.js";
-import type { Extra, Operator } from "../runtime/definitions/operator.js";
-import { crdNameOf } from "../schema/crd.js";
-import { allowDowngradeAnnotation } from "../schema/schema-number.js";
+} from "../kit/core/builtins.js";
+import type { Extra, Operator } from "../kit/runtime/definitions/operator.js";
+import { crdNameOf } from "../kit/schema/crd.js";
+import { allowDowngradeAnnotation } from "../kit/schema/schema-number.js";
 
 const numberIn = (crd: string) =>
   `int('0' + ${crd}.spec.versions[0].schema.openAPIV3Schema.?title.orValue('').find('[0-9]+'))`;

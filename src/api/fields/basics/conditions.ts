@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { condition } from "../kit/index.js";
+import type { condition } from "../../../kit/index.js";
 
 // The kit's condition, without its patterns for type and reason: our CRDs never refuse what they once accepted.
 const anyCondition: typeof condition = z.object({

@@ -1,4 +1,4 @@
-import type { Rule } from "../../kit/index.js";
+import type { Rule } from "../../../kit/index.js";
 
 /** CEL for whether `object` has the field at a dotted path. `has` alone fails when a parent is missing. */
 export function isSet(path: string, object = "self"): string {
