@@ -3,8 +3,6 @@ import manifest from "../../package.json" with { type: "json" };
 import { addOperatorCommands } from "../kit/commands/operator-commands.js";
 import { createProgram, examples } from "../kit/commands/program.js";
 import { addCompletionCommand } from "./completion/command.js";
-import { addSteeringCommands } from "./control/command.js";
-import { addTriggerCommand } from "./control/trigger-command.js";
 import { addConvertCommand } from "./convert/command.js";
 import { addDeleteCommand } from "./delete/command.js";
 import { addKitCommand } from "./kit/command.js";
@@ -16,7 +14,9 @@ import { addRunCommand } from "./run/command.js";
 import { addSandboxCommand } from "./sandbox/command.js";
 import { addDemoCommand } from "./sandbox/demo-command.js";
 import { addStatusCommand } from "./status/command.js";
+import { addSteeringCommands } from "./steer/command.js";
 import { addSkipCommand } from "./steer/skip-command.js";
+import { addTriggerCommand } from "./steer/trigger-command.js";
 
 /** Every command. This file and the commands' files import only what --help needs. Actions load the rest. */
 export function createCommandTree(): Command {

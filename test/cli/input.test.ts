@@ -5,7 +5,7 @@ import { devNull } from "node:os";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { beforeAll, describe, expect, it } from "vitest";
-import { documentsOf } from "../../src/cli/input/yaml-documents.js";
+import { documentsOf } from "../../src/cli/input/file/yaml-documents.js";
 import { findKubernetesPrograms } from "../../src/sandbox/programs/kubernetes.js";
 import { clusterjob, programPath, start } from "../support/cli.js";
 import { runManifest } from "../support/cluster.js";

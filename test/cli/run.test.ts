@@ -4,7 +4,7 @@ import { ClusterJob } from "../../src/api/cluster-job.js";
 import { STARTED_ANNOTATION, TASK_FLAGS_ANNOTATION } from "../../src/api/names.js";
 import { NodeSetup } from "../../src/api/node-setup.js";
 import { notesOf } from "../../src/api/notes.js";
-import { patchWithNote } from "../../src/cli/steer/notes.js";
+import { patchWithNote } from "../../src/cli/edit/notes.js";
 import { Deployment } from "../../src/kit/core/builtins.js";
 import { clusterjob, kubectl, startClusterjob } from "../support/cli.js";
 import { handleOf, latch, oneAtATime, runManifest, useCluster } from "../support/cluster.js";

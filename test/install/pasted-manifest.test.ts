@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
-import { draftFromFile } from "../../src/cli/input/manifest-file.js";
+import { draftFromFile } from "../../src/cli/input/file/manifest-file.js";
 
 const folder = mkdtempSync(join(tmpdir(), "clusterjob-pasted-"));
 afterAll(() => rmSync(folder, { recursive: true }));

@@ -1,4 +1,4 @@
-import { runSpecFor } from "../input/manifest-file.js";
+import { runSpecFor } from "../input/file/manifest-file.js";
 import { type Conversion, readPodTemplate, type Source } from "./conversion.js";
 
 // OpenKruise stores this when parallelism is not set.

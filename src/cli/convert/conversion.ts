@@ -4,9 +4,9 @@ import type { JobSpec, PodSpec } from "../../api/fields/template-parts.js";
 import type { NodeSetup } from "../../api/node-setup.js";
 import { type InputOf, type ObjectMeta, UserError } from "../../kit/index.js";
 import { structuralSchemaOf } from "../../kit/schema/structural.js";
-import type { Shape } from "../input/conform.js";
-import type { Draft } from "../input/manifest-file.js";
-import { authoredMetadata, SERVER_METADATA } from "../input/server-additions.js";
+import type { Shape } from "../input/file/conform.js";
+import type { Draft } from "../input/file/manifest-file.js";
+import { authoredMetadata, SERVER_METADATA } from "../input/file/server-additions.js";
 import type { Fields } from "./fields.js";
 
 export type Container = PodSpec["containers"][number];

@@ -1,5 +1,5 @@
 import type { PodSpec } from "../../api/fields/template-parts.js";
-import { runSpecFor } from "../input/manifest-file.js";
+import { runSpecFor } from "../input/file/manifest-file.js";
 import { ENTER_HOST } from "../task/host.js";
 import { type Container, type Conversion, NotConvertible, readPodTemplate, type Source } from "./conversion.js";
 import { hasInnerWait, withoutWait } from "./endless-wait.js";

@@ -1,5 +1,5 @@
 import { UserError } from "../../kit/index.js";
-import { conform, type Shape } from "../input/conform.js";
+import { conform, type Shape } from "../input/file/conform.js";
 import { amountOf } from "../input/flag-values.js";
 
 /**

@@ -1,7 +1,7 @@
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { serialize } from "../../kit/core/serialize.js";
 import { UserError } from "../../kit/index.js";
-import { describeObject, readObjects } from "../input/read-object.js";
+import { describeObject, readObjects } from "../input/file/read-object.js";
 import { warn } from "../input/warnings.js";
 import { convertObject } from "./convert.js";
 

@@ -2,7 +2,7 @@ import parseDuration from "parse-duration";
 import type { LabelSelector, NodeLabelSelector } from "../../api/fields/node-selection.js";
 import { DAYS } from "../../api/fields/window.js";
 import { UserError } from "../../kit/index.js";
-import { runSpecFor } from "../input/manifest-file.js";
+import { runSpecFor } from "../input/file/manifest-file.js";
 import { type Conversion, type Source, shapeAt } from "./conversion.js";
 import type { Fields } from "./fields.js";
 import { upgradePodOf } from "./upgrade-pod.js";

@@ -7,6 +7,7 @@ import { moveToHost, splitHostPrefix } from "../task/host.js";
 import { fitPayloadVolume, keyOfVariable, type Payload, secretVariable } from "../task/payload.js";
 import { addScriptStep, type Script } from "../task/script-step.js";
 import { type Container, escapeDollars, splitSteps } from "../task/steps.js";
+import type { Draft } from "./file/manifest-file.js";
 import {
   amountOf,
   countOf,
@@ -19,7 +20,6 @@ import {
   secretVariableNameOf,
   variableOf,
 } from "./flag-values.js";
-import type { Draft } from "./manifest-file.js";
 import type { RunFlags } from "./run-flags.js";
 
 export function applyRunFlags(spec: Draft["spec"], flags: RunFlags): void {

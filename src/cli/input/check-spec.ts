@@ -1,8 +1,8 @@
 import { clusterJobSpec } from "../../api/cluster-job-spec.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { UserError } from "../../kit/index.js";
+import type { Draft } from "./file/manifest-file.js";
 import { amountOf } from "./flag-values.js";
-import type { Draft } from "./manifest-file.js";
 
 /** Catches the mistakes that would make `plan` misleading. The API server checks more when the run is created. */
 export function checkSpec(spec: Draft["spec"]): void {

@@ -21,8 +21,8 @@ import {
 import { interpreterOf, SCRIPT_PATH } from "../task/script-step.js";
 import { applyHealthFlags, applyRunFlags, applyTaskFlags, type TaskCommand } from "./apply-flags.js";
 import { checkSpec } from "./check-spec.js";
-import { type Draft, type DraftWithPayload, draftFromFile, runSpecFor } from "./manifest-file.js";
-import type { FileContent } from "./read-object.js";
+import { type Draft, type DraftWithPayload, draftFromFile, runSpecFor } from "./file/manifest-file.js";
+import type { FileContent } from "./file/read-object.js";
 import { DEFAULT_IMAGE, type RunFlags } from "./run-flags.js";
 import { checkStandardInput, readScript, warnOfInterpreter } from "./script-file.js";
 import { recordFlags } from "./task-flags.js";

@@ -7,7 +7,7 @@ import fc from "fast-check";
 import { expect, it } from "vitest";
 import { printDiffs } from "./diff.js";
 import { DistinctLogs, printEachOnce } from "./distinct.js";
-import { Loss } from "./missing.js";
+import { Loss } from "./read/loss.js";
 
 const { signal } = new AbortController();
 

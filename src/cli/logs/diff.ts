@@ -10,7 +10,7 @@ import { type Paint, paintFor } from "../view/states.js";
 import { plural } from "../view/wording.js";
 import type { Variant } from "./distinct.js";
 import { printLines, write } from "./lines.js";
-import { captionOf, type LogName } from "./sources.js";
+import { captionOf, type LogName } from "./read/sources.js";
 
 // These three bound the time and memory that comparing takes.
 const MOST_BYTES = 2 * 2 ** 20;

@@ -3,8 +3,8 @@ import { rm } from "node:fs/promises";
 import type { Writable } from "node:stream";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { printLines, write } from "./lines.js";
-import type { NodeOutput } from "./reader.js";
-import { captionOf, type LogName } from "./sources.js";
+import type { NodeOutput } from "./read/reader.js";
+import { captionOf, type LogName } from "./read/sources.js";
 import type { Spooled } from "./spool.js";
 
 /** One text, and the logs that have it. */

@@ -10,7 +10,7 @@ import { readRecord, recordKeysOf } from "../../setup/state/record.js";
 import { viewSetupRun } from "../../setup/state/run-view.js";
 import { rereadSetup, stateOfSetup } from "../lookup/node-setups.js";
 import { listNodes } from "../lookup/nodes.js";
-import { type NodeFilter, startedNodes, type Tasks } from "./selection.js";
+import { type NodeFilter, startedNodes, type Tasks } from "./read/selection.js";
 import { type Reading, type ShowOptions, showReadings } from "./show.js";
 
 /** Each node's task in the latest of these runs that started it. Without `nodes`, nodes that are gone are included. */

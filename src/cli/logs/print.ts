@@ -7,10 +7,10 @@ import type { ClusterJob } from "../../api/cluster-job.js";
 import type { Client } from "../../kit/index.js";
 import { DistinctLogs, printEachOnce } from "./distinct.js";
 import { printLines, write } from "./lines.js";
-import { reportLosses } from "./missing.js";
-import { type NodeOutput, OutputReader } from "./reader.js";
-import { type NodeFilter, startedNodes } from "./selection.js";
-import { captionOf } from "./sources.js";
+import { reportLosses } from "./read/loss.js";
+import { type NodeOutput, OutputReader } from "./read/reader.js";
+import { type NodeFilter, startedNodes } from "./read/selection.js";
+import { captionOf } from "./read/sources.js";
 import { type LogCollector, openSpool, type Spooled } from "./spool.js";
 
 export interface PrintOptions {

@@ -3,9 +3,9 @@ import { mkdir, rename } from "node:fs/promises";
 import { join } from "node:path";
 import { type Client, messageOf, UserError } from "../../kit/index.js";
 import { plural } from "../view/wording.js";
-import { reportLosses } from "./missing.js";
-import { type NodeOutput, OutputReader } from "./reader.js";
-import type { LogName } from "./sources.js";
+import { reportLosses } from "./read/loss.js";
+import { type NodeOutput, OutputReader } from "./read/reader.js";
+import type { LogName } from "./read/sources.js";
 import { type LogCollector, openSpool } from "./spool.js";
 
 const LONGEST_STEM = 240;

@@ -8,10 +8,10 @@ import { readResults } from "../../run/status/results.js";
 import { runsOf } from "../lookup/cron-jobs.js";
 import { getRun, ignoreUnavailable } from "../lookup/runs.js";
 import { logPrinter, type PrintOptions } from "./print.js";
-import { patiently, pauseAfter } from "./reader.js";
-import { recordOf } from "./recorded.js";
+import { patiently, pauseAfter } from "./read/reader.js";
+import { recordOf } from "./read/recorded.js";
+import { type NodeFilter, startedNodes, type Tasks } from "./read/selection.js";
 import { logSaver } from "./save.js";
-import { type NodeFilter, startedNodes, type Tasks } from "./selection.js";
 
 export interface ShowOptions extends NodeFilter, PrintOptions {
   attempt?: number;

@@ -3,8 +3,8 @@ import { createWriteStream } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import type { Sink } from "./reader.js";
-import type { Tasks } from "./selection.js";
+import type { Sink } from "./read/reader.js";
+import type { Tasks } from "./read/selection.js";
 
 /** Prints or saves nodes' output. */
 export interface LogCollector {

@@ -16,16 +16,16 @@ import {
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { listNames } from "../../run/status/messages.js";
 import { nodesIn, storedResults } from "../../run/status/results.js";
+import { refuseOwnedRun } from "../edit/node-setup.js";
+import { userOf } from "../edit/notes.js";
+import { authoredMetadata } from "../input/file/server-additions.js";
 import { nodeNamesOf } from "../input/flag-values.js";
 import type { FollowFlags } from "../input/follow-flags.js";
 import { printInput, type RunManifest, randomSuffix } from "../input/manifest.js";
-import { authoredMetadata } from "../input/server-additions.js";
 import { warn } from "../input/warnings.js";
 import { getRun, ignoreUnavailable, nextCommand } from "../lookup/runs.js";
 import { previewRun } from "../plan/preview.js";
 import { startRun } from "../run/run-task.js";
-import { refuseOwnedRun } from "../steer/node-setup.js";
-import { userOf } from "../steer/notes.js";
 import { type Payload, payloadIn, payloadNameOf, refuseIfAwaitsPayload } from "../task/payload.js";
 
 interface NodeFlags {

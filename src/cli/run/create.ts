@@ -13,10 +13,10 @@ import {
   Secret,
   UserError,
 } from "../../kit/index.js";
+import { annotationPath, withCreationNote } from "../edit/notes.js";
 import { type RunInput, type RunManifest, randomSuffix, refuseMissingFiles } from "../input/manifest.js";
 import { isAllowed } from "../lookup/rights.js";
 import { explainMissingCrd } from "../lookup/runs.js";
-import { annotationPath, withCreationNote } from "../steer/notes.js";
 import {
   checkSize,
   keyOfVariable,

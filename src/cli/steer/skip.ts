@@ -8,13 +8,13 @@ import { type Client, hasCode, UserError } from "../../kit/index.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { listNames } from "../../run/status/messages.js";
 import { readResults } from "../../run/status/results.js";
+import { type Change, patchWithNote, userOf } from "../edit/notes.js";
 import { warn } from "../input/warnings.js";
 import { runsOf } from "../lookup/cron-jobs.js";
 import { activeRollout, owningSetup, setupNamed, withKindInName } from "../lookup/node-setups.js";
 import { absentNodes } from "../lookup/nodes.js";
 import { getRun, ignoreUnavailable, nextCommand } from "../lookup/runs.js";
 import { table } from "../view/layout.js";
-import { type Change, patchWithNote, userOf } from "./notes.js";
 
 type Target = ClusterJob | ClusterCronJob | NodeSetup;
 

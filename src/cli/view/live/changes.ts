@@ -1,9 +1,9 @@
-import type { ClusterJob } from "../../api/cluster-job.js";
-import { sanitizeLine } from "../../kit/commands/sanitize.js";
-import { listNames } from "../../run/status/messages.js";
-import { readResults } from "../../run/status/results.js";
-import { checkNotes, hookNotes } from "./health.js";
-import { awaitsRetry, countsOf, describeResult, describeWait } from "./wording.js";
+import type { ClusterJob } from "../../../api/cluster-job.js";
+import { sanitizeLine } from "../../../kit/commands/sanitize.js";
+import { listNames } from "../../../run/status/messages.js";
+import { readResults } from "../../../run/status/results.js";
+import { checkNotes, hookNotes } from "../health.js";
+import { awaitsRetry, countsOf, describeResult, describeWait } from "../wording.js";
 
 /** What changed between two versions of a run, as log lines. */
 export function changesOf(run: ClusterJob, previous?: ClusterJob): string[] {

@@ -1,8 +1,8 @@
-import { jobSpecOf } from "../../api/fields/template-parts.js";
-import { RUN_LABEL } from "../../api/names.js";
-import { type Client, Pod, type Stored } from "../../kit/index.js";
-import { byAge, readIdentity, runLabelValue } from "../../run/task/child-identity.js";
-import { type PodView, viewPod } from "../../run/task/child-view.js";
+import { jobSpecOf } from "../../../api/fields/template-parts.js";
+import { RUN_LABEL } from "../../../api/names.js";
+import { type Client, Pod, type Stored } from "../../../kit/index.js";
+import { byAge, readIdentity, runLabelValue } from "../../../run/task/child-identity.js";
+import { type PodView, viewPod } from "../../../run/task/child-view.js";
 import type { Task, Tasks } from "./selection.js";
 
 export interface LogName {

@@ -1,6 +1,6 @@
-import { sanitizeLine } from "../../kit/commands/sanitize.js";
-import { messageOf } from "../../kit/index.js";
-import { listNames } from "../../run/status/messages.js";
+import { sanitizeLine } from "../../../kit/commands/sanitize.js";
+import { messageOf } from "../../../kit/index.js";
+import { listNames } from "../../../run/status/messages.js";
 
 const MOST_CAUSES = 5;
 

@@ -1,6 +1,6 @@
-import type { JobSpec, PodSpec } from "../../api/fields/template-parts.js";
-import { CHILD_ANNOTATIONS, RUN_LABEL, withoutRunMarks } from "../../api/names.js";
-import type { ObjectMeta } from "../../kit/index.js";
+import type { JobSpec, PodSpec } from "../../../api/fields/template-parts.js";
+import { CHILD_ANNOTATIONS, RUN_LABEL, withoutRunMarks } from "../../../api/names.js";
+import type { ObjectMeta } from "../../../kit/index.js";
 
 export const SERVER_METADATA = [
   "uid",

@@ -5,7 +5,7 @@ import { jobSpecOf, type PodSpec, podSpecOf } from "../../api/fields/template-pa
 import { TASK_FLAGS_ANNOTATION } from "../../api/names.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { UserError } from "../../kit/index.js";
-import type { Draft, DraftWithPayload } from "../input/manifest-file.js";
+import type { Draft, DraftWithPayload } from "../input/file/manifest-file.js";
 import { keepFlags, parseFlagRecord, toleratesAll } from "../input/task-flags.js";
 import { warn, warnOfSeveralPods } from "../input/warnings.js";
 import { runsOnHost } from "../task/host.js";

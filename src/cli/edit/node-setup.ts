@@ -15,7 +15,7 @@ import { viewSetupRun } from "../../setup/state/run-view.js";
 import { activeRollout, hasCurrentStatus, owningSetup, rereadSetup, withKindInName } from "../lookup/node-setups.js";
 import { nextCommand } from "../lookup/runs.js";
 import { patchWithNote } from "./notes.js";
-import { approve as approveRun, resume as resumeRun, steer } from "./steering.js";
+import { approve as approveRun, resume as resumeRun, steer } from "./run.js";
 
 const PICK_UP_MS = 5000;
 const POLL_MS = 200;

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { ClusterJob } from "../../api/cluster-job.js";
-import { NodeSetup } from "../../api/node-setup.js";
-import { crdOf } from "../../kit/schema/crd.js";
+import { ClusterJob } from "../../../api/cluster-job.js";
+import { NodeSetup } from "../../../api/node-setup.js";
+import { crdOf } from "../../../kit/schema/crd.js";
 import { conform } from "./conform.js";
 
 const settings = ({ nodeSelector, ...rest }) => ({

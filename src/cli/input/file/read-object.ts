@@ -1,10 +1,10 @@
 import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
 import * as z from "zod";
-import { decodeText } from "../../kit/core/text.js";
-import { messageOf, Secret, UserError } from "../../kit/index.js";
-import { listNames } from "../../run/status/messages.js";
-import { isPayloadName, type Payload, payloadIn } from "../task/payload.js";
+import { decodeText } from "../../../kit/core/text.js";
+import { messageOf, Secret, UserError } from "../../../kit/index.js";
+import { listNames } from "../../../run/status/messages.js";
+import { isPayloadName, type Payload, payloadIn } from "../../task/payload.js";
 import { convertibleKindOf } from "./convertible-kinds.js";
 import { documentsOf, isRecord } from "./yaml-documents.js";
 import { hiddenCharacterAdvice } from "./yaml-scalars.js";

@@ -1,9 +1,9 @@
-import type { ClusterJob } from "../../api/cluster-job.js";
-import { DEFAULT_OUTPUT } from "../../api/fields/output.js";
-import { type Client, isForbidden, isNotFound, messageOf } from "../../kit/index.js";
-import { type RunRecord, readRecord } from "../../run/controller/records/pages.js";
-import { type Entry, MISSING_OUTPUT } from "../../run/records/entry.js";
-import { Loss } from "./missing.js";
+import type { ClusterJob } from "../../../api/cluster-job.js";
+import { DEFAULT_OUTPUT } from "../../../api/fields/output.js";
+import { type Client, isForbidden, isNotFound, messageOf } from "../../../kit/index.js";
+import { type RunRecord, readRecord } from "../../../run/controller/records/pages.js";
+import { type Entry, MISSING_OUTPUT } from "../../../run/records/entry.js";
+import { Loss } from "./loss.js";
 import type { Task } from "./selection.js";
 import type { LogName } from "./sources.js";
 

@@ -1,6 +1,6 @@
-import type { ClusterJob } from "../../api/cluster-job.js";
-import type { Result } from "../../api/cluster-job-status.js";
-import { readResults } from "../../run/status/results.js";
+import type { ClusterJob } from "../../../api/cluster-job.js";
+import type { Result } from "../../../api/cluster-job-status.js";
+import { readResults } from "../../../run/status/results.js";
 
 export interface NodeFilter {
   /** Default: every node. */

@@ -1,6 +1,6 @@
-import type { ClusterJob } from "../../api/cluster-job.js";
-import { waitInfo } from "../../api/reasons.js";
-import { countsOf, phaseOf } from "./wording.js";
+import type { ClusterJob } from "../../../api/cluster-job.js";
+import { waitInfo } from "../../../api/reasons.js";
+import { countsOf, phaseOf } from "../wording.js";
 
 /** Estimates the time left from how fast nodes have ended so far. */
 export class Pace {

@@ -1,4 +1,4 @@
-import { UserError } from "../../kit/index.js";
+import { UserError } from "../../../kit/index.js";
 import { isRecord } from "./yaml-documents.js";
 import { hiddenCharacterAdvice } from "./yaml-scalars.js";
 

@@ -1,14 +1,14 @@
-import type { ClusterJob } from "../../api/cluster-job.js";
-import type { ResultEntry } from "../../api/cluster-job-status.js";
-import { sanitizeLine } from "../../kit/commands/sanitize.js";
-import { attemptHasEnded } from "../../run/status/conditions.js";
-import { readResults } from "../../run/status/results.js";
-import type { Step } from "./awaited.js";
-import { checkNotes, hookNotes } from "./health.js";
-import { fit, widest } from "./layout.js";
-import { nodeMap } from "./node-map.js";
-import { MARKS, type Paint, type State } from "./states.js";
-import { countsOf, describeElapsed, describeResult, describeWait, duration, phaseOf } from "./wording.js";
+import type { ClusterJob } from "../../../api/cluster-job.js";
+import type { ResultEntry } from "../../../api/cluster-job-status.js";
+import { sanitizeLine } from "../../../kit/commands/sanitize.js";
+import { attemptHasEnded } from "../../../run/status/conditions.js";
+import { readResults } from "../../../run/status/results.js";
+import type { Step } from "../awaited.js";
+import { checkNotes, hookNotes } from "../health.js";
+import { fit, widest } from "../layout.js";
+import { nodeMap } from "../node-map.js";
+import { MARKS, type Paint, type State } from "../states.js";
+import { countsOf, describeElapsed, describeResult, describeWait, duration, phaseOf } from "../wording.js";
 
 /** All that one frame shows: the run, and what the CLI has learned while watching it. */
 export interface Scene {

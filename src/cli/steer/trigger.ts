@@ -4,10 +4,10 @@ import type { Command } from "commander";
 import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import { TRIGGER_ANNOTATION } from "../../api/names.js";
 import { type Client, isNotFound, UserError } from "../../kit/index.js";
+import { patchWithNote, userOf } from "../edit/notes.js";
 import { runsOf } from "../lookup/cron-jobs.js";
 import { explainMissingCrd, nextCommand } from "../lookup/runs.js";
 import { showNamed } from "../status/show.js";
-import { patchWithNote, userOf } from "../steer/notes.js";
 
 const TIMEOUT_MS = 5000;
 const POLL_MS = 200;

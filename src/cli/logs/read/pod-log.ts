@@ -1,12 +1,12 @@
 import { text as textOf } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { collectionPath } from "../../kit/client/client.js";
-import { ConnectionError } from "../../kit/core/errors.js";
-import type { ApiRequest } from "../../kit/index.js";
-import { type Client, hasCode, isForbidden, messageOf, Node, Pod } from "../../kit/index.js";
-import { isRemovalNotice } from "../../run/controller/records/log-tail.js";
+import { collectionPath } from "../../../kit/client/client.js";
+import { ConnectionError } from "../../../kit/core/errors.js";
+import type { ApiRequest } from "../../../kit/index.js";
+import { type Client, hasCode, isForbidden, messageOf, Node, Pod } from "../../../kit/index.js";
+import { isRemovalNotice } from "../../../run/controller/records/log-tail.js";
 import { KubeletNotice, LogCursor } from "./cursor.js";
-import { GONE, Loss, NO_ADDRESS } from "./missing.js";
+import { GONE, Loss, NO_ADDRESS } from "./loss.js";
 import { type LogSource, sourcesOf } from "./sources.js";
 
 const STALL_MS = 30_000;

@@ -6,7 +6,7 @@ import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, hasCode, UserError } from "../../kit/index.js";
 import { needsApproval } from "../../run/rollout/waits/gates.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
-import type { Draft } from "../input/manifest-file.js";
+import type { Draft } from "../input/file/manifest-file.js";
 import { getRun } from "../lookup/runs.js";
 import { refuseIfAwaitsPayload } from "../task/payload.js";
 import { correctTemplate } from "./corrected-template.js";

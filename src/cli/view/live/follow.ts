@@ -1,15 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import { pino } from "pino";
-import { ClusterJob } from "../../api/cluster-job.js";
-import { Informer } from "../../kit/cache/informer.js";
-import { type Client, defineSource, UserError } from "../../kit/index.js";
-import { attemptHasEnded } from "../../run/status/conditions.js";
-import { nodesIn, readResults } from "../../run/status/results.js";
-import { awaitedSteps, controllerSteps, PICK_UP_MS } from "./awaited.js";
+import { ClusterJob } from "../../../api/cluster-job.js";
+import { Informer } from "../../../kit/cache/informer.js";
+import { type Client, defineSource, UserError } from "../../../kit/index.js";
+import { attemptHasEnded } from "../../../run/status/conditions.js";
+import { nodesIn, readResults } from "../../../run/status/results.js";
+import { awaitedSteps, controllerSteps, PICK_UP_MS } from "../awaited.js";
+import { awaitsRetry, describeLag, isPickedUp } from "../wording.js";
 import { openDisplay } from "./display.js";
-import { Pace } from "./pace.js";
-import { awaitsRetry, describeLag, isPickedUp } from "./wording.js";
+import { Pace } from "./time-left.js";
 
 const FRAME_MS = 200;
 // How long the warning stays up after a watch error. It outlasts the informer's longest back-off.

@@ -10,7 +10,7 @@ import {
   Scalar,
   type YAMLMap,
 } from "yaml";
-import { UserError } from "../../kit/index.js";
+import { UserError } from "../../../kit/index.js";
 import { HIDDEN_CHARACTER, hiddenCharacterAdvice, plainScalarOf } from "./yaml-scalars.js";
 
 // These limits bound memory use. A manifest that fits in etcd stays far below them.

@@ -1,10 +1,10 @@
 import type { WriteStream } from "node:tty";
 import { createLogUpdate } from "log-update";
+import { table } from "../layout.js";
+import { paintFor } from "../states.js";
+import { describeWait } from "../wording.js";
 import { changesOf } from "./changes.js";
-import { table } from "./layout.js";
 import { pictureOf, type Scene } from "./picture.js";
-import { paintFor } from "./states.js";
-import { describeWait } from "./wording.js";
 
 const CLEAR_SCREEN = "\x1b[2J\x1b[H";
 
