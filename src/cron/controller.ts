@@ -1,10 +1,10 @@
+import pLimit from "p-limit";
 import { ClusterCronJob } from "../api/cluster-cron-job.js";
 import { ClusterJob } from "../api/cluster-job.js";
 import { HANDLED_TRIGGER_ANNOTATION } from "../api/names.js";
 import {
   type Context,
   defineController,
-  keyOf,
   type MetricsContext,
   type ObjectRef,
   type ReconcileContext,
@@ -13,6 +13,7 @@ import { type Sample, scrapedGauge } from "../metrics/scraped-gauge.js";
 import {
   createRun,
   deleteOldRun,
+  OWNER_OPTIONS,
   OWNER_PERMISSION,
   removeOwnersFinalizer,
   watchOwnedRuns,
@@ -26,12 +27,13 @@ type CronContext = ReconcileContext<ClusterCronJob>;
 
 const RETRY_AFTER = 5 * SECOND;
 
+// Many schedules tick in the same second, and each list keeps a page of runs in memory. No webhook can delay a list.
+const limitLists = pLimit(16);
+
 const ownRuns = watchOwnedRuns(CRON_OWNERSHIP, viewRun);
 
 async function freeOrphans(ref: ObjectRef, ownerUid: string | undefined, context: Context): Promise<void> {
-  const withFinalizer = [...context.cache(ownRuns.source).indexed(keyOf(ref))].filter(
-    ({ finalizerIndex }) => finalizerIndex >= 0,
-  );
+  const withFinalizer = ownRuns.of(ref, context).filter(({ finalizerIndex }) => finalizerIndex >= 0);
   const isOrphan = (run: RunView, uid?: string): boolean => run.ownerUid === undefined || run.ownerUid !== uid;
   if (!withFinalizer.some((run) => isOrphan(run, ownerUid))) return;
   const owner = ref.name ? await context.client.find(ClusterCronJob, ref) : undefined;
@@ -42,16 +44,18 @@ async function freeOrphans(ref: ObjectRef, ownerUid: string | undefined, context
 async function decideAndStart(cronJob: ClusterCronJob, context: CronContext): Promise<CronDecision> {
   const { namespace, uid } = cronJob.metadata;
   const isOurs = ({ ownerUid }: RunView): boolean => ownerUid === uid;
-  const cached = [...context.cache(ownRuns.source).indexed(keyOf(cronJob.metadata))].filter(isOurs);
+  const cached = ownRuns.of(cronJob.metadata, context).filter(isOurs);
   const guess = decideCron(cronJob, cached, Date.now());
   const missesRun = cronJob.status?.active?.some((active) => !cached.some((run) => run.uid === active.uid));
   if (!guess.start && guess.replace.length === 0 && guess.events.length === 0 && !missesRun) return guess;
 
   // The cache may lack a run that was just created, so list the runs before starting or dropping anything.
   const runs: RunView[] = [];
-  for await (const { items } of context.client.pages(ClusterJob, { namespace })) {
-    runs.push(...items.map(viewRun).filter(isOurs));
-  }
+  await limitLists(async () => {
+    for await (const { items } of context.client.pages(ClusterJob, { namespace })) {
+      runs.push(...items.map(viewRun).filter(isOurs));
+    }
+  });
   const now = Date.now();
   const decision = decideCron(cronJob, runs, now);
   if (!decision.start) return decision;
@@ -95,9 +99,7 @@ export const cronController = defineController({
   for: ClusterCronJob,
   watches: [ownRuns.watch],
   permissions: [OWNER_PERMISSION],
-  reconcilesDeleted: true,
-  // A slow pass means a slow API server. Letting more passes start would only add to its load.
-  timeoutMs: Infinity,
+  ...OWNER_OPTIONS,
   metrics,
   reconcile,
   gone: (ref, context) => freeOrphans(ref, undefined, context).then(() => undefined),

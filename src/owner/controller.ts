@@ -2,6 +2,7 @@
 
 import { ClusterJob } from "../api/cluster-job.js";
 import {
+  type Caches,
   type Client,
   controllerOf,
   defineSource,
@@ -28,11 +29,22 @@ export function watchOwnedRuns<Run extends OwnedRun>({ kind, finalizer }: Owners
   });
   return {
     source,
+    /** The cached runs of the owner of this name. */
+    of: (owner: ObjectRef, { cache }: Caches): Run[] => [...cache(source).indexed(keyOf(owner))],
     watch: watch(source, (next, previous) => [next, previous].flatMap((run) => (run ? ownerOf(run) : []))),
   };
 }
 
 export const OWNER_PERMISSION = { kind: ClusterJob, verbs: ["get", "create", "patch", "delete"] };
+
+/** The options that both controllers share. */
+export const OWNER_OPTIONS = {
+  reconcilesDeleted: true,
+  // The client limits the load. With a limit here, owners whose requests hang in a webhook would delay all others.
+  concurrency: Infinity,
+  // A pass waits only for requests, and each of those has a timeout of its own.
+  timeoutMs: Infinity,
+};
 
 /** Records an Event either way. After an error the run may exist all the same. */
 export async function createRun(

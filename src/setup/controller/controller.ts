@@ -11,7 +11,7 @@ import {
 } from "../../kit/index.js";
 import { type Sample, scrapedGauge } from "../../metrics/scraped-gauge.js";
 import { differsInMoreThanVersion, type NodeView } from "../../nodes/view.js";
-import { OWNER_PERMISSION } from "../../owner/controller.js";
+import { OWNER_OPTIONS, OWNER_PERMISSION } from "../../owner/controller.js";
 import { nodeSource } from "../../run/controller/sources.js";
 import { SetupDriver } from "./driver.js";
 import { operatorPodSource, ownRuns } from "./sources.js";
@@ -110,14 +110,12 @@ export function setupController(): Controller {
       return isNews && (next?.spec.startupTaint || previous?.spec.startupTaint) ? allSetups(caches) : [];
     },
     permissions: [OWNER_PERMISSION, { kind: Pod, verbs: ["list"] }],
-    reconcilesDeleted: true,
-    // A slow pass means a slow API server. Letting more passes start would only add to its load.
-    timeoutMs: Infinity,
+    ...OWNER_OPTIONS,
     metrics,
     reconcile: async (setup, context) => ({ wakeAt: await driverOf(setup.metadata).reconcile(setup, context) }),
     async gone(ref, context) {
       const wakeAt = await driverOf(ref).finishRuns(context);
-      if ([...context.cache(ownRuns.source).indexed(keyOf(ref))].length === 0) drivers.delete(keyOf(ref));
+      if (ownRuns.of(ref, context).length === 0) drivers.delete(keyOf(ref));
       return { wakeAt };
     },
   });

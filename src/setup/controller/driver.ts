@@ -8,7 +8,6 @@ import {
   type Context,
   hasCode,
   isOvertaken,
-  keyOf,
   messageOf,
   Node,
   type ObjectRef,
@@ -109,10 +108,6 @@ export class SetupDriver {
     return earliest(writeAt, await this.#tendRuns(decision, context));
   }
 
-  #runs({ cache }: Context): SetupRun[] {
-    return [...cache(ownRuns.source).indexed(keyOf(this.ref))];
-  }
-
   #snapshot(setup: NodeSetup | undefined, context: Context): SetupSnapshot {
     const nodes = context.cache(nodeSource);
     const [reason, message] = [...this.#refusals][0] ?? [];
@@ -121,7 +116,7 @@ export class SetupDriver {
       setup,
       withTaints: [...context.cache(NodeSetup).values()].filter(({ spec }) => spec.startupTaint),
       nodes: { get: (name) => nodes.get({ name }), values: () => nodes.values() },
-      runs: this.#runs(context),
+      runs: ownRuns.of(this.ref, context),
       usage: this.#usage,
       operatorTolerations: [...context.cache(operatorPodSource).values()],
       refusal: reason && message ? { reason, message } : undefined,
@@ -134,7 +129,7 @@ export class SetupDriver {
   async #cacheShowsAllRuns(context: Context): Promise<boolean> {
     const name = this.#unseenRun;
     if (name === undefined) return true;
-    if (!this.#runs(context).some((run) => run.name === name)) {
+    if (!ownRuns.of(this.ref, context).some((run) => run.name === name)) {
       const run = await context.client.find(ClusterJob, { ...this.ref, name });
       if (run?.metadata.finalizers?.includes(SETUP_FINALIZER)) return false;
     }

@@ -8,12 +8,17 @@ import { references } from "./references.js";
 test.each([
   ["concurrency", 0],
   ["concurrency", 1.5],
+  ["concurrency", -Infinity],
   ["timeoutMs", 0],
   ["timeoutMs", Number.NaN],
   ["timeoutMs", 2 ** 31],
   ["name", "a/b"],
 ])("a controller with the %s %s is refused", (option, value) => {
   expect(() => defineController({ for: ConfigMap, [option]: value })).toThrow(`ConfigMap: ${option} must be`);
+});
+
+test.each(["concurrency", "timeoutMs"])("a controller's %s may be Infinity", (option) => {
+  expect(defineController({ for: ConfigMap, [option]: Infinity })[option]).toBe(Infinity);
 });
 
 test("generationChanged lets every change through for a kind without a generation", () => {

@@ -172,7 +172,10 @@ export interface ControllerDefinition<
   filter?(next: Cached<T>, previous: Cached<T>): boolean;
   /** The keys under which `cache(Kind).indexed(key)` finds an object of this controller's kind. */
   index?(object: Cached<T>): string | readonly string[] | undefined;
-  /** How many objects are reconciled at once. Default: 16. */
+  /**
+   * How many objects are reconciled at once. Default: 16; Infinity for no limit. The client limits its requests either
+   * way, so Infinity suits a controller that talks only to the API server: objects that wait there then delay no other.
+   */
   concurrency?: number;
   /**
    * How long a reconcile may take. Default: five minutes; Infinity for no limit. Then `context.signal` aborts, the
@@ -277,7 +280,9 @@ export function defineController<
   if (name !== undefined && !/^[\w.-]{1,63}$/.test(name)) {
     throw refuse("name must be 1 to 63 letters, digits, dots, dashes or underscores");
   }
-  if (!Number.isInteger(concurrency) || concurrency < 1) throw refuse("concurrency must be a whole number above 0");
+  if (!(concurrency > 0 && (Number.isInteger(concurrency) || concurrency === Infinity))) {
+    throw refuse("concurrency must be a whole number above 0, or Infinity");
+  }
   // A timer overflows at 2^31 ms.
   if (!(timeoutMs > 0 && (timeoutMs < 2 ** 31 || timeoutMs === Infinity))) {
     throw refuse("timeoutMs must be above 0 and below 24 days, or Infinity");
