@@ -5,13 +5,12 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { inspect } from "node:util";
-import { isMainThread, parentPort, workerData } from "node:worker_threads";
 import { messageOf } from "../src/kit/core/errors.js";
 import { withCluster } from "./harness/cluster.js";
 import { type Options, readOptions } from "./options.js";
 import { describe, type Measurement, report } from "./report.js";
 import { SCENARIOS } from "./scenarios.js";
-import { runFloor } from "./subjects/floor.js";
+import { FLOOR_ARGUMENT, runFloor } from "./subjects/floor.js";
 import { isPeer, peerCrds } from "./subjects/peer.js";
 
 /** Builds outside dist/, so that another build cannot change the program between measurements. */
@@ -55,12 +54,12 @@ async function main() {
   console.log(report(measurements, options.scale));
 }
 
-if (isMainThread) {
+if (process.send && process.argv[2] === FLOOR_ARGUMENT) {
+  await runFloor();
+} else {
   await main().catch((error) => {
     console.error(messageOf(error));
     process.exitCode = 1;
   });
   process.exit();
-} else {
-  parentPort?.postMessage(await runFloor(workerData));
 }

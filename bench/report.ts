@@ -11,8 +11,13 @@ export interface Measurement {
 
 const COLUMNS = {
   seconds: "Seconds",
+  withCleanUpSeconds: "With clean-up",
   peakMiB: "Peak MiB",
   cpuSeconds: "CPU seconds",
+  apiServerCpuSeconds: "CPU: API server",
+  etcdCpuSeconds: "CPU: etcd",
+  managersCpuSeconds: "CPU: controller manager and scheduler",
+  benchCpuSeconds: "CPU: simulated nodes",
   writesPerNode: "Writes per node",
   statusKiB: "Status KiB",
 };

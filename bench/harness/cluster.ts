@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Informer } from "../../src/kit/cache/informer.js";
 import { defineSource } from "../../src/kit/cache/source.js";
 import type { Client, Selection } from "../../src/kit/client/client.js";
-import type { CustomResourceDefinition } from "../../src/kit/core/builtins.js";
+import { type CustomResourceDefinition, Node } from "../../src/kit/core/builtins.js";
 import type { Kind, KubeObject, Stored } from "../../src/kit/core/kind.js";
 import { install } from "../../src/kit/install/install.js";
 import { crdOf } from "../../src/kit/schema/crd.js";
@@ -12,6 +12,13 @@ import type { Execution, SimulatedNodes } from "../../src/sandbox/simulated/simu
 
 export const NAMESPACE = "default";
 const TIMEOUT_MINUTES = 15;
+const CACHE_TIMES = [
+  { upToNodes: 100, seconds: 0 },
+  { upToNodes: 500, seconds: 15 },
+  { upToNodes: 1000, seconds: 30 },
+  { upToNodes: 2000, seconds: 60 },
+  { upToNodes: Infinity, seconds: 300 },
+];
 
 export interface Cluster extends Sandbox {
   simulated: SimulatedNodes;
@@ -32,6 +39,16 @@ export interface ClusterSize {
   logs?: boolean;
   /** Real kubelets, which need root. */
   real?: boolean;
+}
+
+/**
+ * The controller manager annotates each node with a time that depends on the cluster's size. At its 20 requests a second
+ * that would go on through the whole measurement, so it is done for it.
+ */
+async function annotateCacheTimes(client: Client, nodes: string[]): Promise<void> {
+  const seconds = CACHE_TIMES.find(({ upToNodes }) => nodes.length <= upToNodes)?.seconds;
+  const metadata = { annotations: { "node.alpha.kubernetes.io/ttl": String(seconds) } };
+  await Promise.all(nodes.map(async (name) => void (await client.patch(Node, { name }, { metadata }))));
 }
 
 /** Every measurement gets a new control plane, which is far quicker than deleting thousands of pods. */
@@ -67,6 +84,7 @@ export async function withCluster<T>(
     const nodes = Array.from({ length: scaled(count) }, (_, index) => `node-${index + 1}`.padEnd(nameLength, "x"));
     await install(sandbox.client, operator, { withoutDeployment: true });
     await sandbox.simulated?.add(nodes.map((name) => ({ name })));
+    if (!real) await annotateCacheTimes(sandbox.client, nodes);
     return await new Promise<T>((fulfil, fail) => {
       sleep(TIMEOUT_MINUTES * 60_000, undefined, { signal }).then(
         () => fail(new Error(`Not done after ${TIMEOUT_MINUTES} minutes.`)),

@@ -1,12 +1,18 @@
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
 import type { Cluster } from "./cluster.js";
+import { statOf } from "./cpu.js";
 
-const TICKS_PER_SECOND = 100;
 const KEPT_LOG_LENGTH = 4000;
 
 export function environmentFor(kubeconfig: string): NodeJS.ProcessEnv {
   return { ...process.env, KUBERNETES_SERVICE_HOST: undefined, KUBECONFIG: kubeconfig };
+}
+
+/** Peak memory and CPU time since the process began. */
+export function usageOf({ pid = NaN }: ChildProcess) {
+  const peakKiB = Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]);
+  return { peakMiB: peakKiB / 1024, cpuSeconds: statOf(pid).cpuSeconds };
 }
 
 /** Starts a controller, and resolves once it has logged `ready`. If it exits before `stop`, the measurement fails. */
@@ -28,16 +34,8 @@ export async function startProcess(
       if (log.includes(ready)) resolve();
     });
   });
-  const proc = (file: string) => readFileSync(`/proc/${child.pid}/${file}`, "utf8");
   return {
-    /** Peak memory and CPU time since the process began. */
-    usage() {
-      const [user, system] = proc("stat").replace(/.*\) /, "").split(" ").slice(11, 13);
-      return {
-        peakMiB: Number(/VmHWM:\s+(\d+)/.exec(proc("status"))?.[1]) / 1024,
-        cpuSeconds: (Number(user) + Number(system)) / TICKS_PER_SECOND,
-      };
-    },
+    usage: () => usageOf(child),
     /** Uses SIGTERM, so that Node.js can write a profile if --node-flags asked for one. */
     stop() {
       stopping = true;

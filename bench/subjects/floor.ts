@@ -1,20 +1,23 @@
-// The floor is the time that the cluster alone needs for the same Jobs or pods. No controller can beat it.
+// The floor is the time that the cluster alone needs to run a task on each node. No controller can beat it.
 
+import { fork } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { Worker } from "node:worker_threads";
-import type { ClusterJob } from "../../src/api/cluster-job.js";
+import { fileURLToPath } from "node:url";
 import { clusterJobSpec } from "../../src/api/cluster-job-spec.js";
 import { connect } from "../../src/kit/client/kubeconfig.js";
 import { Job, Pod } from "../../src/kit/core/builtins.js";
 import type { Kind } from "../../src/kit/core/kind.js";
 import { viewNode } from "../../src/nodes/view.js";
 import { jobExecutor } from "../../src/run/task/job-executor.js";
-import { podExecutor } from "../../src/run/task/pod-executor.js";
 import { taskOf } from "../../src/run/task/task.js";
-import { assertRanOnce, hasCompletionTime, secondsOf, watchEnds } from "../harness/cluster.js";
+import { assertRanOnce, hasCompletionTime, NAMESPACE, secondsOf, watchEnds } from "../harness/cluster.js";
+import { onSettledCluster } from "../harness/cpu.js";
 import type { Measure } from "../harness/measure.js";
-import { RUN, runManifest, type Workload } from "../harness/workload.js";
+import { usageOf } from "../harness/process.js";
+import { POD_SPEC, RUN, runManifest, type Workload } from "../harness/workload.js";
+
+export const FLOOR_ARGUMENT = "floor";
 
 interface FloorInput extends Workload {
   kubeconfig: string;
@@ -23,40 +26,53 @@ interface FloorInput extends Workload {
 
 const serverMetadata = () => ({ uid: randomUUID(), resourceVersion: "", creationTimestamp: new Date().toISOString() });
 
-/** The Job or pod that the controller would create, without its finalizers and owner. */
-function childFor(run: ClusterJob, name: string): Job | Pod {
-  const executor = run.spec.executor === "Pod" ? podExecutor : jobExecutor;
-  const node = viewNode({ metadata: { name, ...serverMetadata() } });
-  const child = executor.manifest({ task: { ...taskOf(run), attempt: 0 }, node, try: 0 });
-  delete child.metadata?.finalizers;
-  delete child.metadata?.ownerReferences;
-  if (child.kind === "Job") delete child.spec?.template.metadata?.finalizers;
-  else if (child.spec) child.spec.nodeName ??= name;
-  return child;
+const minimalPods = (nodes: string[]): Pod[] =>
+  nodes.map((nodeName) => ({ metadata: { name: nodeName, namespace: NAMESPACE }, spec: { ...POD_SPEC, nodeName } }));
+
+/** The Jobs that the controller would create, without their finalizers and owner. */
+function plainJobs(nodes: string[]): Job[] {
+  const spec = clusterJobSpec.parse(runManifest({ executor: "Job" }).spec);
+  const task = { ...taskOf({ metadata: { ...RUN, ...serverMetadata() }, spec }), attempt: 0 };
+  return nodes.map((name) => {
+    const job = jobExecutor.manifest({ task, node: viewNode({ metadata: { name, ...serverMetadata() } }), try: 0 });
+    if (job.kind !== "Job") throw new Error(`The Job executor made a ${job.kind}.`);
+    delete job.metadata?.finalizers;
+    delete job.metadata?.ownerReferences;
+    delete job.spec?.template.metadata?.finalizers;
+    return job;
+  });
 }
 
-/** Creates the children with no operator, a batch at a time, and gives the seconds until they have ended. */
-export async function runFloor({ kubeconfig, nodes, executor, batch }: FloorInput): Promise<number> {
+/** The floor's process. When told to, it creates the children a batch at a time, and sends the seconds until their end. */
+export async function runFloor(): Promise<void> {
+  process.on("disconnect", () => process.exit());
+  const { kubeconfig, nodes, executor, batch }: FloorInput = (await once(process, "message"))[0];
   const cluster = { client: connect({ kubeconfig }), signal: new AbortController().signal };
-  const spec = clusterJobSpec.parse(runManifest({ executor, batch }).spec);
-  const run = { metadata: { ...RUN, ...serverMetadata() }, spec };
-  const children = nodes.map((name) => childFor(run, name));
+  const children = executor === "Pod" ? minimalPods(nodes) : plainJobs(nodes);
   const kind: Kind = executor === "Pod" ? Pod : Job;
   const endOf = await (kind === Pod
     ? watchEnds(cluster, Pod, () => true, { fieldSelector: "status.phase=Succeeded" })
     : watchEnds(cluster, Job, hasCompletionTime));
   const runChild = async (child: Job | Pod) => endOf((await cluster.client.create(kind, child)).metadata.name);
-  return secondsOf(async () => {
+  process.send?.("ready");
+  await once(process, "message");
+  const seconds = await secondsOf(async () => {
     while (children.length > 0) await Promise.all(children.splice(0, batch ?? nodes.length).map(runChild));
   });
+  process.send?.(seconds);
 }
 
-/** Runs in a worker, so that like a controller it shares no event loop with the simulated nodes. main.ts calls `runFloor` there. */
-export const measureFloor: Measure = async ({ kubeconfig, nodes, simulated }, { executor, batch }) => {
-  const workerData: FloorInput = { kubeconfig, nodes, executor, batch };
+/** Like a controller, the floor has a process of its own. */
+export const measureFloor: Measure = async ({ kubeconfig, nodes, simulated, signal, fail }, { executor, batch }) => {
   // The benchmark is bundled into one file, so this URL is that of main.ts too.
-  const worker = new Worker(new URL(import.meta.url), { workerData });
-  const [seconds] = await once(worker, "message").finally(() => worker.terminate());
+  const floor = fork(fileURLToPath(import.meta.url), [FLOOR_ARGUMENT], { signal });
+  floor.on("error", fail).on("exit", (code) => fail(new Error(`The floor exited with ${code}.`)));
+  const ask = async (message: FloorInput | "go") => {
+    floor.send(message);
+    return (await once(floor, "message"))[0];
+  };
+  await ask({ kubeconfig, nodes, executor, batch });
+  const figures = await onSettledCluster(async () => ({ seconds: Number(await ask("go")) }));
   assertRanOnce(simulated.executions, nodes);
-  return { seconds };
+  return { ...figures, ...usageOf(floor) };
 };

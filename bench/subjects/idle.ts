@@ -3,7 +3,7 @@ import { Node, Pod } from "../../src/kit/core/builtins.js";
 import { type Cluster, NAMESPACE } from "../harness/cluster.js";
 import type { Measure } from "../harness/measure.js";
 import { POD_SPEC } from "../harness/workload.js";
-import { startController, timeCleanUp, timeRun } from "./product.js";
+import { startController, timeRun } from "./product.js";
 
 const NODES_OF_THE_RUN = 100;
 const OTHER_PODS = 20_000;
@@ -38,7 +38,6 @@ export const measureIdle: Measure = async (cluster, workload, programs) => {
   await Promise.all(selected.map((name) => client.patch(Node, { name }, { metadata: { labels: nodeSelector } })));
   const controller = await startController(cluster, programs);
   await timeRun(cluster, { ...workload, nodeSelector }, selected);
-  await timeCleanUp(cluster);
   const afterRun = await observeRest(cluster, controller);
 
   const alone = await observeRest(cluster, await startController(cluster, programs));

@@ -14,7 +14,7 @@ export const measureMessages: Measure = async (cluster, workload, programs) => {
   const { client, nodes } = cluster;
   cluster.simulated.script(NAMESPACE, () => ({ exitCode: 0, message: randomBytes(2048).toString("hex") }));
   const controller = await startController(cluster, programs);
-  const seconds = await timeRun(cluster, workload);
+  const times = await timeRun(cluster, workload);
   const figures = await controller.finish(nodes.length);
 
   const run = await client.get(ClusterJob, RUN);
@@ -31,5 +31,5 @@ export const measureMessages: Measure = async (cluster, workload, programs) => {
   await client.patch(ClusterJob, RUN, { metadata: { labels: { edited: "yes" } }, spec: { suspend: true } });
   await client.delete(ClusterJob, RUN);
   while (await client.find(ClusterJob, RUN)) await sleep(500);
-  return { seconds, ...figures, objectKiB: Buffer.byteLength(JSON.stringify(run)) / 1024, statusSeconds, planSeconds };
+  return { ...times, ...figures, objectKiB: Buffer.byteLength(JSON.stringify(run)) / 1024, statusSeconds, planSeconds };
 };

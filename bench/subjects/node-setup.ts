@@ -8,6 +8,7 @@ import { Node, Pod } from "../../src/kit/core/builtins.js";
 import { recordKeysOf, type SetupRecord } from "../../src/setup/state/record.js";
 import { currentRevision } from "../../src/setup/state/revision.js";
 import { assertRanOnce, type Cluster, NAMESPACE, secondsOf } from "../harness/cluster.js";
+import { onSettledCluster } from "../harness/cpu.js";
 import { type Measure, medianOf } from "../harness/measure.js";
 import { RUN, runManifest, type Workload } from "../harness/workload.js";
 import { observeRest } from "./idle.js";
@@ -118,12 +119,14 @@ export const measureBurst: Measure = async (cluster, workload, programs) => {
   await cameToRest(cluster, nodes.length);
 
   const joining = Array.from({ length: scaled(NODES_OF_THE_BURST) }, (_, index) => `joining-${index + 1}`);
-  const began = Date.now();
-  const registeringSeconds = await secondsOf(() => simulated.add(joining.map((name) => ({ name, ...JOINING }))));
-  await until(() => liftedAt.size === joining.length);
-  const seconds = (Math.max(...liftedAt.values()) - began) / 1000;
-  await cameToRest(cluster, nodes.length + joining.length);
+  const times = await onSettledCluster(async () => {
+    const began = Date.now();
+    const registeringSeconds = await secondsOf(() => simulated.add(joining.map((name) => ({ name, ...JOINING }))));
+    await until(() => liftedAt.size === joining.length);
+    await cameToRest(cluster, nodes.length + joining.length);
+    return { seconds: (Math.max(...liftedAt.values()) - began) / 1000, registeringSeconds };
+  });
   const figures = await controller.finish(joining.length);
   assertRanOnce(simulated.executions, joining);
-  return { seconds, ...figures, registeringSeconds };
+  return { ...times, ...figures };
 };

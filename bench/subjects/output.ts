@@ -1,9 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { ClusterJob } from "../../src/api/cluster-job.js";
+import { ClusterJobRecord } from "../../src/api/cluster-job-record.js";
 import { DEFAULT_OUTPUT } from "../../src/api/fields/output.js";
 import { readRecord } from "../../src/run/controller/records/pages.js";
 import { NAMESPACE, watchEnds } from "../harness/cluster.js";
 import type { Measure } from "../harness/measure.js";
+import { watchText } from "../harness/watch-text.js";
 import { RUN } from "../harness/workload.js";
 import { measureProduct } from "./product.js";
 
@@ -22,14 +24,20 @@ export const measureOutput: Measure = async (cluster, workload, programs) => {
   const successes = nodes.length - (workload.failures ?? 0);
   if (successes < 1) throw new Error(`This scenario needs more than ${workload.failures} nodes. Raise --scale.`);
   // Failures come after the last success is recorded, so that they find the budget used up.
-  const successesOf = await watchEnds(cluster, ClusterJob, ({ nodeCounts }) => nodeCounts?.succeeded === successes);
+  const hasAllSuccesses = ({ nodeCounts }: NonNullable<ClusterJob["status"]>) => nodeCounts?.succeeded === successes;
+  const successesOf = workload.failures ? await watchEnds(cluster, ClusterJob, hasAllSuccesses) : undefined;
   const printed = new Map<string | undefined, string>();
   cluster.simulated.script(NAMESPACE, async ({ spec }) => {
     const log = randomOutput();
     printed.set(spec?.nodeName, log);
     if (printed.size <= successes) return { exitCode: 0, log };
-    await successesOf(RUN.name);
+    await successesOf?.(RUN.name);
     return { exitCode: 1, log };
+  });
+  // A page can shrink later, so its size is taken from every version.
+  let largestPageBytes = 0;
+  await watchText(cluster, ClusterJobRecord, undefined, (event) => {
+    largestPageBytes = Math.max(largestPageBytes, Buffer.byteLength(event));
   });
   const figures = await measureProduct(cluster, { ...workload, keep: "All" }, programs);
 
@@ -47,5 +55,5 @@ export const measureOutput: Measure = async (cluster, workload, programs) => {
     kept[failed ? "failureOutputs" : "successOutputs"]++;
   }
   const outputKiB = [...outputs.values()].reduce((sum, output) => sum + Buffer.byteLength(output), 0) / 1024;
-  return { ...figures, outputKiB, ...kept };
+  return { ...figures, outputKiB, largestPageKiB: largestPageBytes / 1024, ...kept };
 };

@@ -4,12 +4,14 @@ import { readFileSync } from "node:fs";
 import { parseAllDocuments } from "yaml";
 import type { CustomResourceDefinition } from "../../src/kit/core/builtins.js";
 import type { Kind, KubeObject } from "../../src/kit/core/kind.js";
-import { assertRanOnce, hasCompletionTime, secondsOf, watchEnds } from "../harness/cluster.js";
+import { assertRanOnce } from "../harness/cluster.js";
+import { onSettledCluster } from "../harness/cpu.js";
 import type { Measure } from "../harness/measure.js";
 import { startProcess } from "../harness/process.js";
+import { watchRun } from "../harness/watch-text.js";
 import { POD_SPEC, RUN } from "../harness/workload.js";
 
-const BroadcastJob: Kind<KubeObject & { spec: object; status?: { completionTime?: string } }> = {
+const BroadcastJob: Kind<KubeObject & { spec: object }> = {
   group: "apps.kruise.io",
   version: "v1alpha1",
   kind: "BroadcastJob",
@@ -44,13 +46,14 @@ function peerWith(flags: string[]): Measure {
       failurePolicy: { type: "FailFast" },
       template: { spec: POD_SPEC },
     };
-    const endOf = await watchEnds(cluster, BroadcastJob, hasCompletionTime);
-    const seconds = await secondsOf(async () => {
+    const { ended } = await watchRun(cluster, BroadcastJob, RUN.name);
+    const figures = await onSettledCluster(async () => {
+      const began = performance.now();
       await cluster.client.create(BroadcastJob, { metadata: RUN, spec });
-      await endOf(RUN.name);
+      return { seconds: ((await ended).at - began) / 1000 };
     });
     assertRanOnce(cluster.simulated.executions, cluster.nodes);
-    return { seconds, ...controller.usage() };
+    return { ...figures, ...controller.usage() };
   };
 }
 

@@ -6,10 +6,12 @@ import { RUN_LABEL } from "../../src/api/names.js";
 import { serviceAccountOf } from "../../src/kit/install/objects.js";
 import { operator } from "../../src/operator.js";
 import { LOOPBACK, listenOnLoopback } from "../../src/sandbox/host/network.js";
-import { assertRanOnce, type Cluster, hasCompletionTime, secondsOf, watchEnds } from "../harness/cluster.js";
+import { assertRanOnce, type Cluster } from "../harness/cluster.js";
+import { onSettledCluster } from "../harness/cpu.js";
 import type { Measure, Programs } from "../harness/measure.js";
 import { startProcess } from "../harness/process.js";
-import { watchRecords } from "../harness/records.js";
+import { readServerMetrics } from "../harness/server-metrics.js";
+import { watchRun } from "../harness/watch-text.js";
 import { RUN, runManifest, type Workload } from "../harness/workload.js";
 
 const QUIET_MS = 1500;
@@ -69,34 +71,32 @@ export async function startController(
 const executionsOfRun = ({ simulated }: Cluster) =>
   simulated.executions.filter(({ labels }) => labels[RUN_LABEL] === RUN.name);
 
-/** Seconds from submission to the final phase. */
-export async function timeRun(cluster: Cluster, workload: Workload, nodes = cluster.nodes): Promise<number> {
-  const endOf = await watchEnds(cluster, ClusterJob, hasCompletionTime);
-  const seconds = await secondsOf(async () => {
+/** `seconds` is from submission to the final phase, and `cleanUpSeconds` from then until the last finalizer is gone. */
+export async function timeRun(cluster: Cluster, workload: Workload, nodes = cluster.nodes) {
+  const { ended, cleanedUp } = await watchRun(cluster, ClusterJob, RUN.name);
+  const figures = await onSettledCluster(async () => {
+    const began = performance.now();
     await cluster.client.create(ClusterJob, runManifest(workload));
-    await endOf(RUN.name);
+    const seconds = ((await ended).at - began) / 1000;
+    const withCleanUpSeconds = ((await cleanedUp).at - began) / 1000;
+    return { seconds, withCleanUpSeconds, cleanUpSeconds: withCleanUpSeconds - seconds };
   });
-  const { phase, nodeCounts } = await endOf(RUN.name);
+  const { phase, nodeCounts } = (await ended).run.status ?? {};
   const { failures = 0 } = workload;
   if (nodeCounts?.succeeded !== nodes.length - failures)
     throw new Error(`The run is ${phase}: ${JSON.stringify(nodeCounts)}`);
   assertRanOnce(executionsOfRun(cluster), nodes);
-  return seconds;
-}
-
-/** Seconds until the run's finalizer is gone. The controller removes it after those of all its children. */
-export function timeCleanUp({ client }: Cluster): Promise<number> {
-  return secondsOf(async () => {
-    while ((await client.get(ClusterJob, RUN)).metadata.finalizers?.length) await sleep(500);
-  });
+  return figures;
 }
 
 export const measureProduct: Measure = async (cluster, workload, programs) => {
+  const { nodes } = cluster;
   const controller = await startController(cluster, programs);
-  const recordFigures = await watchRecords(cluster);
-  const seconds = await timeRun(cluster, workload);
-  const cleanUpSeconds = await timeCleanUp(cluster);
-  const figures = await controller.finish(cluster.nodes.length);
-  assertRanOnce(executionsOfRun(cluster), cluster.nodes);
-  return { seconds, ...figures, cleanUpSeconds, ...(await recordFigures()) };
+  const times = await timeRun(cluster, workload);
+  const figures = await controller.finish(nodes.length);
+  assertRanOnce(executionsOfRun(cluster), nodes);
+  // The controller's own metrics do not tell one kind from another.
+  const sum = await readServerMetrics(cluster);
+  const recordWrites = sum("apiserver_request_total", /resource="clusterjobrecords"/, /verb="(POST|PUT|PATCH)"/);
+  return { ...times, ...figures, recordWrites, recordWritesPerNode: recordWrites / nodes.length };
 };
