@@ -3,6 +3,7 @@ import { ClusterCronJob } from "../../src/api/cluster-cron-job.js";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { CRON_FINALIZER, CRON_LABEL, RUN_LABEL, STARTED_ANNOTATION, TRIGGER_ANNOTATION } from "../../src/api/names.js";
 import { Event } from "../../src/kit/core/builtins.js";
+import { startWebhook } from "../support/admission-webhook.js";
 import { clusterjob, kubectl } from "../support/cli.js";
 import { latch, runManifest, startController, useCluster } from "../support/cluster.js";
 import { startFaultProxy } from "../support/fault-proxy.js";
@@ -420,6 +421,30 @@ describe.concurrent("a ClusterCronJob", () => {
     expect(await status()).toMatchObject({ code: 0, stdout: expect.stringMatching(/^run /m), stderr: "" });
     expect(await status("absent")).toMatchObject({ code: 2, stderr: expect.stringMatching('no ClusterJob "absent"') });
   });
+});
+
+it("ClusterCronJobs whose runs hang in a webhook delay none in another namespace", async (test) => {
+  const { client } = cluster.sandbox;
+  const [stuck, other] = [await cluster.fleet(1), await cluster.fleet(1)];
+  const [asked, answer] = [new Set(), latch()];
+  test.onTestFinished(() => answer.open());
+
+  await startWebhook(client, { resources: ["clusterjobs"], namespace: stuck.namespace, timeoutSeconds: 30 }, (run) => {
+    asked.add(run.metadata.name);
+    return answer.opened;
+  });
+  const spec = { schedule: "@yearly", clusterJobTemplate: templateFor(stuck, { suspend: true }) };
+  for (let index = 0; index < 18; index++) {
+    const metadata = { name: `c${index}`, namespace: stuck.namespace, annotations: { [TRIGGER_ANNOTATION]: "now" } };
+    await client.create(ClusterCronJob, { metadata, spec });
+  }
+  await expect.poll(() => asked.size).toBe(18);
+
+  const cron = await schedule(other, { schedule: "@yearly" });
+  await cron.trigger("now");
+  expect(await cron.runs()).toHaveLength(1);
+  // No create has had to time out to make room.
+  expect(await client.list(Event, { namespace: stuck.namespace, fieldSelector: "reason=FailedCreate" })).toEqual([]);
 });
 
 it("a controller killed between creating a run and recording it does not fire that tick twice", async (test) => {
