@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../kit/core/errors.js";
+import { asJson, isObject } from "../kit/core/json.js";
 import { apiVersionOf, type KubeObject } from "../kit/core/kind.js";
-import { asJson, cachedSchemaOf, fieldOf, isFields, withDefaults } from "../kit/schema/conversion.js";
+import { cachedSchemaOf, fieldOf, withDefaults } from "../kit/schema/conversion.js";
 import { type FieldSchema, kubernetesTypeOf } from "../kit/schema/kubernetes-types.js";
 import type { Resource } from "../kit/schema/resource.js";
 import type { Version } from "../kit/schema/version.js";
@@ -94,7 +95,7 @@ function pruned({ metadata, ...object }: Sample, resource: Resource): Sample {
   function prune(value: unknown, schema: FieldSchema | undefined): unknown {
     if (!schema || kubernetesTypeOf(schema)) return value;
     if (Array.isArray(value)) return value.map((item) => prune(item, schema.items));
-    if (!isFields(value)) return value;
+    if (!isObject(value)) return value;
     const keepsAll = schema["x-kubernetes-preserve-unknown-fields"];
     const kept = Object.entries(value).filter(([name]) => keepsAll || fieldOf(schema, name));
     return Object.fromEntries(kept.map(([name, field]) => [name, prune(field, fieldOf(schema, name))]));
@@ -112,7 +113,7 @@ function differences(before: unknown, after: unknown, path = "", describe = desc
   if (Array.isArray(before) && Array.isArray(after) && before.length === after.length) {
     return before.flatMap((item, index) => differences(item, after[index], `${path}[${index}]`, describe));
   }
-  if (!isFields(before) || !isFields(after)) return [describe(path, before, after)];
+  if (!isObject(before) || !isObject(after)) return [describe(path, before, after)];
   const names = Object.keys({ ...before, ...after });
   return names.flatMap((name) => differences(before[name], after[name], path ? `${path}.${name}` : name, describe));
 }

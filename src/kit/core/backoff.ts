@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
 export interface Backoff {
   firstMs: number;
   longestMs: number;
@@ -12,4 +14,9 @@ export interface Backoff {
  */
 export function delayAfter(failures: number, { firstMs, longestMs }: Backoff): number {
   return Math.min(firstMs * 2 ** (failures - 1), longestMs) * (1 - Math.random() / 5);
+}
+
+/** Waits, but ends early and without an error when `signal` aborts. */
+export async function pause(ms: number, signal: AbortSignal): Promise<void> {
+  await sleep(Math.max(ms, 0), undefined, { signal }).catch(() => {});
 }

@@ -96,6 +96,11 @@ export function isAlreadyExists(error: unknown): boolean {
   return error instanceof ApiError && error.reason === "AlreadyExists";
 }
 
+/** Whether the API server is busy or unhealthy, so that the same request may succeed later. */
+export function isTransient(error: unknown): boolean {
+  return hasCode(error, 429, 500, 502, 503, 504);
+}
+
 export function isConflict(error: unknown): boolean {
   return hasCode(error, 409) && !isAlreadyExists(error);
 }

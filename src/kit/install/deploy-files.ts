@@ -3,8 +3,8 @@ import { Deployment, Namespace } from "../core/builtins.js";
 import type { KubeObject } from "../core/kind.js";
 import { serialize, serializeOne } from "../core/serialize.js";
 import type { Operator } from "../runtime/definitions/operator.js";
-import { defaultImageOf, featuresOf, type InstallOptions, installObjects, serviceAccountOf } from "./objects.js";
-import { containerOf } from "./workload.js";
+import { defaultImageOf, featuresOf, type InstallOptions, installObjects } from "./objects.js";
+import { containerOf, namespaceOf } from "./workload.js";
 
 export const KUSTOMIZE_OBJECTS = "objects.generated.yaml";
 
@@ -71,7 +71,7 @@ function valuesOf(operator: Operator, options: InstallOptions): string {
  * uninstall` keeps. `controller` has the rest. The release's namespace replaces `<name>-system` everywhere.
  */
 export function chartTemplates(operator: Operator, options: InstallOptions = {}): { api: string; controller: string } {
-  const template = new Template(serviceAccountOf(operator).namespace);
+  const template = new Template(namespaceOf(operator));
   const api = installObjects(operator, { crdsOnly: true }).map(({ object }) => object);
   const isApi = ({ kind, metadata }: KubeObject) =>
     api.some((object) => object.kind === kind && object.metadata.name === metadata?.name);

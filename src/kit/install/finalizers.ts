@@ -9,7 +9,7 @@ import { firstFew } from "./steps.js";
 // The garbage collector removes these.
 const BUILT_IN = ["orphan", "foregroundDeletion"];
 
-export interface Held {
+export interface WithFinalizers {
   kind: Kind;
   ref: ObjectRef & { resourceVersion: string };
   /** The finalizers that are in the way, and the object's others. */
@@ -18,39 +18,40 @@ export interface Held {
 }
 
 /** The objects of a kind that have a finalizer. With `only`, just those finalizers count. */
-export async function findHeld(client: Client, kind: Kind, only?: string[]): Promise<Held[]> {
+export async function findWithFinalizers(client: Client, kind: Kind, only?: string[]): Promise<WithFinalizers[]> {
   const blocks = (finalizer: string) => only?.includes(finalizer) ?? !BUILT_IN.includes(finalizer);
-  const held: Held[] = [];
+  const objects: WithFinalizers[] = [];
   try {
     for await (const { items } of client.pages(kind)) {
       for (const { name, namespace, resourceVersion, finalizers = [] } of items.map(({ metadata }) => metadata)) {
         const [blocking, others] = [finalizers.filter(blocks), finalizers.filter((each) => !blocks(each))];
-        if (blocking.length > 0) held.push({ kind, ref: { name, namespace, resourceVersion }, blocking, others });
+        if (blocking.length > 0) objects.push({ kind, ref: { name, namespace, resourceVersion }, blocking, others });
       }
     }
   } catch (error) {
     if (!isNotFound(error)) throw error;
   }
-  return held;
+  return objects;
 }
 
 /** The objects with a finalizer that one of the controllers declares, of the kinds that `picks` accepts. */
-export async function findHeldByControllers(
+export async function findWithControllersFinalizers(
   client: Client,
   { controllers }: Operator,
   picks: (crd: string) => boolean,
 ) {
-  const held: Held[] = [];
+  const objects: WithFinalizers[] = [];
   for (const { for: kind, finalizer } of controllers) {
-    if (finalizer && picks(crdNameOf(kind))) held.push(...(await findHeld(client, kind, [finalizer.name])));
+    if (finalizer && picks(crdNameOf(kind)))
+      objects.push(...(await findWithFinalizers(client, kind, [finalizer.name])));
   }
-  return held;
+  return objects;
 }
 
 /** Tells whether every object could be written. One that has changed meanwhile is left for the next try. */
-export async function strip(client: Client, held: Held[]): Promise<boolean> {
+export async function stripFinalizers(client: Client, objects: WithFinalizers[]): Promise<boolean> {
   let isDone = true;
-  for (const { kind, ref, others } of held) {
+  for (const { kind, ref, others } of objects) {
     const metadata = { resourceVersion: ref.resourceVersion, finalizers: others };
     await client.patch(kind, ref, { metadata }).catch((error) => {
       if (!hasCode(error, 404, 409)) throw error;
@@ -60,6 +61,6 @@ export async function strip(client: Client, held: Held[]): Promise<boolean> {
   return isDone;
 }
 
-export function describeHeld(held: Held[]): string {
-  return firstFew(held.map(({ kind, ref, blocking }) => `${kind.kind} ${keyOf(ref)} (${blocking.join(", ")})`));
+export function describeFinalizers(objects: WithFinalizers[]): string {
+  return firstFew(objects.map(({ kind, ref, blocking }) => `${kind.kind} ${keyOf(ref)} (${blocking.join(", ")})`));
 }

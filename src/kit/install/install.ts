@@ -4,7 +4,13 @@ import { CustomResourceDefinition, Deployment, Namespace } from "../core/builtin
 import { hasCode, isNotFound, UserError } from "../core/errors.js";
 import type { Operator } from "../runtime/definitions/operator.js";
 import { crdNameOf } from "../schema/crd.js";
-import { describeHeld, findHeld, findHeldByControllers, type Held, strip } from "./finalizers.js";
+import {
+  describeFinalizers,
+  findWithControllersFinalizers,
+  findWithFinalizers,
+  stripFinalizers,
+  type WithFinalizers,
+} from "./finalizers.js";
 import { fitCrds } from "./fit-crds.js";
 import { findVaryingRights, findWebhookConfigurations, fitConversion, stopConversion } from "./leftovers.js";
 import { releaseDroppedVersions } from "./migrate.js";
@@ -13,7 +19,6 @@ import {
   type InstallOptions,
   installObjects,
   missingSettings,
-  serviceAccountOf,
   WATCHED_ANNOTATION,
 } from "./objects.js";
 import { clusterRightsNote } from "./roles.js";
@@ -28,7 +33,7 @@ import {
   waitUntilUsable,
   yieldsTo,
 } from "./steps.js";
-import { containerOf, flagsIn, type Toleration } from "./workload.js";
+import { containerOf, flagsIn, NAME_LABEL, namespaceOf, type Toleration } from "./workload.js";
 
 // How long to wait for finalizers when this command starts no controller that could remove them.
 const FINALIZER_GRACE_SECONDS = 5;
@@ -76,7 +81,7 @@ export async function install(client: Client, operator: Operator, options: Upgra
   async function applyAnew(entry: InstallObject, { mayDefer }: { mayDefer: boolean }): Promise<boolean> {
     const fit = await fitConversion(client, entry, { keepUrl: !startsController });
     if ((await apply(client, operator, fit)).metadata.deletionTimestamp) {
-      if (mayDefer && (await whatHolds(client, operator, entry))) return false;
+      if (mayDefer && (await whatDelaysDeletion(client, operator, entry))) return false;
       await waitOutDeletion(client, operator, entry, { progress, startsController });
       await apply(client, operator, entry);
     }
@@ -125,7 +130,7 @@ function requireSettings(operator: Operator, options: InstallOptions, ...deploym
 /** The namespaces that get Roles are the user's, so they are neither created nor deleted. */
 async function requireNamespaces(client: Client, operator: Operator, entries: InstallObject[]): Promise<void> {
   for (const name of new Set(entries.flatMap(({ object }) => object.metadata.namespace ?? []))) {
-    if (name === serviceAccountOf(operator).namespace) continue;
+    if (name === namespaceOf(operator)) continue;
     const found = await client.find(Namespace, { name });
     if (found && !found.metadata.deletionTimestamp) continue;
     throw new UserError(
@@ -136,12 +141,12 @@ async function requireNamespaces(client: Client, operator: Operator, entries: In
 }
 
 /** For a CRD that is being deleted: what it waits for, if that takes a running controller. */
-async function whatHolds(client: Client, operator: Operator, { kind, object }: InstallObject) {
+async function whatDelaysDeletion(client: Client, operator: Operator, { kind, object }: InstallObject) {
   const resource = operator.resources.find((each) => crdNameOf(each) === object.metadata.name);
   if (kind !== CustomResourceDefinition || !resource) return undefined;
   try {
-    const held = await findHeld(client, resource);
-    return held.length > 0 ? `the finalizers of ${describeHeld(held)}` : undefined;
+    const objects = await findWithFinalizers(client, resource);
+    return objects.length > 0 ? `the finalizers of ${describeFinalizers(objects)}` : undefined;
   } catch (error) {
     if (!isUnconvertible(operator, error)) throw error;
     return "the conversion webhook";
@@ -154,7 +159,7 @@ async function waitOutDeletion(
   entry: InstallObject,
   { progress, startsController }: Reporting & { startsController: boolean },
 ): Promise<void> {
-  const cause = await whatHolds(client, operator, entry);
+  const cause = await whatDelaysDeletion(client, operator, entry);
   progress?.(`${nameOf(entry)} is still being deleted; waiting${cause ? ` for ${cause}` : ""}`);
   if (!cause) return waitUntil(nameOf(entry), "gone", () => isGone(client, entry));
   if (await happens(() => isGone(client, entry), startsController ? undefined : FINALIZER_GRACE_SECONDS)) return;
@@ -215,9 +220,9 @@ export async function uninstall(client: Client, operator: Operator, options: Uni
     if (!(isNotFound(error) && found.includes(undefined))) throw error;
   };
   const resourceOf = (crd: string) => operator.resources.find((resource) => crdNameOf(resource) === crd);
-  const findOnOtherKinds = () => findHeldByControllers(client, operator, (crd) => !resourceOf(crd));
+  const findOnOtherKinds = () => findWithControllersFinalizers(client, operator, (crd) => !resourceOf(crd));
 
-  if (!force && !operator.afterUninstall) await refuseWhileHeld(client, operator, await findOnOtherKinds());
+  if (!force && !operator.afterUninstall) await refuseIfFinalizers(client, operator, await findOnOtherKinds());
   await operator.beforeUninstall?.(client, { force }).catch(unlessKindIsGone);
 
   // First, since a configuration without its server would refuse every write that it matches.
@@ -229,8 +234,9 @@ export async function uninstall(client: Client, operator: Operator, options: Uni
     await stopConversion(client, crds);
     await operator.afterUninstall?.(client).catch(unlessKindIsGone);
 
-    if (force) await waitUntil("Stripping finalizers", "done", async () => strip(client, await findOnOtherKinds()));
-    else refuseToAbandon(operator, await findHeldByControllers(client, operator, () => true));
+    if (force)
+      await waitUntil("Stripping finalizers", "done", async () => stripFinalizers(client, await findOnOtherKinds()));
+    else refuseToAbandon(operator, await findWithControllersFinalizers(client, operator, () => true));
   } catch (error) {
     // The objects stay. A write in another version must then fail, since without conversion it would lose fields.
     for (const crd of found) {
@@ -240,7 +246,7 @@ export async function uninstall(client: Client, operator: Operator, options: Uni
     throw error;
   }
 
-  const { namespace } = serviceAccountOf(operator);
+  const namespace = namespaceOf(operator);
   const home = crdsOnly ? undefined : await client.find(Namespace, { name: namespace });
   const keepsNamespace =
     home?.metadata.annotations?.[WATCHED_ANNOTATION] ||
@@ -253,47 +259,47 @@ export async function uninstall(client: Client, operator: Operator, options: Uni
     let hasLooked = false;
     async function meanwhile(): Promise<void> {
       // Strip only once the objects are being deleted, when nobody can add a finalizer again.
-      if (resource && force) await strip(client, await findHeld(client, resource).catch(noneYet));
+      if (resource && force) await stripFinalizers(client, await findWithFinalizers(client, resource).catch(noneYet));
       if (force || hasLooked) return;
       hasLooked = true;
       // This is only for the message, so a failure must not stop the uninstall.
-      const cause = await whatHolds(client, operator, entry).catch(() => undefined);
+      const cause = await whatDelaysDeletion(client, operator, entry).catch(() => undefined);
       if (cause) progress?.(`${nameOf(entry)} is being deleted; waiting for ${cause}. --force does not wait.`);
     }
     await remove(client, entry, { progress, meanwhile });
   }
   if (keepsNamespace) progress?.(`note: the namespace ${namespace} stays, because it was watched.`);
 
-  function noneYet(error: unknown): Held[] {
+  function noneYet(error: unknown): WithFinalizers[] {
     if (!isUnconvertible(operator, error)) throw error;
     return [];
   }
 }
 
-async function refuseWhileHeld(client: Client, operator: Operator, onOtherKinds: Held[]): Promise<void> {
-  const held: Held[] = [];
+async function refuseIfFinalizers(client: Client, operator: Operator, onOtherKinds: WithFinalizers[]): Promise<void> {
+  const objects: WithFinalizers[] = [];
   for (const resource of operator.resources) {
-    const found = await findHeld(client, resource).catch((error) => {
+    const found = await findWithFinalizers(client, resource).catch((error) => {
       if (!isUnconvertible(operator, error)) throw error;
       throw new UserError(
         `Cannot look for finalizers on ${crdNameOf(resource)}: ${error.message}\n` +
           "Start the controller, which converts them, or add --force to delete them without any clean-up.",
       );
     });
-    held.push(...found);
+    objects.push(...found);
   }
-  if (held.length + onOtherKinds.length === 0) return;
+  if (objects.length + onOtherKinds.length === 0) return;
   throw new UserError(
-    `These objects have finalizers: ${describeHeld([...held, ...onOtherKinds])}.\n` +
+    `These objects have finalizers: ${describeFinalizers([...objects, ...onOtherKinds])}.\n` +
       "Delete them while the controller runs, or add --force to skip their clean-up.",
   );
 }
 
 /** For objects that got a finalizer while the controller was being removed, or that `afterUninstall` has left. */
-function refuseToAbandon({ name }: Operator, held: Held[]): void {
-  if (held.length === 0) return;
+function refuseToAbandon({ name }: Operator, objects: WithFinalizers[]): void {
+  if (objects.length === 0) return;
   throw new UserError(
-    `The controller is gone, and these objects still have its finalizers: ${describeHeld(held)}.\n` +
+    `The controller is gone, and these objects still have its finalizers: ${describeFinalizers(objects)}.\n` +
       `Run \`${name} install\` and delete them, or add --force to skip their clean-up.`,
   );
 }
@@ -302,14 +308,14 @@ export function listDeployments(client: Client, { name }: Operator, { allowStale
   return client.list(Deployment, {
     allowStale,
     fieldSelector: `metadata.name=${name}`,
-    labelSelector: `app.kubernetes.io/name=${name}`,
+    labelSelector: `${NAME_LABEL}=${name}`,
   });
 }
 
 /** The namespace of the controller's Deployment, or the default one if there is none or the user may not look. */
 export async function installedNamespace(client: Client, operator: Operator): Promise<string> {
   const [deployment] = await listDeployments(client, operator).catch(() => []);
-  return deployment?.metadata.namespace ?? serviceAccountOf(operator).namespace;
+  return deployment?.metadata.namespace ?? namespaceOf(operator);
 }
 
 /**
@@ -317,7 +323,7 @@ export async function installedNamespace(client: Client, operator: Operator): Pr
  * its Lease, so both would act at once.
  */
 async function findOwnDeployment(client: Client, operator: Operator): Promise<Deployment | undefined> {
-  const { namespace } = serviceAccountOf(operator);
+  const namespace = namespaceOf(operator);
   const deployments = await listDeployments(client, operator);
   for (const { metadata } of deployments) {
     const release = metadata.annotations?.["meta.helm.sh/release-name"];

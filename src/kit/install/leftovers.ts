@@ -14,8 +14,8 @@ import { type Operator, servesWebhooks } from "../runtime/definitions/operator.j
 import { type InstallObject, labelsOf, serviceAccountOf } from "./objects.js";
 import { watchRoleName } from "./roles.js";
 import { MutatingWebhookConfiguration, ValidatingWebhookConfiguration, webhookNameOf } from "./webhooks.js";
+import { NAME_LABEL } from "./workload.js";
 
-const NAME_LABEL = "app.kubernetes.io/name";
 const NO_CONVERSION = { strategy: "None", webhook: null };
 
 /** Also those that a controller outside the cluster has made. */

@@ -8,6 +8,7 @@ import {
   ServiceAccount,
 } from "../core/builtins.js";
 import { UserError } from "../core/errors.js";
+import { asJson } from "../core/json.js";
 import { apiVersionOf, type Kind, type KubeObject, keyOf, type ObjectRef } from "../core/kind.js";
 import { parseConfig, type Setting, settingsOf } from "../runtime/definitions/config.js";
 import type { Extra, Feature, Operator } from "../runtime/definitions/operator.js";
@@ -22,6 +23,8 @@ import {
   deploymentSpec,
   disruptionBudgetSpec,
   metricsServiceSpec,
+  NAME_LABEL,
+  namespaceOf,
   type Toleration,
 } from "./workload.js";
 
@@ -53,8 +56,8 @@ export interface InstallObject extends Pick<Extra, "feature" | "isInForce"> {
   yieldsToExisting?: boolean;
 }
 
-export function serviceAccountOf({ name }: Operator): Required<ObjectRef> {
-  return { name, namespace: `${name}-system` };
+export function serviceAccountOf(operator: Operator): Required<ObjectRef> {
+  return { name: operator.name, namespace: namespaceOf(operator) };
 }
 
 export function defaultImageOf({ name, version }: Operator): string {
@@ -62,7 +65,7 @@ export function defaultImageOf({ name, version }: Operator): string {
 }
 
 export function labelsOf({ name }: Operator): Record<string, string> {
-  return { "app.kubernetes.io/name": name };
+  return { [NAME_LABEL]: name };
 }
 
 export function featuresOf(operator: Operator): Feature[] {
@@ -135,8 +138,8 @@ function controllerSpec(operator: Operator, options: InstallOptions): Deployment
 
 function withHook(operator: Operator, entry: InstallObject): InstallObject {
   if (!operator.deployment) return entry;
-  // Through JSON, because the selector and the labels are one object until here.
-  const object: InstallObject["object"] = JSON.parse(JSON.stringify(entry.object));
+  // Not structuredClone, which would leave the selector and the labels as one object.
+  const object = asJson(entry.object);
   operator.deployment(object);
   const [pod, container] = [(object as Deployment).spec?.template.spec, containerOf(object)];
   if (keyOf(object.metadata) !== keyOf(entry.object.metadata) || !pod || !container) {
@@ -159,6 +162,6 @@ export function missingSettings(operator: Operator, { config = {} }: InstallOpti
     config[field] !== undefined ||
     containers.some(({ env, envFrom }) => envFrom?.length || env?.some(({ name }) => name === variable)) ||
     containers[0]?.args?.some((arg) => arg.split("=")[0] === flag);
-  parseConfig(operator, config, { mayBeMissing: () => true });
+  parseConfig(operator, config, { allowMissing: true });
   return settingsOf(operator).filter((setting) => setting.isRequired && !isGiven(setting));
 }

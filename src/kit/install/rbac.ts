@@ -7,13 +7,17 @@ const WATCH = ["list", "watch"];
 /** The rights that the controllers need and no others: one rule per resource, in a stable order. */
 export function rulesFor(controllers: Controller[]): V1PolicyRule[] {
   const rules = new Map<string, V1PolicyRule>();
-  for (const { kind, subresource, verbs } of controllers.flatMap(permissionsOf)) {
-    const resource = subresource ? `${kind.plural}/${subresource}` : kind.plural;
-    const key = `${kind.group} ${resource}`;
-    const merged = new Set([...(rules.get(key)?.verbs ?? []), ...verbs]);
-    rules.set(key, { apiGroups: [kind.group], resources: [resource], verbs: [...merged].sort() });
+  for (const rule of controllers.flatMap(permissionsOf).map(ruleFor)) {
+    const key = `${rule.apiGroups} ${rule.resources}`;
+    const verbs = new Set([...(rules.get(key)?.verbs ?? []), ...rule.verbs]);
+    rules.set(key, { ...rule, verbs: [...verbs].sort() });
   }
   return [...rules].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, rule]) => rule);
+}
+
+export function ruleFor({ kind, subresource, verbs }: Permission): V1PolicyRule {
+  const resource = subresource ? `${kind.plural}/${subresource}` : kind.plural;
+  return { apiGroups: [kind.group], resources: [resource], verbs: [...verbs] };
 }
 
 export function permissionsOf(controller: Controller): Permission[] {

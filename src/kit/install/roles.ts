@@ -3,7 +3,7 @@ import { ClusterRole, ClusterRoleBinding, Event, Lease, Role, RoleBinding, Servi
 import type { Kind, ObjectRef } from "../core/kind.js";
 import type { Permission } from "../runtime/definitions/controller.js";
 import { type Extra, type Operator, servesWebhooks } from "../runtime/definitions/operator.js";
-import { permissionsOf, rulesFor } from "./rbac.js";
+import { permissionsOf, ruleFor, rulesFor } from "./rbac.js";
 
 /** An object that may belong in another namespace than the operator's. */
 export type Placed = Extra & { namespace?: string };
@@ -71,11 +71,6 @@ function webhookPermissions({ webhooks = [] }: Operator): Permission[] {
 
 function rulesOf(operator: Operator): Rules {
   return [...rulesFor(operator.controllers), ...webhookPermissions(operator).map(ruleFor)];
-}
-
-function ruleFor({ kind, subresource, verbs }: Permission): Rules[number] {
-  const resource = subresource ? `${kind.plural}/${subresource}` : kind.plural;
-  return { apiGroups: [kind.group], resources: [resource], verbs: [...verbs] };
 }
 
 function rulesByScope(operator: Operator): { namespaced: Rules; clusterScoped: Rules } {

@@ -19,11 +19,10 @@ import { type Extra, type Operator, servesWebhooks } from "../runtime/definition
 import { DEFAULT_TIMEOUT_SECONDS, type Webhook } from "../runtime/definitions/webhook.js";
 import { crdNameOf } from "../schema/crd.js";
 import { isResource, type Resource } from "../schema/resource.js";
-import { CONTAINER_NAME } from "./workload.js";
+import { CONTAINER_NAME, NAME_LABEL, namespaceOf } from "./workload.js";
 
 export const WEBHOOK_PORT = 9443;
 export const CONVERSION_PATH = "/convert";
-const NAME_LABEL = "app.kubernetes.io/name";
 const NAMESPACE_LABEL = "kubernetes.io/metadata.name";
 
 export type ClientConfig = Wire<AdmissionregistrationV1WebhookClientConfig>;
@@ -196,8 +195,4 @@ function ruleToKeep({ group, plural }: Kind, resourceNames: string[], ...more: s
 
 function throughService(operator: Operator, path: string): ClientConfig {
   return { service: { name: webhookNameOf(operator), namespace: namespaceOf(operator), path, port: 443 } };
-}
-
-function namespaceOf({ name }: Operator): string {
-  return `${name}-system`;
 }

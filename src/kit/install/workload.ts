@@ -5,6 +5,7 @@ import type { Operator } from "../runtime/definitions/operator.js";
 type Labels = Record<string, string>;
 export type Toleration = NonNullable<NonNullable<Pod["spec"]>["tolerations"]>[number];
 
+export const NAME_LABEL = "app.kubernetes.io/name";
 export const CONTAINER_NAME = "controller";
 const WATCH_FLAG = "--watch-namespace";
 
@@ -27,6 +28,11 @@ export interface ControllerFlags {
   watchNamespaces?: string[];
   /** The operator's settings by field, each as its flag's text or as a value that prints as that. */
   config?: Record<string, unknown>;
+}
+
+/** The operator's own namespace. */
+export function namespaceOf({ name }: Operator): string {
+  return `${name}-system`;
 }
 
 export function containerOf(deployment: Deployment | undefined) {

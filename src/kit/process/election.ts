@@ -1,17 +1,17 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "../client/client.js";
+import { pause } from "../core/backoff.js";
 import type { Lease } from "../core/builtins.js";
 import { Deadline } from "../core/deadline.js";
-import { hasCode, isConflict, messageOf, UserError } from "../core/errors.js";
+import { hasCode, isConflict, isTransient, messageOf, UserError } from "../core/errors.js";
 import { keyOf, type ObjectRef, type Stored } from "../core/kind.js";
 import type { Logger } from "../core/log.js";
 import { LeaseRecord, microTimeNow } from "./lease.js";
 
 const RELEASE_TRIES = 3;
 
-export interface ElectionOptions {
+interface ElectionOptions {
   lease: Required<ObjectRef>;
   durationSeconds: number;
   /** Goes in front of this process's name in the Lease, so that others can tell what it is. */
@@ -65,17 +65,17 @@ export class Election {
         }
         const leftMs = seen.expiresAt - performance.now();
         if (leftMs <= 0) return await this.#take(lease);
-        await (lease ? this.#record.changed(lease, leftMs, signal) : this.#pause(signal));
+        await (lease ? this.#record.changed(lease, leftMs, signal) : pause(this.#retryMs, signal));
       } catch (error) {
         if (signal.aborted) return;
         if (hasCode(error, 409)) continue;
         // If the Lease could never be read and the error is not temporary, the setup is wrong. Do not retry.
-        if (!seen.version && !hasCode(error, 429, 500, 502, 503, 504) && !isTimeout(error)) throw error;
+        if (!seen.version && !isTransient(error) && !isTimeout(error)) throw error;
         this.#log[hasCode(error, 410) ? "debug" : "warn"](
           { error: messageOf(error) },
           "cannot get the lease; retrying",
         );
-        await this.#pause(signal);
+        await pause(this.#retryMs, signal);
       }
     }
   }
@@ -126,7 +126,7 @@ export class Election {
     const ended = AbortSignal.any([this.lost, this.#resigned.signal]);
     let known: Stored<Lease> | undefined = won;
     let pauseMs = this.#retryMs;
-    for (await this.#pause(ended); !ended.aborted; await this.#pause(ended, pauseMs)) {
+    for (await pause(pauseMs, ended); !ended.aborted; await pause(pauseMs, ended)) {
       const startedAt = performance.now();
       try {
         this.assertLeading();
@@ -152,10 +152,6 @@ export class Election {
   #lose(why: string): void {
     const message = `Lost the lease ${keyOf(this.#record.ref)}: ${why}.\nStart the controller again, unless Kubernetes does.`;
     this.#lost.abort(new LeaseLost(message));
-  }
-
-  async #pause(signal: AbortSignal, ms = this.#retryMs): Promise<void> {
-    await sleep(ms, undefined, { signal }).catch(() => {});
   }
 }
 

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { collectDefaultMetrics } from "prom-client";
 import { type Client, collectionPath } from "../client/client.js";
 import type { ApiRequest } from "../client/transport.js";
-import { ConnectionError, hasCode, isNotFound, UserError } from "../core/errors.js";
+import { ConnectionError, isNotFound, isTransient, UserError } from "../core/errors.js";
 import type { Logger } from "../core/log.js";
 import { installedNamespace } from "../install/install.js";
 import { type Operator, servesWebhooks } from "../runtime/definitions/operator.js";
@@ -18,7 +18,7 @@ import { type BindAddress, type Routes, serve } from "./endpoints.js";
 const FINISH_MS = 1000;
 const DRAIN_MS = 5000;
 
-export interface RunOptions {
+interface RunOptions {
   client: Client;
   log: Logger;
   signal: AbortSignal;
@@ -147,7 +147,7 @@ async function aborted(signal: AbortSignal): Promise<void> {
 }
 
 function ignoreTransient(error: unknown): void {
-  if (!hasCode(error, 429, 500, 502, 503, 504)) throw error;
+  if (!isTransient(error)) throw error;
 }
 
 /** Throws, naming the CRD, unless the cluster serves each of the operator's kinds. Needs no right to read CRDs. */

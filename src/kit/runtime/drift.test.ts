@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { asJson, hasDrifted, hasExtraItems } from "./drift.js";
+import { asJson } from "../core/json.js";
+import { hasDrifted, hasExtraItems } from "./drift.js";
 
 const wanted = { spec: { replicas: 2, env: [], ports: [{ port: 80 }] } };
 

@@ -1,12 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
-
-export const isRecord = (value: unknown): value is Record<string, unknown> =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
+import { isObject } from "../core/json.js";
 
 /** Reduces `stored` to the fields that `wanted` sets. Extra fields are dropped, but extra list items are kept. */
 export function partSetBy(wanted: unknown, stored: unknown): unknown {
   if (Array.isArray(wanted) && Array.isArray(stored)) return stored.map((item, at) => partSetBy(wanted[at], item));
-  if (isRecord(wanted) && (isRecord(stored) || stored === undefined)) {
+  if (isObject(wanted) && (isObject(stored) || stored === undefined)) {
     // Keep a selector whole, because an extra key changes what it selects.
     const partAt = (key: string): unknown =>
       key === "selector" ? stored?.[key] : partSetBy(wanted[key], stored?.[key]);
@@ -27,11 +25,6 @@ export function hasExtraItems(wanted: unknown, stored: unknown): boolean {
     return stored.length > wanted.length || wanted.some((item, at) => hasExtraItems(item, stored[at]));
   }
   return (
-    isRecord(wanted) && isRecord(stored) && Object.keys(wanted).some((key) => hasExtraItems(wanted[key], stored[key]))
+    isObject(wanted) && isObject(stored) && Object.keys(wanted).some((key) => hasExtraItems(wanted[key], stored[key]))
   );
-}
-
-/** A value as it would be stored: without undefined fields. */
-export function asJson<T>(value: T): T {
-  return JSON.parse(JSON.stringify(value));
 }

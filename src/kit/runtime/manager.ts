@@ -13,7 +13,7 @@ import type { StatusWriter } from "./shared-status.js";
 
 const SHUTDOWN_GRACE_MS = 10_000;
 
-export interface ManagerOptions {
+interface ManagerOptions {
   /** Used as the source of Events, and as the field manager for server-side apply. */
   name: string;
   client: Client;

@@ -1,5 +1,9 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 
+export function metricPrefixOf(operatorName: string): string {
+  return operatorName.replace(/\W/g, "_");
+}
+
 /** The metrics that every operator has. Their names start with the operator's name. */
 export class Metrics {
   readonly registry = new Registry();
@@ -10,7 +14,7 @@ export class Metrics {
   readonly #queueDepths = new Map<string, () => number>();
 
   constructor(operatorName: string) {
-    const prefix = operatorName.replace(/\W/g, "_");
+    const prefix = metricPrefixOf(operatorName);
     const about = (name: string, help: string) => ({ name: `${prefix}_${name}`, help, registers: [this.registry] });
     const labelNames = ["controller"] as const;
     this.leader = new Gauge(about("leader", "1 while this process is the one that acts, else 0."));

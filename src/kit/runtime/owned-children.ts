@@ -2,10 +2,11 @@ import { createHash } from "node:crypto";
 import type { KeyIndex } from "../cache/key-index.js";
 import type { Client, DeleteOptions } from "../client/client.js";
 import { hasCode, messageOf } from "../core/errors.js";
+import { asJson } from "../core/json.js";
 import { type Kind, type KubeObject, keyOf, type ObjectRef, type Stored } from "../core/kind.js";
 import { MANAGED_BY_LABEL, ownerReferenceTo } from "../core/owner.js";
 import type { Controller } from "./definitions/controller.js";
-import { asJson, hasDrifted, hasExtraItems, partSetBy } from "./drift.js";
+import { hasDrifted, hasExtraItems, partSetBy } from "./drift.js";
 import { isSameKind, type SharedCaches } from "./shared-caches.js";
 
 type AnyObject = Stored<KubeObject>;

@@ -4,11 +4,11 @@ import { isOvertaken, type OwnWrites } from "../cache/own-writes.js";
 import { withoutManagedFields } from "../cache/source.js";
 import { collectionPath } from "../client/client.js";
 import { messageWithCauses } from "../core/errors.js";
+import { asJson } from "../core/json.js";
 import { apiVersionOf, type Kind, type KubeObject, type ObjectRef, type Stored } from "../core/kind.js";
 import { isResource } from "../schema/resource.js";
 import type { Context, Controller, EventReport, ReconcileContext, Wake } from "./definitions/controller.js";
-import { locate } from "./definitions/references.js";
-import { asJson } from "./drift.js";
+import { asRef, locate } from "./definitions/references.js";
 import type { EventRecorder } from "./events.js";
 import { type OwnedChildren, OwnerDeleted } from "./owned-children.js";
 import { isSameKind } from "./shared-caches.js";
@@ -22,7 +22,7 @@ const EARLIEST_TIME = 1e11;
 
 type Reconciled = Stored<KubeObject> & { status?: unknown };
 
-export interface PassServices {
+interface PassServices {
   controller: Controller;
   context: Context;
   objects: OwnWrites<Reconciled>;
@@ -206,8 +206,4 @@ export class Pass {
       throw error;
     }
   }
-}
-
-function asRef(name: string | ObjectRef): ObjectRef {
-  return typeof name === "string" ? { name } : name;
 }

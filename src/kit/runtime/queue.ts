@@ -3,7 +3,7 @@ import { type Backoff, delayAfter } from "../core/backoff.js";
 // Timers overflow past 2^31 ms and ignore changes of the clock, so a long wait is made of short ones.
 const LONGEST_TIMER_MS = 60_000;
 
-export interface QueueOptions {
+interface QueueOptions {
   /**
    * Processes one key. Each call is a "pass". If it throws, the key is tried again after a back-off. After `freeSlot`
    * the pass no longer counts against `concurrency`, but its key still gets no other pass until it ends.

@@ -19,7 +19,7 @@ const DEFAULT_TIMEOUT_MS = 5 * 60_000;
 
 type AnyObject = Stored<KubeObject>;
 
-export interface RunnerServices {
+interface RunnerServices {
   writer: StatusWriter;
   config: unknown;
   client: Client;

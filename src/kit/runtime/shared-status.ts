@@ -1,7 +1,8 @@
 // Several writers may share one status. The API server records in managedFields who last changed each field and each
 // condition, so even after a restart we can tell what a controller has dropped from what was never its own.
+
+import { isObject } from "../core/json.js";
 import type { ObjectMeta } from "../core/kind.js";
-import { isRecord } from "./drift.js";
 
 // The API server's name for a writer that sends no User-Agent, as operators on the first release of the kit do.
 const NAMELESS = "unknown";
@@ -43,14 +44,14 @@ export function authorsOf({ managedFields = [] }: ObjectMeta, { operator, siblin
 /** Whether `stored` has a field or a condition that `returned` lacks. Only then do the authors matter. */
 export function leavesOut(returned: unknown, stored: unknown): boolean {
   if (isConditions(returned) && isConditions(stored)) return stored.some((old) => !sameTypeIn(returned, old));
-  if (!isRecord(returned) || !isRecord(stored)) return false;
+  if (!isObject(returned) || !isObject(stored)) return false;
   return Object.keys(stored).some((key) => returned[key] === undefined || leavesOut(returned[key], stored[key]));
 }
 
 /** `returned`, and of what it leaves out of `stored`, the fields and conditions that only others wrote. */
 export function mergeStatus(returned: unknown, stored: unknown, authors: Authors, hasSiblings: boolean): unknown {
   const merged = mergeFields(returned, stored, authors);
-  if (!isRecord(merged) || !isRecord(returned) || !isRecord(stored)) return merged;
+  if (!isObject(merged) || !isObject(returned) || !isObject(stored)) return merged;
   const { conditions: wanted = [] } = returned;
   if (!isConditions(wanted) || !isConditions(stored.conditions)) return merged;
 
@@ -67,7 +68,7 @@ export function mergeStatus(returned: unknown, stored: unknown, authors: Authors
 
 function mergeFields(returned: unknown, stored: unknown, authors: Authors): unknown {
   if (returned === undefined) return isOnlyOthers(authors) ? stored : undefined;
-  if (!isRecord(returned) || !isRecord(stored)) return returned;
+  if (!isObject(returned) || !isObject(stored)) return returned;
   const merged = Object.entries(stored).map(([key, old]) => [
     key,
     mergeFields(Object.hasOwn(returned, key) ? returned[key] : undefined, old, below(authors, `f:${key}`)),

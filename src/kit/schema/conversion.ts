@@ -1,18 +1,12 @@
 // Wraps an author's conversion function in what every conversion needs: copies, defaults, and safe metadata.
 import { isDeepStrictEqual } from "node:util";
+import { asJson, isObject } from "../core/json.js";
 import { apiVersionOf, type KubeObject } from "../core/kind.js";
 import type { FieldSchema } from "./kubernetes-types.js";
 import type { Resource } from "./resource.js";
 import { objectSchemaOf } from "./structural.js";
 
-export type Fields = Record<string, unknown>;
 type WholeObject = KubeObject & { spec?: unknown; status?: unknown };
-
-export const isFields = (value: unknown): value is Fields =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
-
-/** A copy as it would arrive over the network, without undefined fields. */
-export const asJson = <T>(value: T): T => JSON.parse(JSON.stringify(value));
 
 const schemas = new WeakMap<Resource, FieldSchema>();
 
@@ -34,7 +28,7 @@ export function fieldOf({ properties = {}, additionalProperties }: FieldSchema, 
 export function withDefaults<T>(value: T, schema: FieldSchema | undefined): T {
   if (!schema) return value;
   if (Array.isArray(value)) return value.map((item) => withDefaults(item, schema.items)) as T;
-  if (!isFields(value)) return value;
+  if (!isObject(value)) return value;
   const names = new Set([...Object.keys(value), ...Object.keys(schema.properties ?? {})]);
   const fields = [...names].map((name) => {
     const field = fieldOf(schema, name);
@@ -59,7 +53,7 @@ export function convert(object: WholeObject, from: Resource, to: Resource, chang
 
   function run(input: WholeObject): WholeObject {
     const output = change(asJson({ ...input, apiVersion: apiVersionOf(from), kind: from.kind }) as never);
-    if (!isFields(output) || !isFields(output.spec)) {
+    if (!isObject(output) || !isObject(output.spec)) {
       throw new Error(
         `The conversion of ${from.kind} from ${from.version} to ${to.version} must return an object with a spec. ` +
           "It cannot be async.",
@@ -94,8 +88,8 @@ export function convert(object: WholeObject, from: Resource, to: Resource, chang
 /** `value` without the fields that `sparse` lacks. Objects stay, empty if need be, so that code can look inside them. */
 function withoutMissing(value: unknown, sparse: unknown): unknown {
   if (Array.isArray(value) && Array.isArray(sparse)) return value.map((item, at) => withoutMissing(item, sparse[at]));
-  if (!isFields(value)) return value;
-  const present = isFields(sparse) ? sparse : {};
-  const kept = Object.entries(value).filter(([name, field]) => isFields(field) || present[name] !== undefined);
+  if (!isObject(value)) return value;
+  const present = isObject(sparse) ? sparse : {};
+  const kept = Object.entries(value).filter(([name, field]) => isObject(field) || present[name] !== undefined);
   return Object.fromEntries(kept.map(([name, field]) => [name, withoutMissing(field, present[name])]));
 }

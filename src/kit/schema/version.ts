@@ -102,7 +102,7 @@ export function defineVersion<
   };
 }
 
-export function isVersion(kind: Kind): kind is Version {
+function isVersion(kind: Kind): kind is Version {
   return "stored" in kind;
 }
 

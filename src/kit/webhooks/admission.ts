@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import type { Client } from "../client/client.js";
 import { messageOf } from "../core/errors.js";
+import { asJson } from "../core/json.js";
 import { type KubeObject, keyOf } from "../core/kind.js";
 import type { Logger } from "../core/log.js";
 import type { AdmissionRoute } from "../install/webhooks.js";
@@ -91,7 +92,7 @@ async function applyDefaults(
   if (typeErrorsIn(webhook.for, object).length > 0) return {};
   const changed = structuredClone(object);
   await webhook.default?.(changed, context);
-  return { patch: jsonPatch(object, JSON.parse(JSON.stringify(changed))) };
+  return { patch: jsonPatch(object, asJson(changed)) };
 }
 
 /** `kubectl scale` and autoscalers send only a number. The hook gets the object as it would be with that number. */

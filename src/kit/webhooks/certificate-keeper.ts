@@ -1,8 +1,7 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { Informer } from "../cache/informer.js";
 import { defineSource } from "../cache/source.js";
 import type { Client } from "../client/client.js";
-import { delayAfter } from "../core/backoff.js";
+import { delayAfter, pause } from "../core/backoff.js";
 import { Secret } from "../core/builtins.js";
 import { hasCode, messageOf } from "../core/errors.js";
 import type { Kind } from "../core/kind.js";
@@ -17,7 +16,7 @@ const BACKOFF = { firstMs: 100, longestMs: 5000 };
 // Something that keeps resetting the Secret must not make a bundle grow without end.
 const MOST_OLD_AUTHORITIES = 20;
 
-export interface RotationTimes {
+interface RotationTimes {
   /** How long a new authority is in every bundle before it is used, so that each API server has seen it. */
   settleMs: number;
   /** How long a new certificate is in use before older authorities are dropped, so that each replica has switched. */
@@ -132,8 +131,4 @@ async function updateBundle({ trusted, write }: Bundle, needed: string[], dropsO
   const isComplete = trusted.every((some) => needed.every((authority) => some.includes(authority)));
   if (isComplete && !(dropsOthers && others.length > 0)) return;
   await write([...(dropsOthers ? [] : others.slice(-MOST_OLD_AUTHORITIES)), ...needed]);
-}
-
-async function pause(ms: number, signal: AbortSignal): Promise<void> {
-  await sleep(Math.max(ms, 0), undefined, { signal }).catch(() => {});
 }

@@ -5,7 +5,7 @@ import { CustomResourceDefinition, Lease } from "../core/builtins.js";
 import { isForbidden, isNotFound, messageOf, UserError } from "../core/errors.js";
 import type { Kind } from "../core/kind.js";
 import { listDeployments } from "../install/install.js";
-import { installObjects, labelsOf, serviceAccountOf } from "../install/objects.js";
+import { installObjects, labelsOf } from "../install/objects.js";
 import {
   type ClientConfig,
   CONVERSION_PATH,
@@ -15,12 +15,12 @@ import {
   webhookEntries,
   withConversion,
 } from "../install/webhooks.js";
+import { namespaceOf } from "../install/workload.js";
 import type { Operator } from "../runtime/definitions/operator.js";
 import { crdNameOf } from "../schema/crd.js";
 import type { Resource } from "../schema/resource.js";
 import { type AdmissionOptions, admit } from "./admission.js";
 import { readBundles, toBase64 } from "./ca-bundles.js";
-
 import type { ReviewServer } from "./review-server.js";
 
 const PROBE_LABEL = "kit.cluster-batch.beer1.com/probe";
@@ -190,7 +190,7 @@ export class Redirect {
     const metadata = { name: this.#id, labels: { [PROBE_LABEL]: this.#id } };
     const tryIn = (namespace: string) =>
       this.#client.create(Lease, { metadata: { ...metadata, namespace } }, { dryRun: true });
-    if (!(await tryIn(serviceAccountOf(this.operator).namespace).catch(unless(isNotFound)))) await tryIn("kube-system");
+    if (!(await tryIn(namespaceOf(this.operator)).catch(unless(isNotFound)))) await tryIn("kube-system");
     return this.#probed.size;
   }
 

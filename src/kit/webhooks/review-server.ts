@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Counter, Histogram, type Registry } from "prom-client";
 import { messageOf, UserError } from "../core/errors.js";
 import type { Logger } from "../core/log.js";
+import { metricPrefixOf } from "../runtime/metrics.js";
 import type { Identity } from "./authority.js";
 import { type Answer, BadReview } from "./review.js";
 
@@ -16,7 +17,7 @@ const REQUEST_TIMEOUT_MS = 30_000;
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 const FINISH_MS = 8000;
 
-export interface ReviewRoute {
+interface ReviewRoute {
   largestMiB: number;
   answer(body: unknown): Answer | Promise<Answer>;
 }
@@ -36,7 +37,7 @@ export class ReviewServer {
 
   constructor(operatorName: string, log: Logger, registry?: Registry) {
     this.#log = log;
-    const prefix = `${operatorName.replace(/\W/g, "_")}_webhook`;
+    const prefix = `${metricPrefixOf(operatorName)}_webhook`;
     const registers = registry ? [registry] : [];
     this.#requests = new Counter({
       name: `${prefix}_requests_total`,

@@ -2,11 +2,13 @@ import { once } from "node:events";
 import { isIPv6 } from "node:net";
 import { Gauge, type Registry } from "prom-client";
 import type { Client } from "../client/client.js";
+import { hostOf } from "../client/connection/proxy-choice.js";
 import { IN_CLUSTER_CONTEXT } from "../client/kubeconfig.js";
 import { messageOf, UserError } from "../core/errors.js";
 import type { Logger } from "../core/log.js";
 import { admissionRoutesOf, CONVERSION_PATH, WEBHOOK_PORT } from "../install/webhooks.js";
 import type { Operator } from "../runtime/definitions/operator.js";
+import { metricPrefixOf } from "../runtime/metrics.js";
 import { admit } from "./admission.js";
 import { CertificateKeeper } from "./certificate-keeper.js";
 import { issueCertificate } from "./certificate-secret.js";
@@ -31,7 +33,7 @@ export interface WebhookOptions {
   url?: string;
 }
 
-export interface ServeOptions extends WebhookOptions {
+interface ServeOptions extends WebhookOptions {
   client: Client;
   log: Logger;
   /** Cancels the start. */
@@ -77,7 +79,7 @@ async function serveInPod(operator: Operator, server: ReviewServer, options: Ser
   const { client, log, signal, registry, address = { port: WEBHOOK_PORT } } = options;
   const times = { ...POD_TIMES, ...options.times };
   const expiry = new Gauge({
-    name: `${operator.name.replace(/\W/g, "_")}_webhook_certificate_expiry_timestamp_seconds`,
+    name: `${metricPrefixOf(operator.name)}_webhook_certificate_expiry_timestamp_seconds`,
     help: "When the certificate that this process serves expires.",
     registers: registry ? [registry] : [],
   });
@@ -127,7 +129,7 @@ async function serveOutside(operator: Operator, server: ReviewServer, options: S
   const bound = await server.listen({ host, port: address?.port ?? WEBHOOK_PORT });
   const ownHost = ["0.0.0.0", "::"].includes(bound.address) ? LOOPBACK : bound.address;
   const url = given ?? new URL(`https://${isIPv6(ownHost) ? `[${ownHost}]` : ownHost}:${bound.port}`);
-  const certificate = await issueCertificate(url.hostname.replace(/^\[|\]$/g, ""));
+  const certificate = await issueCertificate(hostOf(url));
   server.useCertificate(certificate);
 
   const redirect = new Redirect(operator, { url: url.origin, authority: certificate.authority }, options);

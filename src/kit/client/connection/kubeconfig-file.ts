@@ -5,7 +5,7 @@ import { z } from "zod";
 import { messageOf, UserError } from "../../core/errors.js";
 import { decodeText } from "../../core/text.js";
 
-export type Kubeconfig = z.infer<ReturnType<typeof schemaFor>>;
+type Kubeconfig = z.infer<ReturnType<typeof schemaFor>>;
 export type Cluster = NonNullable<Kubeconfig["clusters"][number]["cluster"]>;
 export type User = NonNullable<Kubeconfig["users"][number]["user"]>;
 

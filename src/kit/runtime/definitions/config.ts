@@ -77,7 +77,7 @@ interface ParseOptions {
   /** Read for a field that has no flag. An empty variable counts as not set. */
   env?: Record<string, string | undefined>;
   /** Whether a required setting may be missing. If one is, the result is undefined. */
-  mayBeMissing?(setting: Setting): boolean;
+  allowMissing?: boolean;
 }
 
 /**
@@ -87,7 +87,7 @@ interface ParseOptions {
 export function parseConfig(
   operator: Configurable,
   flags: Record<string, unknown>,
-  { env = {}, mayBeMissing }: ParseOptions = {},
+  { env = {}, allowMissing }: ParseOptions = {},
 ): Record<string, unknown> | undefined {
   const settings = settingsOf(operator);
   const input: Record<string, unknown> = {};
@@ -102,7 +102,7 @@ export function parseConfig(
     const { field, flag, variable } = setting;
     if (field in input) return `${flags[field] === undefined ? `${variable} (${flag})` : flag}: ${message}`;
     if (!setting.isRequired) return `${flag}: ${message}`;
-    return mayBeMissing?.(setting) ? [] : `${flag} is required. Give it, or set ${variable} for the controller.`;
+    return allowMissing ? [] : `${flag} is required. Give it, or set ${variable} for the controller.`;
   });
   if (problems.length > 0) throw new UserError([...new Set(problems)].join("\n"));
   return data;

@@ -53,9 +53,12 @@ export function references<T>(
 
 /** Where the object of `kind` is that `referrer` names. */
 export function locate(kind: Kind, referent: string | ObjectRef, referrer: Stored<KubeObject>): ObjectRef {
-  const { name, namespace = referrer.metadata.namespace }: ObjectRef =
-    typeof referent === "string" ? { name: referent } : referent;
+  const { name, namespace = referrer.metadata.namespace } = asRef(referent);
   if (!kind.namespaced) return { name };
   if (!namespace) throw new Error(`Give the ${kind.kind} ${name} a namespace: ${referrer.metadata.name} has none.`);
   return { name, namespace };
+}
+
+export function asRef(name: string | ObjectRef): ObjectRef {
+  return typeof name === "string" ? { name } : name;
 }
