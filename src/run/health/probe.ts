@@ -5,7 +5,7 @@ import type { SidePod } from "../../api/fields/side-pod.js";
 import { SECOND, timeoutEnd } from "../../time/instants.js";
 import type { PodView } from "../task/child-view.js";
 import { endLingeringPods } from "../task/executor.js";
-import { describeFailure, holdUpOf, requestSidePod } from "../task/side-pod.js";
+import { describeFailure, describeObstacle, requestSidePod } from "../task/side-pod.js";
 import type { Action } from "../task/task.js";
 import type { CheckFacts, CheckUpdate } from "./facts.js";
 
@@ -60,11 +60,11 @@ export function followProbe(probe: SidePod, stored: CheckState, facts: CheckFact
   if (pod.end) return betweenPods(probe, afterFailure(stored, describeFailure(pod), pod.end.at), facts);
   if (pod.deleteBy !== undefined) return betweenPods(probe, afterFailure(stored, "Its pod was deleted.", now), facts);
 
-  const holdUp = holdUpOf(pod, facts);
+  const obstacle = describeObstacle(pod, facts);
   const giveUpAt = Math.max(timeoutAt, pod.createdAt + LEAST_TIME_TO_END);
-  if (now >= giveUpAt) return betweenPods(probe, afterFailure(stored, holdUp ?? "Its pod did not end.", now), facts);
-  if (holdUp)
-    return { next: { ...stored, state: "Unhealthy", message: holdUp, healthySince: undefined }, wakeAt: giveUpAt };
+  if (now >= giveUpAt) return betweenPods(probe, afterFailure(stored, obstacle ?? "Its pod did not end.", now), facts);
+  if (obstacle)
+    return { next: { ...stored, state: "Unhealthy", message: obstacle, healthySince: undefined }, wakeAt: giveUpAt };
   // While this pod hangs, the round may not pass on an old success.
   const isStale = stored.state === "Passed" && now - (stored.lastProbeAt ?? 0) > LONGEST_GAP;
   return { next: isStale ? { ...stored, state: "Holding" } : stored, wakeAt: giveUpAt };

@@ -6,7 +6,7 @@ import { subjectOf } from "../status/hooks.js";
 import { cutMessage } from "../status/messages.js";
 import type { PodView } from "../task/child-view.js";
 import { endLingeringPods, POD_LAG } from "../task/executor.js";
-import { describeFailure, holdUpOf, requestSidePod, type SideFacts } from "../task/side-pod.js";
+import { describeFailure, describeObstacle, requestSidePod, type SideFacts } from "../task/side-pod.js";
 import { type Action, type NodeUpdate, taskOf } from "../task/task.js";
 
 type HookFacts = SideFacts & { run: ClusterJob };
@@ -55,7 +55,7 @@ function followCall(call: HookCall, facts: HookFacts): CallUpdate {
     const giveUpAt = last.started ? Infinity : timeoutEnd(last.createdAt, startTimeoutSeconds);
     return now < giveUpAt
       ? { call, wakeAt: earliest(giveUpAt, endedAt) }
-      : ended(call, notStarted(holdUpOf(last, facts)));
+      : ended(call, notStarted(describeObstacle(last, facts)));
   }
   const tries = last ? last.try + 1 : 0;
   if (last && tries >= TRIES) return ended(call, `It was tried ${TRIES} times. ${describeFailure(last)}`);

@@ -1,9 +1,10 @@
-import type { RebootNote } from "../../api/cluster-job-status.js";
+import type { RebootNote, Result } from "../../api/cluster-job-status.js";
 import type { Maintenance } from "../../api/fields/maintenance.js";
 import type { StepName } from "../../api/reasons.js";
 import type { Claim, NodeChange } from "../../nodes/claim.js";
 import type { NodePod } from "../../nodes/drain-rules.js";
 import { type ClaimedNode, hasOwnCordon, isClaimed, type NodeView, wasLeftCordonedBy } from "../../nodes/view.js";
+import { failed } from "../status/results.js";
 import type { Child } from "../task/child-view.js";
 import type { NodeUpdate, Refusal, TaskFacts, TaskSpec } from "../task/task.js";
 
@@ -58,6 +59,10 @@ export function wantsCordon({ cordon, drain }: Maintenance): boolean {
 export function hasLostCordon(node: ClaimedNode): boolean {
   return !node.unschedulable || node.claim.lostCordon === true || (node.claim.ownsCordon && !hasOwnCordon(node));
 }
+
+export const UNCORDONED = failed("Uncordoned", "Someone uncordoned the node before its task started.");
+
+export const REBOOTING: Result = { state: "Running", reason: "Rebooting" };
 
 /** The write that stores a claim for this step. With `mayCordon` it also cordons the node, if the run asks for that. */
 export function claimFor(

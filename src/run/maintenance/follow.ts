@@ -9,7 +9,7 @@ import { isClaimedBy, type NodeView } from "../../nodes/view.js";
 import { earliest } from "../../time/instants.js";
 import { failed, isFinal } from "../status/results.js";
 import { endLingeringPods } from "../task/executor.js";
-import { abortResult, deletedNodeResult } from "../task/follow/follow.js";
+import { deletedNodeResult, updateIfAborted } from "../task/follow/follow.js";
 import { followVerifiedTask } from "../task/follow/verify.js";
 import type { NodeUpdate, StartRequest } from "../task/task.js";
 import { claimFor, type MaintenanceFacts, requestPatch, type StepFacts } from "./facts.js";
@@ -73,7 +73,8 @@ export function followMaintenance(attemptStartedAt: number, facts: MaintenanceFa
   const update = followCurrentStep({ ...facts, node });
   // Store the result before uncordoning, or a restarted controller would drain the node again. So omit shownByChildren.
   if (isFinal(update.result)) return { result: update.result };
-  if (task.abort && now >= task.abort.at) return { result: abortResult(task.abort), aborted: true };
+  const aborted = updateIfAborted(task, now);
+  if (aborted) return aborted;
 
   const { reason, message } = update.result;
   const wakeAt = earliest(update.wakeAt, task.abort?.at);

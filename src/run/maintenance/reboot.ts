@@ -5,7 +5,7 @@ import type { PodView } from "../task/child-view.js";
 import { POD_LAG, succeededWith } from "../task/executor.js";
 import { ranPastOwnDeadline } from "../task/follow/follow.js";
 import { factsOfRole, type NodeUpdate } from "../task/task.js";
-import { requestPatch, type StepFacts } from "./facts.js";
+import { REBOOTING, requestPatch, type StepFacts } from "./facts.js";
 
 /** What tells the states of a reboot apart. */
 interface Signs extends StepFacts {
@@ -80,7 +80,7 @@ function ignoreReboot(signs: Signs): NodeUpdate {
 function waitForReboot({ node, pod, hasRebooted, timeoutSeconds, now }: Signs): NodeUpdate {
   const since = Math.max(node.claim.since, earliest(pod?.end?.at, node.notReadySince, now));
   const timeoutAt = node.claim.rebootBy ?? timeoutEnd(since, timeoutSeconds);
-  if (now < timeoutAt) return { result: { state: "Running", reason: "Rebooting" }, wakeAt: timeoutAt };
+  if (now < timeoutAt) return { result: REBOOTING, wakeAt: timeoutAt };
   const whileReady = hasRebooted ? "did not get over NetworkUnavailable" : "did not reboot";
   const what = isReady(node) ? whileReady : "did not come back";
   const result = failed("RebootTimeout", `The node ${what} within awaitReboot.timeoutSeconds (${timeoutSeconds}).`);

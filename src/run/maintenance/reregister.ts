@@ -5,11 +5,9 @@ import { isHealthy, isReady } from "../../nodes/view.js";
 import { earliest, timeoutEnd } from "../../time/instants.js";
 import { failed } from "../status/results.js";
 import { lastEnd, POD_LAG, succeededWith } from "../task/executor.js";
-import { abortResult } from "../task/follow/follow.js";
+import { updateIfAborted } from "../task/follow/follow.js";
 import { type Action, factsOfRole, type NodeUpdate } from "../task/task.js";
-import { claimFor, type MaintenanceFacts, requestPatch, type StepFacts } from "./facts.js";
-
-const REBOOTING: Result = { state: "Running", reason: "Rebooting" };
+import { claimFor, type MaintenanceFacts, REBOOTING, requestPatch, type StepFacts } from "./facts.js";
 
 const taskPods = (facts: MaintenanceFacts) =>
   factsOfRole("task", facts).children.filter((child) => child.kind === "Pod");
@@ -35,7 +33,8 @@ function mayHaveRebooted(facts: MaintenanceFacts): boolean {
 export function followDeletedNode(facts: MaintenanceFacts): NodeUpdate | undefined {
   const { node, rebootNote: note, maintenance, task, children, now } = facts;
   if (!note || !maintenance.awaitReboot || node?.uid === note.uid) return undefined;
-  if (task.abort && now >= task.abort.at) return { result: abortResult(task.abort), aborted: true };
+  const aborted = updateIfAborted(task, now);
+  if (aborted) return aborted;
   if (note.until === undefined && !mayHaveRebooted(facts)) {
     // A new Node could start the pod, and that would look like a task that ran before the reboot.
     if (node) return undefined;

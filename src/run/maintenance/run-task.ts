@@ -2,11 +2,18 @@ import { jobSpecOf } from "../../api/fields/template-parts.js";
 import type { Claim } from "../../nodes/claim.js";
 import type { ClaimedNode } from "../../nodes/view.js";
 import { earliest } from "../../time/instants.js";
-import { failed, isFinal } from "../status/results.js";
+import { isFinal } from "../status/results.js";
 import { isElsewhere, type PodView } from "../task/child-view.js";
 import { startOrFollowTask } from "../task/follow/follow.js";
 import { factsOfRole, type NodeUpdate, type TaskSpec, withOneTry } from "../task/task.js";
-import { hasLostCordon, type MaintenanceFacts, requestPatch, type StepFacts, wantsCordon } from "./facts.js";
+import {
+  hasLostCordon,
+  type MaintenanceFacts,
+  requestPatch,
+  type StepFacts,
+  UNCORDONED,
+  wantsCordon,
+} from "./facts.js";
 import { followReboot } from "./reboot.js";
 import { followReregisteredNode } from "./reregister.js";
 
@@ -39,12 +46,10 @@ export function followMaintenanceTask(facts: StepFacts): NodeUpdate {
   // A task that is under way is left to end, since killing it halfway is riskier than the pods that may have landed on the node.
   const isUnderWay =
     update.failing || pods.some(({ started, end }) => started && (awaitReboot || end?.succeeded !== false));
-  if (wantsCordon(maintenance) && hasLostCordon(node) && !isUnderWay) {
-    return { result: failed("Uncordoned", "Someone uncordoned the node before its task started.") };
-  }
+  const lostCordon = (wantsCordon(maintenance) && hasLostCordon(node)) || undefined;
+  if (lostCordon && !isUnderWay) return { result: UNCORDONED };
 
   const rebootBy = update.result.reason === "Rebooting" ? update.wakeAt : undefined;
-  const lostCordon = (wantsCordon(maintenance) && hasLostCordon(node)) || undefined;
   // The default is for a claim that an older controller wrote.
   const claim = { taskRan: false, ...noteTaskStart(node, pods), rebootBy, lostCordon };
   const writesClaim = update.actions?.some(({ type }) => type === "patchNode");

@@ -11,11 +11,12 @@ const LEAD = 2 * SECOND;
  */
 export function podsNearJobDeadline(spec: ClusterJobSpec, children: readonly Child[], now: number) {
   const { activeDeadlineSeconds } = jobSpecOf(spec);
+  if (!activeDeadlineSeconds || spec.executor !== "Job") return { pods: [], wakeAt: Infinity };
   const due = new Set<string>();
   let wakeAt = Infinity;
-  for (const job of activeDeadlineSeconds && spec.executor === "Job" ? children : []) {
+  for (const job of children) {
     if (job.kind !== "Job" || job.finished) continue;
-    const deadline = job.createdAt + (activeDeadlineSeconds ?? 0) * SECOND;
+    const deadline = job.createdAt + activeDeadlineSeconds * SECOND;
     if (now < deadline - LEAD) wakeAt = Math.min(wakeAt, deadline - LEAD);
     else if (now < deadline + LEAD) due.add(job.node);
   }

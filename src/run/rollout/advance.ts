@@ -137,15 +137,15 @@ function withdrawUnbegunNodes(rollout: Rollout): void {
   }
 }
 
-/** A node needs them until it has ended and been released. */
-function recordDeletedPods({ snapshot, children, claimed, results, progress }: Rollout): void {
+/** Status keeps a summary of a node's deleted pods until the node has ended and been released. */
+function rememberDeletedPods({ snapshot, children, claimed, results, progress }: Rollout): void {
   const hasDeletedPod = progress.deletedPods || snapshot.children.some(({ deleteBy }) => deleteBy !== undefined);
   if (!hasDeletedPod) return;
   const needed = [...children].filter(([node]) => results.get(node)?.state === "Running" || claimed.has(node));
   progress.deletedPods = deletedPodsToStore(snapshot.run, new Map(needed));
 }
 
-function recordRebootNotes({ spec, updates, progress }: Rollout): void {
+function rememberReboots({ spec, updates, progress }: Rollout): void {
   if (!spec.maintenance?.awaitReboot?.nodeMayReregister) return;
   const notes = [...updates.values()].flatMap(({ rebootNote }) => rebootNote ?? []);
   progress.reboots = notes.length > 0 ? notes : undefined;
@@ -157,7 +157,7 @@ export function advance(rollout: Rollout): number {
   updateStartedNodes(rollout);
   skipUnpinnedNodes(rollout);
   skipListedNodes(rollout);
-  recordRebootNotes(rollout);
+  rememberReboots(rollout);
   const queued = limitQueue(rollout);
   const failing: string[] = [];
   for (const [node, update] of updates) if (update.failing) failing.push(node);
@@ -185,7 +185,7 @@ export function advance(rollout: Rollout): number {
   }
   noteFailuresBeforeTask(rollout);
   recordBlockedTurns(rollout);
-  recordDeletedPods(rollout);
+  rememberDeletedPods(rollout);
 
   let { wakeAt } = stopping;
   for (const update of updates.values()) wakeAt = Math.min(wakeAt, update.wakeAt ?? Infinity);

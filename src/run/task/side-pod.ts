@@ -8,7 +8,7 @@ import { ownedMetadata } from "./child-manifest.js";
 import type { Child, PodView } from "./child-view.js";
 import type { Manifest, Refusal, StartRequest, TaskFacts, TaskSpec } from "./task.js";
 
-export type SideRole = Extract<Role, "probe" | "hook">;
+type SideRole = Extract<Role, "probe" | "hook">;
 
 /** What is known about a run's side pods. */
 export interface SideFacts extends Pick<TaskFacts, "warningAbout" | "now"> {
@@ -75,7 +75,7 @@ export function requestSidePod(pod: NewSidePod, { createRefusals, now }: SideFac
 }
 
 /** Why a pod has not started or ended, if anything says. */
-export function holdUpOf(pod: PodView, { warningAbout }: SideFacts): string | undefined {
+export function describeObstacle(pod: PodView, { warningAbout }: SideFacts): string | undefined {
   const obstacle = pod.obstacle ?? (pod.started ? undefined : warningAbout(pod));
   return obstacle && `${obstacle.reason}: ${obstacle.message}`;
 }

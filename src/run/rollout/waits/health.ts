@@ -12,7 +12,7 @@ import { isFinal } from "../../status/results.js";
 import { awaitingHealth, currentGroup, hasNodeIn, nodesOf, type Rollout } from "../state/rollout.js";
 
 /** A node at its maintenance check has not been touched, and may itself be waiting for a pass. */
-function sortRunningNodes(rollout: Rollout): { working: number; checking: number } {
+function countRunningNodes(rollout: Rollout): { working: number; checking: number } {
   const checking = [...rollout.claimed.values()].filter(
     ({ name, claim }) => claim.step === "Checking" && rollout.results.get(name)?.state === "Running",
   ).length;
@@ -40,7 +40,7 @@ function beginRoundIfDue(health: HealthProgress, mayStart: boolean, rollout: Rol
   const { unchecked = [] } = health;
   const isStillBusy = (node: string): boolean => claimed.has(node) || stopping.includes(node);
   const covered = unchecked.filter((node) => !isStillBusy(node));
-  const { working, checking } = sortRunningNodes(rollout);
+  const { working, checking } = countRunningNodes(rollout);
   const isLimited = (spec.strategy.maxParallel ?? spec.maintenance?.maxUnavailable) !== undefined;
   const hasNextNode = checking > 0 || nodesOf(currentGroup(rollout), "Waiting", rollout).length > 0;
   const freesPlaces = covered.length > 0 && (working === 0 || (isLimited && hasNextNode));
@@ -61,7 +61,7 @@ function timeoutMessage({ name, message }: CheckState, health: HealthProgress, r
 
 function followRound(health: HealthProgress, rollout: Rollout): HealthProgress {
   const { spec, snapshot, task, progress } = rollout;
-  const idleSince = sortRunningNodes(rollout).working === 0 ? (health.idleSince ?? snapshot.now) : undefined;
+  const idleSince = countRunningNodes(rollout).working === 0 ? (health.idleSince ?? snapshot.now) : undefined;
   const round = { number: health.rounds, stored: health.checks ?? [], idleSince };
   const updates = (spec.healthChecks ?? []).map((check) => followCheck(check, round, { ...snapshot, task }));
   const checks = updates.map(({ next }) => next);
@@ -107,7 +107,7 @@ export function updateHealth(mayStart: boolean, rollout: Rollout): void {
 export function expireOldPass(rollout: Rollout): boolean {
   const { progress, snapshot } = rollout;
   const { passed, passedAt = Infinity } = progress.health ?? {};
-  if (!progress.health || !passed || snapshot.now < passedAt + MINUTE || sortRunningNodes(rollout).working > 0)
+  if (!progress.health || !passed || snapshot.now < passedAt + MINUTE || countRunningNodes(rollout).working > 0)
     return false;
   progress.health = { ...progress.health, passed: undefined };
   return true;

@@ -13,7 +13,7 @@ import { awaitingHealth, type Rollout, recordUpdate } from "../state/rollout.js"
 import { isPaused } from "./gates.js";
 
 /** Why a node stays in service for now. It does not count against any timeout. */
-export interface Hold extends Pick<NodeUpdate, "actions" | "wakeAt"> {
+interface Hold extends Pick<NodeUpdate, "actions" | "wakeAt"> {
   /** Absent while we do not know yet. */
   cause?: Obstacle;
 }

@@ -40,6 +40,11 @@ export function abortResult({ cause }: Abort): Result {
   return failed(cause.reason, cause.message);
 }
 
+/** The node's end, if the run's abort is due. */
+export function updateIfAborted({ abort }: TaskSpec, now: number): NodeUpdate | undefined {
+  return abort && now >= abort.at ? { result: abortResult(abort), aborted: true } : undefined;
+}
+
 /** When the start timeout ends. Time spent behind the run's own pods, in a quota or a queueing system, does not count. */
 export function startTimeoutEnd(
   since: number,

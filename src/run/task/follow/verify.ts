@@ -16,7 +16,7 @@ import {
   type TaskFacts,
   type TaskSpec,
 } from "../task.js";
-import { abortResult, deletedNodeResult, followTask, NOT_READY, requestChild } from "./follow.js";
+import { deletedNodeResult, followTask, NOT_READY, requestChild, updateIfAborted } from "./follow.js";
 
 const LONGEST_PAUSE = 10 * SECOND;
 
@@ -39,9 +39,9 @@ function deleteOpenJobs(children: readonly Child[]): Action[] {
   return open.map((child) => ({ type: "delete", child }));
 }
 
-function timeoutResult({ timeoutSeconds }: Verify, pods: readonly PodView[], holdUp: string | undefined): Result {
+function timeoutResult({ timeoutSeconds }: Verify, pods: readonly PodView[], cause: string | undefined): Result {
   const end = lastEnd(pods, false);
-  const said = end?.message ?? holdUp ?? (end ? "" : "It never ended.");
+  const said = end?.message ?? cause ?? (end ? "" : "It never ended.");
   const message = `verify did not pass within timeoutSeconds (${timeoutSeconds}). ${said}`;
   return { ...failed("VerifyFailed", message), exitCode: end?.exitCode };
 }
@@ -68,7 +68,8 @@ export function followVerify(task: TaskSpec, since: number, facts: TaskFacts): N
   if (!node || (latest && latest.nodeUid !== node.uid)) {
     return { result: deletedNodeResult("before it was verified", "NodeDeleted", task) };
   }
-  if (abort && now >= abort.at) return { result: abortResult(abort), aborted: true };
+  const aborted = updateIfAborted(task, now);
+  if (aborted) return aborted;
 
   const nextTry = latest ? latest.try + 1 : 0;
   const pause = Math.min(2 ** nextTry * SECOND, LONGEST_PAUSE);
@@ -77,18 +78,18 @@ export function followVerify(task: TaskSpec, since: number, facts: TaskFacts): N
   const request: StartRequest = isDue && isReady(node) ? requestChild(command, node, nextTry, facts) : {};
   if (request.failure) return { result: request.failure };
   const obstacle = isReady(node) ? request.obstacle : NOT_READY;
-  const holdUp = obstacle ?? (seen?.result.reason && !latest?.end ? seen.result : undefined);
-  const holdUpText = holdUp && `${holdUp.reason}: ${holdUp.message}`;
+  const cause = obstacle ?? (seen?.result.reason && !latest?.end ? seen.result : undefined);
+  const causeText = cause && `${cause.reason}: ${cause.message}`;
 
   // However late the controller is, the command gets its first try.
   const timeoutAt = timeoutEnd(pods[0]?.createdAt ?? (obstacle ? since : now), verify.timeoutSeconds);
-  if (now >= timeoutAt) return { result: timeoutResult(verify, pods, holdUpText) };
+  if (now >= timeoutAt) return { result: timeoutResult(verify, pods, causeText) };
 
   const failure = lastEnd(pods, false);
   const failureText = failure && `verify exited with ${failure.exitCode ?? "no code"}. ${failure.message ?? ""}`;
   const givenUp = seen && isFinal(seen.result) && !latest.end && latest.deleteBy === undefined ? [latest] : [];
   return {
-    result: { state: "Running", reason: "Verifying", message: holdUpText ?? failureText },
+    result: { state: "Running", reason: "Verifying", message: causeText ?? failureText },
     queued: seen?.queued || request.actions !== undefined,
     actions: [
       ...(request.actions ?? []),
