@@ -2,7 +2,7 @@ import * as z from "zod";
 import { defineResource, type ObjectOf, withRules } from "../kit/index.js";
 import { refuse } from "./fields/basics/cel.js";
 import { conditions } from "./fields/basics/conditions.js";
-import { count, timeout } from "./fields/basics/scalars.js";
+import { count } from "./fields/basics/scalars.js";
 import { type RunTemplate, runTemplate } from "./fields/run-template.js";
 import { GROUP, VERSION } from "./names.js";
 import type { SetupReason } from "./reasons.js";
@@ -28,7 +28,7 @@ const newNodes = z.object({
   maxAgeSeconds: count
     .default(600)
     .describe("A node without the startup taint counts as new for this long after it joins. Not with maintenance."),
-  maxParallel: timeout.max(1000).default(100).describe("How many new nodes run at once."),
+  maxParallel: z.int32().min(1).max(1000).default(100).describe("How many new nodes run at once."),
 });
 
 const spec = withRules(

@@ -2,6 +2,7 @@
 
 import * as z from "zod";
 import { NOTES_ANNOTATION } from "./names.js";
+import { parseAnnotation } from "./parse-annotation.js";
 
 /** The user of a note, if the API server did not say who it was. */
 export const UNKNOWN_USER = "(unknown)";
@@ -18,11 +19,7 @@ interface Annotated {
 
 /** Oldest first. The creation has the action "create". An annotation that someone has mangled counts as empty. */
 export function notesOf(object: Annotated): Note[] {
-  try {
-    return z.array(Note).parse(JSON.parse(object.metadata?.annotations?.[NOTES_ANNOTATION] ?? "[]"));
-  } catch {
-    return [];
-  }
+  return parseAnnotation(z.array(Note), object.metadata?.annotations?.[NOTES_ANNOTATION]) ?? [];
 }
 
 /** The annotation with one more note. When it is full, the oldest note after the first makes room. */

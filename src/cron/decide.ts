@@ -1,7 +1,7 @@
 import type { ClusterCronJob, ClusterCronJobStatus } from "../api/cluster-cron-job.js";
 import { ClusterJob } from "../api/cluster-job.js";
 import { HANDLED_TRIGGER_ANNOTATION, TRIGGER_ANNOTATION } from "../api/names.js";
-import { apiVersionOf } from "../kit/index.js";
+import { apiVersionOf, conditionFor } from "../kit/index.js";
 import { expiring } from "../owner/owned-run.js";
 import type { RunEvent } from "../run/status/events.js";
 import { parseSchedule, type Schedule } from "../time/cron/schedule.js";
@@ -71,13 +71,10 @@ function beyondHistory({ spec }: ClusterCronJob, runs: readonly RunView[]): RunV
   ];
 }
 
-function markStalled({ metadata, status }: ClusterCronJob, message: string, now: number, decision: CronDecision): void {
-  const before = status?.conditions?.find(({ type }) => type === "Stalled");
+function markStalled(cronJob: ClusterCronJob, message: string, now: number, decision: CronDecision): void {
+  const before = cronJob.status?.conditions?.find(({ type }) => type === "Stalled");
   const cause = { reason: "InvalidSchedule", message } as const;
-  const lastTransitionTime = before?.lastTransitionTime ?? formatTime(now);
-  decision.status.conditions = [
-    { type: "Stalled", status: "True", ...cause, lastTransitionTime, observedGeneration: metadata.generation },
-  ];
+  decision.status.conditions = [conditionFor(cronJob, { type: "Stalled", status: "True", ...cause }, now)];
   if (before?.message !== message) decision.events.push({ type: "Warning", ...cause });
 }
 

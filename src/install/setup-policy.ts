@@ -32,7 +32,7 @@ const variables = {
 };
 
 const validations = [
-  // A NodeSetup labels nodes and lifts their taints on the word of its runs, so every write to either is reserved.
+  // A NodeSetup labels a node and lifts its taint when a run's status shows a success, so writes to both need the right.
   // The garbage collector passes, since it may patch anything.
   {
     expression: "!(variables.isSetup || variables.isSetupsRun) || variables.mayPatchNodes || variables.isController",

@@ -160,9 +160,9 @@ async function sweepChildren(client: Client, kind: typeof Job | typeof Pod): Pro
 }
 
 async function sweepFinalizers(client: Client, kind: Kind, objects: Stored<KubeObject>[]): Promise<boolean> {
-  const held = objects.filter(({ metadata }) => metadata.finalizers?.some(isOurFinalizer));
-  for (const { metadata } of held) await removeFinalizers(client, kind, metadata);
-  return held.length > 0;
+  const withFinalizer = objects.filter(({ metadata }) => metadata.finalizers?.some(isOurFinalizer));
+  for (const { metadata } of withFinalizer) await removeFinalizers(client, kind, metadata);
+  return withFinalizer.length > 0;
 }
 
 async function removeFinalizers(client: Client, kind: Kind, ref: ObjectRef): Promise<void> {

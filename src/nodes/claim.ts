@@ -1,6 +1,7 @@
 // What maintenance stores on a node: the claim of a run, and the two marks that a run may leave behind.
 
 import * as z from "zod";
+import { parseAnnotation } from "../api/parse-annotation.js";
 import { FAILURE_REASONS, type FailureReason, STEP_REASONS, type StepName } from "../api/reasons.js";
 
 const claim = z.object({
@@ -70,17 +71,8 @@ export interface NodeChange {
   guards?: null;
 }
 
-/** Text that does not fit the schema counts as no annotation. */
-export function parseJson<T>(schema: z.ZodType<T>, text: string | undefined): T | undefined {
-  try {
-    return text === undefined ? undefined : schema.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
-}
-
-export const parseClaim = (text?: string): Claim | undefined => parseJson(claim, text);
-export const parsePendingReboot = (text?: string): PendingReboot | undefined => parseJson(pendingReboot, text);
+export const parseClaim = (text?: string): Claim | undefined => parseAnnotation(claim, text);
+export const parsePendingReboot = (text?: string): PendingReboot | undefined => parseAnnotation(pendingReboot, text);
 
 /** A retry finds its run's UID in this text, and a later run of the same owner finds that owner's. */
 export function formatLeftCordon({ namespace, run, runUid, parentUid }: Claim, why: string): string {

@@ -2,8 +2,9 @@
 
 import * as z from "zod";
 import { GUARDS_ANNOTATION } from "../api/names.js";
+import { parseAnnotation } from "../api/parse-annotation.js";
 import type { ObjectMeta } from "../kit/index.js";
-import { type Claim, type LeftCordon, type NodeChange, parseJson, parseLeftCordon } from "./claim.js";
+import { type Claim, type LeftCordon, type NodeChange, parseLeftCordon } from "./claim.js";
 
 export const DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt";
 
@@ -44,7 +45,7 @@ interface GuardedNode {
 type Keys = Record<string, string | null>;
 
 export function readGuards(metadata: ObjectMeta): Guards | undefined {
-  const own = parseJson(ownGuards, metadata.annotations?.[GUARDS_ANNOTATION]);
+  const own = parseAnnotation(ownGuards, metadata.annotations?.[GUARDS_ANNOTATION]);
   const present: Guards["present"] = {};
   for (const { key, field } of GUARDS) {
     const value = metadata[field]?.[key];

@@ -21,7 +21,7 @@ export interface RunEdit {
   settings?: object;
 }
 
-type Needy = NodeStanding & { need: Need };
+type WithNeed = NodeStanding & { need: Need };
 
 // The limit of a ClusterJob's nodeNames.
 const MOST_NODES_PER_RUN = 10_000;
@@ -29,11 +29,11 @@ const MOST_NODES_PER_RUN = 10_000;
 // A node starts without gates only on a look at its pods that is this fresh.
 const USAGE_VALID_FOR = 5 * SECOND;
 
-function orderOf(nodes: Needy[], { setup }: Target): RunOrder | undefined {
+function orderOf(nodes: WithNeed[], { setup }: Target): RunOrder | undefined {
   const [first] = nodes;
   if (!first) return undefined;
   const { lane, revision } = first.need;
-  const pinOf = ({ node, record }: Needy): Pin => ({
+  const pinOf = ({ node, record }: WithNeed): Pin => ({
     uid: shortId(node.uid),
     boot: lane !== "rollout" || setup.spec.rerunOnBoot ? shortId(node.bootId) : undefined,
     failedBefore: lane === "rollout" && record.last?.failure !== undefined,
@@ -59,17 +59,17 @@ export function nextRun(
   { target, isStopped }: { target: Target; isStopped: boolean },
   { usage, refusedLane, now }: SetupSnapshot,
 ): { order?: RunOrder; inspect: NodeView[] } {
-  const free = standings.filter((each): each is Needy => !!each.need && !each.place && !each.isBeingRecorded);
+  const free = standings.filter((each): each is WithNeed => !!each.need && !each.assignment && !each.isBeingRecorded);
   const isActive = !isSuspended(target.setup);
   const ungated = free.filter(({ need }) => isActive && need.lane !== "rollout" && !need.obstacle);
   const starting = ungated.slice(0, roomForNewNodes(runs, target));
 
   // A node that was there before this revision may have been in use, and would then belong in its rollout.
-  const isUnknown = ({ node }: Needy): boolean =>
+  const isUnknown = ({ node }: WithNeed): boolean =>
     !usage.has(node.uid) && target.setup.status?.revision !== target.current.id;
-  const isStale = ({ node }: Needy): boolean => now >= (usage.get(node.uid)?.at ?? 0) + USAGE_VALID_FOR;
-  const doubtful = target.setup.spec.startupTaint ? [...starting.filter(isStale), ...free.filter(isUnknown)] : [];
-  const inspect = [...new Set(doubtful)].filter(({ need }) => need.lane === "new").map(({ node }) => node);
+  const isStale = ({ node }: WithNeed): boolean => now >= (usage.get(node.uid)?.at ?? 0) + USAGE_VALID_FOR;
+  const unverified = target.setup.spec.startupTaint ? [...starting.filter(isStale), ...free.filter(isUnknown)] : [];
+  const inspect = [...new Set(unverified)].filter(({ need }) => need.lane === "new").map(({ node }) => node);
   if (inspect.length > 0) return { inspect };
 
   const hasRollout = runs.some(({ details }) => details.purpose.lane === "rollout");
@@ -85,8 +85,8 @@ function pinsAfterBoots(run: OpenRun, standings: NodeStanding[]): string | undef
   const { purpose, pins } = run.details;
   if (purpose.lane !== "rollout") return undefined;
   const changed = new Map<string, Pin>();
-  for (const { node, place, need } of standings) {
-    const isWaiting = place?.run === run && (place.result?.state ?? "Waiting") === "Waiting";
+  for (const { node, assignment, need } of standings) {
+    const isWaiting = assignment?.run === run && (assignment.result?.state ?? "Waiting") === "Waiting";
     const pin = isWaiting ? pins.get(node.name) : undefined;
     if (!pin?.uid) continue;
     // A node that must run again cannot wait for the rollout's gates, so it leaves the rollout.

@@ -17,7 +17,7 @@ export interface Need {
 }
 
 /** Until when the node is new by its age. Creation times are whole seconds, and a tie counts as an old node. */
-function youthEnd(node: NodeView, { setup, current, stable }: Target): number {
+function newByAgeUntil(node: NodeView, { setup, current, stable }: Target): number {
   const hasMaintenance = current.template.maintenance ?? stable?.template.maintenance;
   if (hasMaintenance || node.createdAt <= parseTime(setup.metadata.creationTimestamp)) return 0;
   return node.createdAt + setup.spec.newNodes.maxAgeSeconds * SECOND;
@@ -34,7 +34,7 @@ function needOfNewNode(node: NodeView, record: NodeRecord, target: Target, snaps
   if (record.succeeded || record.last?.everSucceeded || snapshot.usage.get(node.uid)?.inUse) return undefined;
   const isTainted = hasStartupTaint(node, target);
   const hasFailed = failedRevision(record, target) !== undefined;
-  const newUntil = isTainted ? undefined : youthEnd(node, target);
+  const newUntil = isTainted ? undefined : newByAgeUntil(node, target);
   if (newUntil !== undefined && (hasFailed || snapshot.now >= newUntil)) return undefined;
   // The stable revision is of no use to a node that it failed on, or that only the current one is meant for.
   const fitsStable = stable?.selects(node) && (!stable.obstacleOn(node) || current.obstacleOn(node));

@@ -23,7 +23,7 @@ function recentBootRuns({ last }: NodeRecord, now: number): number[] {
   return last?.bootRuns?.filter((time) => now < time + BOOT_LOOP_PERIOD) ?? [];
 }
 
-export function isInBootLoop(record: NodeRecord, now: number): boolean {
+function isInBootLoop(record: NodeRecord, now: number): boolean {
   return recentBootRuns(record, now).length >= MOST_BOOT_RUNS;
 }
 
@@ -32,7 +32,7 @@ export function isUnrecorded(result: Result | undefined, { last }: NodeRecord, r
   if (result?.state !== "Succeeded" && result?.state !== "Failed") return false;
   if (last?.sequence !== run.sequence) return (last?.sequence ?? 0) < run.sequence;
   if (last.failure?.reason === "BootLoop") return false;
-  return (last.failure === undefined) !== (result.state === "Succeeded" && run.details.isGenuine);
+  return (last.failure === undefined) !== (result.state === "Succeeded" && run.details.matchesRevision);
 }
 
 export function recordOfResult(
@@ -40,9 +40,9 @@ export function recordOfResult(
   before: NodeRecord,
   { retry, now }: { retry?: string; now: number },
 ): NodeRecord {
-  const { purpose, isGenuine } = run.details;
+  const { purpose, matchesRevision } = run.details;
   const { lane, revision } = purpose;
-  const succeeded = result.state === "Succeeded" && isGenuine;
+  const succeeded = result.state === "Succeeded" && matchesRevision;
   const reason = result.state === "Succeeded" ? "TemplateChanged" : (result.reason ?? "TaskFailed");
   const bootRuns = [...recentBootRuns(before, now), ...(lane === "boot" ? [now] : [])];
   const last: SetupRecord = {

@@ -32,9 +32,10 @@ function stopShownByNodes(standings: NodeStanding[], target: Target): RevisionSt
 }
 
 /** A node that has never been able to run any revision, such as a control-plane node, does not count. Nor does one in skipNodes. */
-function needsRollout({ node, record, place, need }: NodeStanding, target: Target): boolean {
+function needsRollout({ node, record, assignment, need }: NodeStanding, target: Target): boolean {
   const { id } = target.current;
-  if (place) return place.run.details.purpose.lane === "rollout" || place.run.details.purpose.revision !== id;
+  if (assignment)
+    return assignment.run.details.purpose.lane === "rollout" || assignment.run.details.purpose.revision !== id;
   if (record.succeeded === id || need?.lane === "new" || target.skipNodes.has(node.name)) return false;
   return need?.obstacle?.reason !== "UntoleratedTaint" || record.succeeded !== undefined || record.last !== undefined;
 }
@@ -74,10 +75,10 @@ export function nextRevisionState(
   ).length;
   const { nodeCounts, progress } = rollout?.details.status ?? {};
   const hasPassed =
-    rollout?.details.isGenuine && !progress?.stop && (nodeCounts?.succeeded ?? 0) > (nodeCounts?.failed ?? 0);
+    rollout?.details.matchesRevision && !progress?.stop && (nodeCounts?.succeeded ?? 0) > (nodeCounts?.failed ?? 0);
   // A NodeSetup that was recreated has no runs to judge by.
   const isDoneByNodes =
-    !status.stableRevision && standings.every(({ need, place }) => !place && (!need || need.obstacle));
+    !status.stableRevision && standings.every(({ need, assignment }) => !assignment && (!need || need.obstacle));
   // The nodes' records do not show whether health checks passed. Only a recreated NodeSetup must go by them anyway.
   const needsPass =
     !!target.setup.spec.clusterJobTemplate.spec.healthChecks?.length && !!status.revision && upToDate > 0;

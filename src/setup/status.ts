@@ -12,7 +12,7 @@ import type { SetupSnapshot } from "./state/snapshot.js";
 import { failedRevision, hasStartupTaint, type Target } from "./state/target.js";
 import type { NodeStanding } from "./survey.js";
 
-export type NodeState = "upToDate" | "behind" | "running" | "failed";
+type NodeState = "upToDate" | "behind" | "running" | "failed";
 type ByState = Record<NodeState, NodeStanding[]>;
 
 interface Headline {
@@ -21,14 +21,14 @@ interface Headline {
   message: string;
 }
 
-export function stateOf({ record, place, need }: NodeStanding, target: Target): NodeState {
-  const state = place?.result?.state ?? "Waiting";
-  if (place && state !== "Waiting" && !(state === "Failed" && record.last?.sequence === place.run.sequence))
+function stateOf({ record, assignment, need }: NodeStanding, target: Target): NodeState {
+  const state = assignment?.result?.state ?? "Waiting";
+  if (assignment && state !== "Waiting" && !(state === "Failed" && record.last?.sequence === assignment.run.sequence))
     return "running";
   if (record.succeeded === target.current.id && need?.lane !== "boot") return "upToDate";
   const failed = failedRevision(record, target);
   const getsAnother =
-    need !== undefined && (place !== undefined || need.lane !== "rollout" || failed !== target.stable?.id);
+    need !== undefined && (assignment !== undefined || need.lane !== "rollout" || failed !== target.stable?.id);
   return failed && !getsAnother ? "failed" : "behind";
 }
 
@@ -55,7 +55,7 @@ function headlineOf(
   const { name, namespace } = target.setup.metadata;
   const retry = `Change the task, or run: clusterjob retry nsu/${name} -n ${namespace}`;
   const rollout = runs.find(({ details }) => details.purpose.lane === "rollout");
-  const blocked = nodes.behind.filter(({ need, place }) => need?.obstacle && !place);
+  const blocked = nodes.behind.filter(({ need, assignment }) => need?.obstacle && !assignment);
   const tainted = blocked.filter(
     ({ need }) => need?.lane === "rollout" && need.obstacle?.reason === "UntoleratedTaint",
   );
@@ -98,7 +98,7 @@ function headlineOf(
 }
 
 /** If every node were replaced, the controller could not start, and so could never lift the taint. */
-export function tolerationWarning({ setup }: Target, { operatorTolerations }: SetupSnapshot): string | undefined {
+function tolerationWarning({ setup }: Target, { operatorTolerations }: SetupSnapshot): string | undefined {
   const key = setup.spec.startupTaint;
   if (!key) return undefined;
   // We do not know the taint's value, so a toleration of any value will do.

@@ -11,8 +11,8 @@ import type { OpenRun } from "./state/run-view.js";
 import type { SetupSnapshot } from "./state/snapshot.js";
 import { retryTokenOf, type Target } from "./state/target.js";
 
-/** A node's place in a run. */
-export interface Place {
+/** A node as one run has it. */
+interface Assignment {
   node: NodeView;
   run: OpenRun;
   pin: Pin;
@@ -23,7 +23,7 @@ export interface NodeStanding {
   node: NodeView;
   record: NodeRecord;
   /** The run that has the node. It gets no other until that one is done with it. */
-  place?: Place;
+  assignment?: Assignment;
   need?: Need;
   /** A write to its record is on its way, so nothing is started on it yet. */
   isBeingRecorded: boolean;
@@ -42,13 +42,13 @@ export interface Survey {
 const MOST_SEQUENCE_FROM_NODES = 1_000_000_000;
 
 /** A run that gave up on a node may still be stopping its task. Only an exit code shows that the task has ended. */
-function keepsNode({ run, result }: Place): boolean {
+function keepsNode({ run, result }: Assignment): boolean {
   if (!isFinal(result)) return !run.end;
   return run.active && result?.state === "Failed" && result.exitCode === undefined;
 }
 
-function placesByNode(runs: readonly OpenRun[], { nodes }: SetupSnapshot): Map<string, Place[]> {
-  const places = new Map<string, Place[]>();
+function assignmentsByNode(runs: readonly OpenRun[], { nodes }: SetupSnapshot): Map<string, Assignment[]> {
+  const assignments = new Map<string, Assignment[]>();
   for (const run of runs.toSorted((a, b) => a.sequence - b.sequence)) {
     const { pins, results } = run.details;
     for (const [name, pin] of pins) {
@@ -57,10 +57,13 @@ function placesByNode(runs: readonly OpenRun[], { nodes }: SetupSnapshot): Map<s
       // A node that we took out of a run is free only once the run shows that it will not start it.
       const mayStillRun = pin.uid === "" && result !== undefined && result.state !== "Skipped";
       if (!node || (pin.uid !== shortId(node.uid) && !mayStillRun)) continue;
-      places.set(name, [...(places.get(name) ?? []), { node, run, result, pin: { ...pin, uid: shortId(node.uid) } }]);
+      assignments.set(name, [
+        ...(assignments.get(name) ?? []),
+        { node, run, result, pin: { ...pin, uid: shortId(node.uid) } },
+      ]);
     }
   }
-  return places;
+  return assignments;
 }
 
 /** `target` is undefined once the NodeSetup is being deleted. Results are still recorded then. */
@@ -74,7 +77,7 @@ export function surveyNodes(
   // A NodeSetup that is being deleted may come back with the same annotation, and that is no retry.
   const retry = retryTokenOf(snapshot.setup);
   const keys = recordKeysOf(snapshot.ref);
-  const places = placesByNode(runs, snapshot);
+  const assignments = assignmentsByNode(runs, snapshot);
   const ownSequence = Math.max(snapshot.setup?.status?.lastSequence ?? 0, ...snapshot.runs.map((run) => run.sequence));
   const survey: Survey = { standings: [], writes: [], unrecorded: new Set(), highestSequence: ownSequence };
   const mostSequence = Math.max(ownSequence, MOST_SEQUENCE_FROM_NODES);
@@ -82,7 +85,7 @@ export function surveyNodes(
     const stored = readRecord(node, keys);
     const record = (stored.last?.sequence ?? 0) > mostSequence ? { isCopied: true } : stored;
     survey.highestSequence = Math.max(survey.highestSequence, record.last?.sequence ?? 0);
-    const own = places.get(node.name);
+    const own = assignments.get(node.name);
     const news = own?.filter(({ result, run }) => isUnrecorded(result, record, run)) ?? [];
     for (const { run } of news) survey.unrecorded.add(run);
     const [first] = news;
@@ -96,7 +99,7 @@ export function surveyNodes(
     survey.standings.push({
       node,
       record,
-      place: first ?? own?.find(keepsNode),
+      assignment: first ?? own?.find(keepsNode),
       need,
       isBeingRecorded: next !== undefined,
     });

@@ -1,12 +1,4 @@
-import {
-  controllerOf,
-  Deployment,
-  defineController,
-  defineOperator,
-  Service,
-  type servicePort,
-  type z,
-} from "clusterjob/kit";
+import { Deployment, defineController, defineOperator, Service, type servicePort, type z } from "clusterjob/kit";
 import { SuperService } from "./resource.js";
 
 /** The container ports that the Service targets. Several Service ports may share one container port. */
@@ -24,7 +16,7 @@ function containerPortsOf(ports: z.output<typeof servicePort>[]) {
 const controller = defineController({
   for: SuperService,
   owns: [Deployment, Service],
-  async reconcile({ metadata: { name, namespace, uid, generation = 1 }, spec, status }, { apply, client }) {
+  async reconcile({ metadata: { name, generation = 1 }, spec, status }, { apply, deleteChild }) {
     const { size, image, envs = [], ports = [] } = spec;
     // With `app` alone, the Service would also select the pods of anything else of this name.
     const labels = { app: name, "app.kubernetes.io/managed-by": "superservice" };
@@ -46,9 +38,7 @@ const controller = defineController({
         spec: { type: "NodePort", selector: labels, ports: targeted },
       });
     } else {
-      const service = await client.find(Service, { name, namespace });
-      if (service && controllerOf(service, SuperService)?.uid === uid)
-        await client.delete(Service, service.metadata, { uid: service.metadata.uid });
+      await deleteChild(Service, name);
     }
 
     // Tools compare observedGeneration with this object's generation, not the Deployment's.

@@ -46,9 +46,9 @@ export const nodeLabelSelector = withRules(
   refuseEmpty(" to select every node"),
 );
 
-export const skipNodes = z.array(z.string().min(1).max(253)).max(10_000);
+export const nodeList = z.array(z.string().min(1).max(253)).max(10_000);
 
-export const nodeNames = withRules(z.array(z.string().min(1).max(253)).max(10_000), {
+export const nodeNames = withRules(nodeList, {
   rule: "size(self) > 0",
   message: "name a node, or remove the field to select every node",
 });

@@ -7,7 +7,7 @@ import { healthChecks, verify } from "./health.js";
 import { hooks } from "./hooks.js";
 import { jobTemplate, podExecutorRules } from "./job-template.js";
 import { maintenance, maintenanceRules } from "./maintenance.js";
-import { nodeLabelSelector, nodeNames, skipNodes } from "./node-selection.js";
+import { nodeLabelSelector, nodeList, nodeNames } from "./node-selection.js";
 import { output } from "./output.js";
 import { strategy } from "./strategy.js";
 import { windows } from "./window.js";
@@ -38,7 +38,7 @@ export const runSettings = z.object({
   nodeNames: nodeNames
     .optional()
     .describe("Selects only these nodes. A name that no node has is Skipped with NodeNotFound."),
-  skipNodes: skipNodes
+  skipNodes: nodeList
     .optional()
     .describe(
       "These nodes are Skipped with SkippedByUser if they have not started, and at the next retry if they have failed. A running node finishes.",

@@ -19,61 +19,44 @@ import { operatorPodSource, ownRuns } from "./sources.js";
 const STATES = { UpToDate: "upToDate", Behind: "behind", Running: "running", Failed: "failed" } as const;
 
 function metrics({ registry, cache }: MetricsContext): void {
-  const samples = (samplesOf: (setup: NodeSetup) => Sample[]) => () =>
-    [...cache(NodeSetup).values()].flatMap(samplesOf);
-  scrapedGauge(
-    registry,
-    {
-      name: "clusterjob_setup_nodes",
-      help: "The selected nodes of each NodeSetup, by state.",
-      label: ["name", "state"],
-    },
-    samples(({ metadata, status }) =>
-      Object.entries(STATES).map(([state, key]) => [
-        metadata.namespace,
-        [metadata.name, state],
-        status?.nodeCounts?.[key] ?? 0,
-      ]),
-    ),
+  const gauge = (name: string, help: string, label: string[], samplesOf: (setup: NodeSetup) => Sample[]): void =>
+    scrapedGauge(registry, { name, help, label }, () => [...cache(NodeSetup).values()].flatMap(samplesOf));
+  const hasTaint = (name: string, taint?: string) =>
+    cache(nodeSource)
+      .get({ name })
+      ?.taints.some(({ key }) => key === taint);
+
+  gauge(
+    "clusterjob_setup_nodes",
+    "The selected nodes of each NodeSetup, by state.",
+    ["name", "state"],
+    ({ metadata: { namespace, name }, status }) =>
+      Object.entries(STATES).map(([state, key]) => [namespace, [name, state], status?.nodeCounts?.[key] ?? 0]),
   );
-  scrapedGauge(
-    registry,
-    {
-      name: "clusterjob_setup_stranded_nodes",
-      help: "Failed nodes that still have a NodeSetup's startup taint.",
-      label: "name",
-    },
-    samples(({ metadata, status }) => [[metadata.namespace, metadata.name, status?.strandedNodes ?? 0]]),
+  gauge(
+    "clusterjob_setup_stranded_nodes",
+    "Failed nodes that still have a NodeSetup's startup taint.",
+    ["name"],
+    ({ metadata, status }) => [[metadata.namespace, metadata.name, status?.strandedNodes ?? 0]],
   );
   // Status names only the first few failed nodes, which bounds the number of series.
-  scrapedGauge(
-    registry,
-    {
-      name: "clusterjob_setup_stranded_node_info",
-      help: "1 for each node in a NodeSetup's failedNodes that still has its startup taint.",
-      label: ["name", "node"],
-    },
-    samples(({ metadata, spec, status }) =>
+  gauge(
+    "clusterjob_setup_stranded_node_info",
+    "1 for each node in a NodeSetup's failedNodes that still has its startup taint.",
+    ["name", "node"],
+    ({ metadata, spec, status }) =>
       (status?.failedNodes ?? [])
-        .filter((name) =>
-          cache(nodeSource)
-            .get({ name })
-            ?.taints.some(({ key }) => key === spec.startupTaint),
-        )
+        .filter((node) => hasTaint(node, spec.startupTaint))
         .map((node) => [metadata.namespace, [metadata.name, node], 1]),
-    ),
   );
-  scrapedGauge(
-    registry,
-    {
-      name: "clusterjob_setup_stalled",
-      help: "1 while a NodeSetup needs a retry or a new revision to go on, else 0.",
-      label: "name",
-    },
-    samples(({ metadata, status }) => {
+  gauge(
+    "clusterjob_setup_stalled",
+    "1 while a NodeSetup needs a retry or a new revision to go on, else 0.",
+    ["name"],
+    ({ metadata, status }) => {
       const stalled = status?.conditions?.find(({ type }) => type === "Stalled");
       return [[metadata.namespace, metadata.name, Number(stalled?.status === "True")]];
-    }),
+    },
   );
 }
 

@@ -93,9 +93,9 @@ export class SetupDriver {
     const createAt = await this.#create(decision, context);
     const writeAt = await this.#writeNodes(decision.nodeWrites, context);
     const statusAt = await this.#writeStatus(setup, decision, context);
-    const tendAt = await this.#tendRuns(decision, context);
+    const updateAt = await this.#updateRuns(decision, context);
     if (!decision.finalizer) await context.setFinalizer(SETUP_FINALIZER, false);
-    return earliest(decision.wakeAt, createAt, writeAt, statusAt, tendAt);
+    return earliest(decision.wakeAt, createAt, writeAt, statusAt, updateAt);
   }
 
   /** For a NodeSetup that is not in the cache. Resolves with the time of the next pass. */
@@ -105,7 +105,7 @@ export class SetupDriver {
     // It may exist all the same, and must then see its runs end.
     if (this.ref.name && (await context.client.find(NodeSetup, this.ref))) return Date.now() + RETRY_AFTER;
     const writeAt = await this.#writeNodes(decision.nodeWrites, context);
-    return earliest(writeAt, await this.#tendRuns(decision, context));
+    return earliest(writeAt, await this.#updateRuns(decision, context));
   }
 
   #snapshot(setup: NodeSetup | undefined, context: Context): SetupSnapshot {
@@ -203,7 +203,7 @@ export class SetupDriver {
   }
 
   /** One refused request holds up no other. Resolves with the time to try again. */
-  async #tendRuns({ edits, recorded, remove }: SetupDecision, context: Context | SetupContext): Promise<number> {
+  async #updateRuns({ edits, recorded, remove }: SetupDecision, context: Context | SetupContext): Promise<number> {
     const { client } = context;
     let wakeAt = Infinity;
     /** Resolves with the refusal, if there was one. */

@@ -2,9 +2,9 @@
 
 import * as z from "zod";
 import { SETUP_DOMAIN } from "../../api/names.js";
+import { parseAnnotation } from "../../api/parse-annotation.js";
 import { shortId } from "../../api/pinned-nodes.js";
 import type { ObjectRef } from "../../kit/index.js";
-import { parseJson } from "../../nodes/claim.js";
 import { labelOf } from "../../nodes/labels.js";
 import type { NodeView } from "../../nodes/view.js";
 
@@ -57,7 +57,7 @@ function lastOf({ setupRecords }: NodeView, annotation: string): SetupRecord | u
   if (!setupRecords) return undefined;
   const known = parsed.get(setupRecords) ?? new Map<string, SetupRecord | undefined>();
   if (!known.has(annotation))
-    parsed.set(setupRecords, known.set(annotation, parseJson(record, setupRecords[annotation])));
+    parsed.set(setupRecords, known.set(annotation, parseAnnotation(record, setupRecords[annotation])));
   return known.get(annotation);
 }
 

@@ -4,7 +4,7 @@ import type { NodeSetupSpec, RevisionTemplate } from "../../api/node-setup.js";
 
 type JobTemplate = RevisionTemplate["jobTemplate"];
 
-export const REVISION_LENGTH = 10;
+const REVISION_LENGTH = 10;
 
 function sortKeys(_key: string, value: unknown): unknown {
   if (typeof value !== "object" || value === null || Array.isArray(value)) return value;

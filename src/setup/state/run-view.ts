@@ -3,8 +3,8 @@ import type { ClusterJob } from "../../api/cluster-job.js";
 import { podSpecOf } from "../../api/fields/template-parts.js";
 import { SETUP_FINALIZER, SETUP_LABEL, SETUP_RUN_ANNOTATION, SUPERSEDED_ANNOTATION } from "../../api/names.js";
 import { NodeSetup } from "../../api/node-setup.js";
+import { parseAnnotation } from "../../api/parse-annotation.js";
 import { type Pin, pinsOf } from "../../api/pinned-nodes.js";
-import { parseJson } from "../../nodes/claim.js";
 import { type OwnedRun, type Ownership, viewOwnedRun } from "../../owner/owned-run.js";
 import { type Results, readResults } from "../../run/status/results.js";
 import { revisionOf, withTolerations } from "./revision.js";
@@ -31,10 +31,10 @@ export type Purpose = z.output<typeof purpose>;
 export type Lane = Purpose["lane"];
 
 /** What a NodeSetup needs to know of a run that it has not finished recording. */
-export interface RunDetails {
+interface RunDetails {
   purpose: Purpose;
   /** The run's template is still that of its revision. Otherwise a success on a node proves nothing. */
-  isGenuine: boolean;
+  matchesRevision: boolean;
   /** Someone has retried the run, and the NodeSetup has yet to take it up again. It may have ended already. */
   isNewAttempt: boolean;
   spec: ClusterJob["spec"];
@@ -61,7 +61,7 @@ function hasTemplateOf({ revision, rerun, addedTolerations }: Purpose, { spec }:
 
 /** Undefined for a run that no NodeSetup made. Unlike `details`, it is also there once the run is history. */
 export function purposeOf({ metadata }: ClusterJob): Purpose | undefined {
-  return parseJson(purpose, metadata.annotations?.[SETUP_RUN_ANNOTATION]);
+  return parseAnnotation(purpose, metadata.annotations?.[SETUP_RUN_ANNOTATION]);
 }
 
 export function viewSetupRun(run: ClusterJob): SetupRun {
@@ -78,7 +78,7 @@ export function viewSetupRun(run: ClusterJob): SetupRun {
   const details = {
     purpose: why,
     isNewAttempt,
-    isGenuine: hasTemplateOf(why, run),
+    matchesRevision: hasTemplateOf(why, run),
     spec,
     finalizers: metadata.finalizers ?? [],
     pins,
