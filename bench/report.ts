@@ -1,5 +1,6 @@
 import { cpus, totalmem } from "node:os";
 import { type Figures, medianOf } from "./harness/measure.js";
+import { EARLIER_BUILDS } from "./subjects/earlier-builds.js";
 import { targetsOf } from "./targets.js";
 
 export interface Measurement {
@@ -25,11 +26,11 @@ const COLUMNS = {
 const round = (value: number) => Number(value.toFixed(value < 0.1 ? 3 : value < 10 ? 2 : value < 100 ? 1 : 0));
 const table = (head: string[], rows: (string | number)[][]) =>
   [head, head.map(() => "---"), ...rows].map((row) => `| ${row.join(" | ")} |`).join("\n");
-const valuesOf = (runs: Figures[], figure: string) => runs.flatMap((run) => run[figure] ?? []).sort((a, b) => a - b);
+const valuesOf = (runs: Figures[], figure: string) => runs.flatMap((run) => run[figure] ?? []);
 
-function spreadOf(sorted: number[]): string {
-  if (sorted.length < 2) return sorted.map(round).join("");
-  return `${round(medianOf(sorted))} (${round(Math.min(...sorted))}–${round(Math.max(...sorted))})`;
+function spreadOf(values: number[]): string {
+  if (values.length < 2) return values.map(round).join("");
+  return `${round(medianOf(values))} (${round(Math.min(...values))}–${round(Math.max(...values))})`;
 }
 
 export function describe(figures: Figures): string {
@@ -38,7 +39,7 @@ export function describe(figures: Figures): string {
     .join(" ");
 }
 
-/** Markdown: medians with their range, then the targets. */
+/** Markdown: medians with their range, the product beside earlier builds, and the targets. */
 export function report(measurements: Measurement[], scale: number): string {
   const groups = new Map<string, Figures[]>();
   for (const { name, subject, figures } of measurements) {
@@ -54,16 +55,24 @@ export function report(measurements: Measurement[], scale: number): string {
   });
   const median = (name: string, figure: string, subject = "product") =>
     medianOf(valuesOf(groups.get(`${name} ${subject}`) ?? [], figure));
-  const verdicts = targetsOf(median).map(({ what, value, atMost = Infinity, atLeast = 0 }) => [
+  const ratios = [...new Set(measurements.map(({ name }) => name))].flatMap((name) =>
+    EARLIER_BUILDS.filter((build) => groups.has(`${name} ${build}`) && groups.has(`${name} product`)).map((build) => {
+      const ratioOf = (figure: string) => median(name, figure) / median(name, figure, build);
+      const cells = Object.keys(COLUMNS).map(ratioOf);
+      return [name, build, ...cells.map((ratio) => (Number.isFinite(ratio) ? round(ratio) : ""))];
+    }),
+  );
+  const verdicts = targetsOf(median).map(({ what, value, atMost = Infinity, atLeast = 0, above = -1 }) => [
     what,
     Number.isNaN(value) ? "" : round(value),
-    atLeast ? `≥ ${atLeast}` : `≤ ${atMost}`,
-    Number.isNaN(value) ? "not measured" : atLeast <= value && value <= atMost ? "met" : "missed",
+    atLeast ? `≥ ${atLeast}` : above < 0 ? `≤ ${atMost}` : `> ${above}`,
+    Number.isNaN(value) ? "not measured" : above < value && atLeast <= value && value <= atMost ? "met" : "missed",
   ]);
   const machine = `${cpus().length} × ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
   return [
     `${machine}, Node.js ${process.version}.${scale === 1 ? "" : ` The numbers of simulated nodes are scaled by ${scale}.`}`,
     table(["Scenario", "Subject", "Runs", ...Object.values(COLUMNS), "Other"], rows),
+    ...(ratios.length > 0 ? [table(["Scenario", "Product ÷", ...Object.values(COLUMNS)], ratios)] : []),
     table(["Target", "Measured", "Limit", "Verdict"], verdicts),
   ].join("\n\n");
 }

@@ -1,9 +1,17 @@
+import { SCENARIOS } from "./scenarios.js";
+import { EARLIER_BUILDS } from "./subjects/earlier-builds.js";
+
+const MOST_MIB = 120;
+// Two measurements of the same build differ by more than this.
+const NO_WORSE = 1.05;
+
 interface Target {
   what: string;
   /** NaN if it was not measured. */
   value: number;
   atMost?: number;
   atLeast?: number;
+  above?: number;
 }
 
 /** `median` gives NaN for a figure that was not measured. Its default subject is the product. */
@@ -13,16 +21,22 @@ export function targetsOf(median: (scenario: string, figure: string, subject?: s
     value: median(scenario, name),
     atMost,
   });
-  const overFloor = (scenario: string, atMost: number) => ({
-    what: `${scenario}: time ÷ the floor's`,
-    value: median(scenario, "seconds") / median(scenario, "seconds", "floor"),
+  const overFloor = (scenario: string, atMost: number, name = "seconds") => ({
+    what: `${scenario}: ${name} ÷ the floor's seconds`,
+    value: median(scenario, name) / median(scenario, "seconds", "floor"),
     atMost,
   });
-  const overPeer = (scenario: string) => ({
-    what: `${scenario}: the peer's time ÷ ours`,
-    value: median(scenario, "seconds", "peer") / median(scenario, "seconds"),
-    atLeast: 3,
+  const overPeer = (scenario: string, limit: Pick<Target, "atLeast" | "above">) => ({
+    what: `${scenario}: peer-unlimited's seconds ÷ ours`,
+    value: median(scenario, "seconds", "peer-unlimited") / median(scenario, "seconds"),
+    ...limit,
   });
+  const noWorse = (scenario: string) =>
+    EARLIER_BUILDS.map((build) => ({
+      what: `${scenario}: seconds ÷ ${build}`,
+      value: median(scenario, "seconds") / median(scenario, "seconds", build),
+      atMost: scenario === "pod-1000" && build === "released" ? 1 : NO_WORSE,
+    })).filter(({ value }) => !Number.isNaN(value));
   const growth = (small: string, large: string) =>
     ["seconds", "cpuSeconds"].map((name) => ({
       what: `${large} ÷ ${small}: ${name}`,
@@ -30,31 +44,35 @@ export function targetsOf(median: (scenario: string, figure: string, subject?: s
       atMost: 12,
     }));
   return [
-    {
-      what: "pod-1000: no slower than released (time ÷ the released commit's)",
-      value: median("pod-1000", "seconds") / median("pod-1000", "seconds", "released"),
-      atMost: 1,
-    },
-    ...["pod-1000", "pod-5000"].flatMap((scenario) => [overFloor(scenario, 1.5), overPeer(scenario)]),
-    overFloor("pod-200-batches", 1.5),
+    ...["pod-1000", "pod-5000"].flatMap((scenario) => [
+      overFloor(scenario, 1.3),
+      overFloor(scenario, 1.7, "withCleanUpSeconds"),
+      overPeer(scenario, { atLeast: 2.5 }),
+    ]),
+    overFloor("pod-200-batches", 1.4),
+    overPeer("pod-200-batches", { above: 1 }),
+    ...["pod-5000", "output-5000", "output-5000-failures", "setup-5000"].map((scenario) =>
+      figure(scenario, "peakMiB", MOST_MIB),
+    ),
+    ...["beside-5000", "beside-webhook"].flatMap((scenario) => [
+      figure(scenario, "slowestPodsByNames", 1),
+      figure(scenario, "slowestPodsBySelector", 1),
+    ]),
+    figure("lock-200", "mostStatusWrites", 8),
+    figure("runs-300", "nodeListsWithoutSelector", 0),
+    // All the runs together read fewer nodes than one full list has.
+    figure("runs-300", "listedNodes", 4999),
     overFloor("job-200", 1.1),
     overFloor("job-20-serial", 1.1),
-    figure("pod-5000", "peakMiB", 150),
     figure("fat-5000", "peakMiB", 200),
     figure("pod-1000", "writesPerNode", 2.1),
     figure("job-1000", "writesPerNode", 3.1),
-    {
-      what: "pod-5000: time ÷ the baseline's",
-      value: median("pod-5000", "seconds") / median("pod-5000", "seconds", "baseline"),
-      atMost: 1.05,
-    },
     figure("pod-5000", "recordWritesPerNode", 0.05),
     ...["output-5000", "output-5000-failures"].flatMap((scenario) => [
       figure(scenario, "recordWritesPerNode", 0.05),
       figure(scenario, "outputKiB", 8192),
       // Half of the 1.5 MiB that etcd takes by default.
       figure(scenario, "largestPageKiB", 768),
-      figure(scenario, "peakMiB", 150),
     ]),
     ...growth("pod-500", "pod-5000"),
     ...growth("pod-500-batches", "pod-5000-batches"),
@@ -72,7 +90,6 @@ export function targetsOf(median: (scenario: string, figure: string, subject?: s
       figure("setup-5000", `slowestEndToLiftAs${executor}`, 2),
     ]),
     figure("setup-5000", "idleWrites", 0),
-    figure("setup-5000", "peakMiB", 150),
     {
       what: "setup-burst ÷ pod-500: seconds",
       value: median("setup-burst", "seconds") / median("pod-500", "seconds"),
@@ -84,5 +101,6 @@ export function targetsOf(median: (scenario: string, figure: string, subject?: s
       value: median("uptime", "seconds") / median("uptime", "kubectlSeconds"),
       atMost: 1,
     },
+    ...Object.keys(SCENARIOS).flatMap(noWorse),
   ];
 }

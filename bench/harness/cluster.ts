@@ -9,6 +9,7 @@ import { crdOf } from "../../src/kit/schema/crd.js";
 import { operator } from "../../src/operator.js";
 import { type Sandbox, startSandbox } from "../../src/sandbox/sandbox.js";
 import type { Execution, SimulatedNodes } from "../../src/sandbox/simulated/simulated-nodes.js";
+import { AUDIT_FLAGS } from "./audit.js";
 
 export const NAMESPACE = "default";
 const TIMEOUT_MINUTES = 15;
@@ -37,6 +38,8 @@ export interface ClusterSize {
   nameLength?: number;
   /** Whether the nodes serve logs. */
   logs?: boolean;
+  /** Whether the API server logs the requests that audit-policy.yaml names. */
+  audit?: boolean;
   /** Real kubelets, which need root. */
   real?: boolean;
 }
@@ -57,6 +60,7 @@ export async function withCluster<T>(
     nodes: count,
     nameLength = 0,
     logs,
+    audit,
     real = false,
     scale,
     crds,
@@ -68,6 +72,7 @@ export async function withCluster<T>(
     simulate: !real,
     logs,
     stockLimits: true,
+    apiServerFlags: audit ? AUDIT_FLAGS : [],
     crds: [...operator.resources.map(crdOf), ...crds],
   });
   const ending = new AbortController();
@@ -145,9 +150,14 @@ export function assertRanOnce(executions: Execution[], nodes: string[]): void {
   }
 }
 
-/** Resolves once a tenth of the nodes have run. */
-export async function underWay({ simulated, nodes }: Cluster): Promise<void> {
-  while (simulated.executions.length < nodes.length / 10) await sleep(100);
+/** For waits that are not timed. */
+export async function until(isReached: () => boolean | Promise<boolean>): Promise<void> {
+  while (!(await isReached())) await sleep(100);
+}
+
+/** Resolves once a task has run, and as many as this share of the nodes. */
+export function underWay({ simulated, nodes }: Cluster, share: number): Promise<void> {
+  return until(() => simulated.executions.length >= Math.max(1, nodes.length * share));
 }
 
 export async function secondsOf(work: () => Promise<unknown>): Promise<number> {

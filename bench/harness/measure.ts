@@ -20,7 +20,8 @@ export interface Programs {
 export type Measure = (cluster: Cluster, workload: Workload, programs: Programs) => Promise<Figures>;
 
 /** NaN if there are no values. */
-export function medianOf(sorted: number[]): number {
+export function medianOf(values: number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
   const middle = (sorted.length - 1) / 2;
   return ((sorted[Math.floor(middle)] ?? NaN) + (sorted[Math.ceil(middle)] ?? NaN)) / 2;
 }

@@ -1,7 +1,8 @@
 import type { ClusterJob } from "../../src/api/cluster-job.js";
 import type { OutputSettings } from "../../src/api/fields/output.js";
+import { RUN_LABEL } from "../../src/api/names.js";
 import type { InputOf } from "../../src/kit/index.js";
-import { NAMESPACE } from "./cluster.js";
+import { type Cluster, NAMESPACE } from "./cluster.js";
 
 export const RUN = { name: "bench", namespace: NAMESPACE };
 
@@ -17,6 +18,9 @@ export interface Workload {
   /** How many nodes fail. --scale does not change it. */
   failures?: number;
 }
+
+export const executionsOf = ({ simulated }: Cluster, run = RUN.name) =>
+  simulated.executions.filter(({ labels }) => labels[RUN_LABEL] === run);
 
 export function runManifest({ executor, batch, nodeSelector, keep }: Workload): InputOf<typeof ClusterJob> {
   return {

@@ -1,17 +1,26 @@
 // Earlier controllers run with today's CRDs and roles. Their builds are cached, and are not timed.
 
 import { buildCommit, RELEASED_COMMIT } from "../../test/support/released.js";
-import type { Measure } from "../harness/measure.js";
-import { measureProduct } from "./product.js";
+import type { Measure, Programs } from "../harness/measure.js";
 
-export const measureReleased: Measure = async (cluster, workload, programs) => {
-  const { program } = await buildCommit(RELEASED_COMMIT);
-  return measureProduct(cluster, workload, { ...programs, program });
-};
+export const EARLIER_BUILDS = ["released", "baseline"];
 
-/** Measures the commit that --baseline names. */
-export const measureBaseline: Measure = async (cluster, workload, programs) => {
-  if (!programs.baseline) throw new Error("There is no baseline.");
-  const { program } = await buildCommit(programs.baseline);
-  return measureProduct(cluster, workload, { ...programs, program });
-};
+function ofCommit(measure: Measure, commitOf: (programs: Programs) => string | undefined): Measure {
+  return async (cluster, workload, programs) => {
+    const commit = commitOf(programs);
+    if (!commit) throw new Error("There is no baseline.");
+    const { program } = await buildCommit(commit);
+    return measure(cluster, workload, { ...programs, program });
+  };
+}
+
+/** The subjects of a scenario that needs something that the released commit lacks. --baseline names the baseline. */
+export const withBaseline = (measure: Measure) => ({
+  product: measure,
+  baseline: ofCommit(measure, ({ baseline }) => baseline),
+});
+
+export const withEarlierBuilds = (measure: Measure) => ({
+  ...withBaseline(measure),
+  released: ofCommit(measure, () => RELEASED_COMMIT),
+});

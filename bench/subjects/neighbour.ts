@@ -10,7 +10,7 @@ export const measureBesideJob: Measure = async (cluster, workload, programs) => 
   const { client } = cluster;
   const endOf = await watchEnds(cluster, Job, hasCompletionTime, { labelSelector: `!${RUN_LABEL}` });
   async function timeJob() {
-    await underWay(cluster);
+    await underWay(cluster, 0.1);
     return secondsOf(async () => {
       await client.create(Job, { metadata: { ...RUN, name: "unrelated" }, spec: { template: { spec: POD_SPEC } } });
       await endOf("unrelated");

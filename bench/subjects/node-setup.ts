@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { NodeSetup } from "../../src/api/node-setup.js";
 import { shortId } from "../../src/api/pinned-nodes.js";
@@ -7,8 +6,8 @@ import { defineSource } from "../../src/kit/cache/source.js";
 import { Node, Pod } from "../../src/kit/core/builtins.js";
 import { recordKeysOf, type SetupRecord } from "../../src/setup/state/record.js";
 import { currentRevision } from "../../src/setup/state/revision.js";
-import { assertRanOnce, type Cluster, NAMESPACE, secondsOf } from "../harness/cluster.js";
-import { onSettledCluster } from "../harness/cpu.js";
+import { assertRanOnce, type Cluster, NAMESPACE, secondsOf, until } from "../harness/cluster.js";
+import { onSettledCluster, settle } from "../harness/cpu.js";
 import { type Measure, medianOf } from "../harness/measure.js";
 import { RUN, runManifest, type Workload } from "../harness/workload.js";
 import { observeRest } from "./idle.js";
@@ -18,10 +17,6 @@ const TAINT = "example.com/not-set-up";
 const JOINING = { labels: { bench: "joining" }, taints: [{ key: TAINT, effect: "NoSchedule" }] };
 const JOINS_PER_EXECUTOR = 7;
 const NODES_OF_THE_BURST = 500;
-
-async function until(isReached: () => boolean | Promise<boolean>): Promise<void> {
-  while (!(await isReached())) await sleep(100);
-}
 
 /** Creates the NodeSetup, and gives the cluster's nodes the record that a finished rollout would have left. */
 async function createFinishedSetup({ client }: Cluster, workload: Workload): Promise<void> {
@@ -96,10 +91,11 @@ export const measureJoins: Measure = async (cluster, workload, programs) => {
     // The executor is no part of the revision, so this reruns nothing.
     await client.patch(NodeSetup, RUN, { spec: { clusterJobTemplate: { spec: { executor } } } });
     await cameToRest(cluster, nodes.length + joined.length);
+    await settle();
     const joins = [];
     while (joins.length < JOINS_PER_EXECUTOR) joins.push(await timeJoin());
     for (const span of ["ReadyToPod", "ReadyToTask", "EndToLift"] as const) {
-      const seconds = joins.map((join) => join[span] / 1000).sort((a, b) => a - b);
+      const seconds = joins.map((join) => join[span] / 1000);
       figures[`median${span}As${executor}`] = medianOf(seconds);
       figures[`slowest${span}As${executor}`] = Math.max(...seconds);
     }

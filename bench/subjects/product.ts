@@ -2,7 +2,6 @@ import { once } from "node:events";
 import type { AddressInfo } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ClusterJob } from "../../src/api/cluster-job.js";
-import { RUN_LABEL } from "../../src/api/names.js";
 import { serviceAccountOf } from "../../src/kit/install/objects.js";
 import { operator } from "../../src/operator.js";
 import { LOOPBACK, listenOnLoopback } from "../../src/sandbox/host/network.js";
@@ -12,7 +11,7 @@ import type { Measure, Programs } from "../harness/measure.js";
 import { startProcess } from "../harness/process.js";
 import { readServerMetrics } from "../harness/server-metrics.js";
 import { watchRun } from "../harness/watch-text.js";
-import { RUN, runManifest, type Workload } from "../harness/workload.js";
+import { executionsOf, RUN, runManifest, type Workload } from "../harness/workload.js";
 
 const QUIET_MS = 1500;
 
@@ -68,9 +67,6 @@ export async function startController(
   return { ...controller, counters, countersWhenQuiet, finish };
 }
 
-const executionsOfRun = ({ simulated }: Cluster) =>
-  simulated.executions.filter(({ labels }) => labels[RUN_LABEL] === RUN.name);
-
 /** `seconds` is from submission to the final phase, and `cleanUpSeconds` from then until the last finalizer is gone. */
 export async function timeRun(cluster: Cluster, workload: Workload, nodes = cluster.nodes) {
   const { ended, cleanedUp } = await watchRun(cluster, ClusterJob, RUN.name);
@@ -85,7 +81,7 @@ export async function timeRun(cluster: Cluster, workload: Workload, nodes = clus
   const { failures = 0 } = workload;
   if (nodeCounts?.succeeded !== nodes.length - failures)
     throw new Error(`The run is ${phase}: ${JSON.stringify(nodeCounts)}`);
-  assertRanOnce(executionsOfRun(cluster), nodes);
+  assertRanOnce(executionsOf(cluster), nodes);
   return figures;
 }
 
@@ -94,7 +90,7 @@ export const measureProduct: Measure = async (cluster, workload, programs) => {
   const controller = await startController(cluster, programs);
   const times = await timeRun(cluster, workload);
   const figures = await controller.finish(nodes.length);
-  assertRanOnce(executionsOfRun(cluster), nodes);
+  assertRanOnce(executionsOf(cluster), nodes);
   // The controller's own metrics do not tell one kind from another.
   const sum = await readServerMetrics(cluster);
   const recordWrites = sum("apiserver_request_total", /resource="clusterjobrecords"/, /verb="(POST|PUT|PATCH)"/);

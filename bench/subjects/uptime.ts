@@ -57,6 +57,5 @@ export const measureUptime: Measure = async (cluster, _workload, programs) => {
     plain.push(await timeKubectl(cluster, round));
   }
   await controller.stop();
-  const median = (times: number[]) => medianOf(times.toSorted((a, b) => a - b));
-  return { seconds: median(ours), kubectlSeconds: median(plain) };
+  return { seconds: medianOf(ours), kubectlSeconds: medianOf(plain) };
 };
