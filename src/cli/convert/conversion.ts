@@ -5,11 +5,10 @@ import type { NodeSetup } from "../../api/node-setup.js";
 import { type InputOf, type ObjectMeta, UserError } from "../../kit/index.js";
 import { structuralSchemaOf } from "../../kit/schema/structural.js";
 import type { Shape } from "../input/file/conform.js";
+import { TEXTS } from "../input/file/conform.js";
 import type { Draft } from "../input/file/manifest-file.js";
 import { authoredMetadata, SERVER_METADATA } from "../input/file/server-additions.js";
 import type { Fields } from "./fields.js";
-
-export type Container = PodSpec["containers"][number];
 
 export interface Source {
   spec: Fields;
@@ -28,7 +27,6 @@ export interface Conversion {
 export class NotConvertible extends Error {}
 
 const RUN_SHAPE: Shape = structuralSchemaOf(ClusterJob.definition.spec, "spec");
-const TEXTS: Shape = { type: "object", additionalProperties: { type: "string" } };
 
 export const POD_PATH = "jobTemplate.spec.template.spec";
 

@@ -1,7 +1,8 @@
 import type { PodSpec } from "../../api/fields/template-parts.js";
 import { runSpecFor } from "../input/file/manifest-file.js";
 import { ENTER_HOST } from "../task/host.js";
-import { type Container, type Conversion, NotConvertible, readPodTemplate, type Source } from "./conversion.js";
+import type { Container } from "../task/steps.js";
+import { type Conversion, NotConvertible, readPodTemplate, type Source } from "./conversion.js";
 import { hasInnerWait, withoutWait } from "./endless-wait.js";
 
 /** The startup-script image runs the variable of that name with the node's bash, and then loops for ever. */

@@ -1,7 +1,7 @@
 // Finds the wait with which a run-once DaemonSet keeps its pod from restarting. It knows the usual spellings and does
 // not parse shell: a script that it does not recognise is left alone.
 import { posix } from "node:path";
-import type { Container } from "./conversion.js";
+import type { Container } from "../task/steps.js";
 
 const BIN = "(?:exec +)?(?:/usr)?(?:/bin/|/)?";
 const SLEEP = String.raw`${BIN}sleep +(?<time>inf(?:inity)?|\d+[smhd]?)`;

@@ -1,8 +1,8 @@
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { serialize } from "../../kit/core/serialize.js";
 import { UserError } from "../../kit/index.js";
-import { describeObject, readObjects } from "../input/file/read-object.js";
-import { warn } from "../input/warnings.js";
+import { describeObject, namingFile, readObjects } from "../input/file/read-object.js";
+import { warn } from "../view/warnings.js";
 import { convertObject } from "./convert.js";
 
 const ADVICE = "Give a run-once DaemonSet, a system-upgrade-controller Plan or a BroadcastJob.";
@@ -23,11 +23,5 @@ export async function printConverted(flags: { filename: string[]; namespace?: st
   const [path = "-", ...others] = flags.filename;
   if (others.length > 0) throw new UserError("-f is given more than once. Convert one file at a time.");
   if (flags.namespace) warn("-n has no effect: each object keeps its namespace. Give -n to kubectl apply.");
-  try {
-    const objects = await convertFile(path);
-    process.stdout.write(serialize(objects, "yaml"));
-  } catch (error) {
-    if (!(error instanceof UserError)) throw error;
-    throw new UserError(sanitizeLine(`${path === "-" ? "standard input" : path}: ${error.message}`));
-  }
+  process.stdout.write(serialize(await namingFile(path, () => convertFile(path)), "yaml"));
 }

@@ -2,6 +2,7 @@ import parseDuration from "parse-duration";
 import type { LabelSelector, NodeLabelSelector } from "../../api/fields/node-selection.js";
 import { DAYS } from "../../api/fields/window.js";
 import { UserError } from "../../kit/index.js";
+import { isEmptySelector } from "../input/check-spec.js";
 import { runSpecFor } from "../input/file/manifest-file.js";
 import { type Conversion, type Source, shapeAt } from "./conversion.js";
 import type { Fields } from "./fields.js";
@@ -76,7 +77,6 @@ function maintenanceOf({ spec, note }: Source): Run["maintenance"] {
   if (!timeoutSeconds) note("spec.drain has no timeout, so the default of maintenance.drain.timeoutSeconds applies.");
   const keepsData = [drain.boolean("deleteLocalData"), drain.boolean("deleteEmptydirData")].includes(false);
   const podSelector = drain.get<LabelSelector>("podSelector", shapeAt("maintenance.drain.podSelector"));
-  const selectsAll = Object.values(podSelector ?? {}).every((terms) => Object.keys(terms).length === 0);
   // As in kubectl, a negative grace period means the pod's own, and a timeout below 1 means none.
   const gracePeriod = drain.integer("gracePeriod") ?? -1;
   const skipWait = drain.integer("skipWaitForDeleteTimeout") ?? 0;
@@ -85,7 +85,7 @@ function maintenanceOf({ spec, note }: Source): Run["maintenance"] {
       timeoutSeconds,
       deleteEmptyDirData: !keepsData,
       force: drain.boolean("force"),
-      podSelector: selectsAll ? undefined : podSelector,
+      podSelector: isEmptySelector(podSelector) ? undefined : podSelector,
       gracePeriodSeconds: gracePeriod < 0 ? undefined : gracePeriod,
       skipWaitForDeleteTimeoutSeconds: skipWait > 0 ? skipWait : undefined,
     },

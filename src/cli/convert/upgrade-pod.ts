@@ -2,7 +2,8 @@
 import { isDeepStrictEqual } from "node:util";
 import type { PodSpec } from "../../api/fields/template-parts.js";
 import { UserError } from "../../kit/index.js";
-import { type Container, NotConvertible, POD_PATH, type Source, shapeAt } from "./conversion.js";
+import type { Container } from "../task/steps.js";
+import { NotConvertible, POD_PATH, type Source, shapeAt } from "./conversion.js";
 import type { Fields } from "./fields.js";
 
 type Volume = NonNullable<PodSpec["volumes"]>[number];

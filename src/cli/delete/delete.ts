@@ -5,15 +5,16 @@ import { NodeSetup } from "../../api/node-setup.js";
 import { CRON_OWNERSHIP } from "../../cron/run-view.js";
 import { warnOfCordons, warnOfStartupTaint } from "../../install/uninstall.js";
 import { interruption } from "../../kit/commands/interruption.js";
-import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, type Kind, messageOf, UserError } from "../../kit/index.js";
 import { viewOwnedRun } from "../../owner/owned-run.js";
 import { SETUP_OWNERSHIP } from "../../setup/state/run-view.js";
+import { ignoreUnavailable } from "../lookup/errors.js";
 import { waitOut } from "../lookup/leftovers.js";
 import { objectNamed } from "../lookup/named.js";
+import { nextCommand } from "../lookup/next-command.js";
 import { withKindInName } from "../lookup/node-setups.js";
-import { ignoreUnavailable, nextCommand } from "../lookup/runs.js";
 import type { Scope } from "../standalone/scope.js";
+import { warn } from "../view/warnings.js";
 import { Departure } from "./departure.js";
 
 /** The ClusterCronJob or NodeSetup that has yet to record this run, and so keeps it. */
@@ -85,9 +86,7 @@ export async function deleteNamed(
     await warnOfCordons(client, [metadata.uid, ...departure.runs.keys()]).catch(ignoreUnavailable);
   }
   if (departure.silentNodes) {
-    console.error(
-      sanitizeLine(`warning: its pods on ${departure.silentNodes} are not gone, and may still be running.`),
-    );
+    warn(`its pods on ${departure.silentNodes} are not gone, and may still be running.`);
     console.error("They go when those nodes answer again, or are deleted.");
     process.exitCode = 1;
   }

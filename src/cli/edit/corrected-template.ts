@@ -5,12 +5,13 @@ import { jobSpecOf, type PodSpec, podSpecOf } from "../../api/fields/template-pa
 import { TASK_FLAGS_ANNOTATION } from "../../api/names.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { UserError } from "../../kit/index.js";
+import { warnOfSeveralPods } from "../input/check-spec.js";
 import type { Draft, DraftWithPayload } from "../input/file/manifest-file.js";
 import { keepFlags, parseFlagRecord, toleratesAll } from "../input/task-flags.js";
-import { warn, warnOfSeveralPods } from "../input/warnings.js";
 import { runsOnHost } from "../task/host.js";
 import { fitPayloadVolume, payloadNameOf, payloadStepsOf, renamePayload, secretVariablesOf } from "../task/payload.js";
 import { stepNamesOf } from "../task/steps.js";
+import { warn } from "../view/warnings.js";
 
 // The template is what a retry takes. The others are set by commands such as `approve` while the run is under way.
 const EXPECTED_TO_DIFFER = ["jobTemplate", "attempt", "cancel", "suspend", "approvedGroupCount"];

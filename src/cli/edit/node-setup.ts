@@ -12,12 +12,12 @@ import { type Client, UserError } from "../../kit/index.js";
 import { isSuspended } from "../../setup/run-manifest.js";
 import { currentRevision } from "../../setup/state/revision.js";
 import { viewSetupRun } from "../../setup/state/run-view.js";
+import { nextCommand } from "../lookup/next-command.js";
 import { activeRollout, hasCurrentStatus, owningSetup, rereadSetup, withKindInName } from "../lookup/node-setups.js";
-import { nextCommand } from "../lookup/runs.js";
+import { PICK_UP_MS } from "../view/awaited.js";
 import { patchWithNote } from "./notes.js";
-import { approve as approveRun, resume as resumeRun, steer } from "./run.js";
+import { applyEdit, approve as approveRun, resume as resumeRun } from "./run.js";
 
-const PICK_UP_MS = 5000;
 const POLL_MS = 200;
 
 const setSuspend = (spec: string, value: boolean) => ({ op: "add", path: `${spec}/suspend`, value });
@@ -38,7 +38,7 @@ export async function resume(client: Client, setup: NodeSetup): Promise<string> 
   }
   const rollout = await activeRollout(client, setup);
   return rollout?.spec.suspend
-    ? (await steer(client, rollout.metadata.name, "resume", resumeRun)).message
+    ? (await applyEdit(client, rollout, "resume", resumeRun(rollout))).message
     : "is not paused";
 }
 
@@ -50,7 +50,7 @@ export async function approve(client: Client, setup: NodeSetup, all: boolean): P
         "Check its status, and approve once it shows AwaitingApproval.",
     );
   }
-  return (await steer(client, rollout.metadata.name, "approve", (run) => approveRun(run, all))).message;
+  return (await applyEdit(client, rollout, "approve", approveRun(rollout, all))).message;
 }
 
 export async function retry(

@@ -7,7 +7,6 @@ import { type Client, hasCode, UserError } from "../../kit/index.js";
 import { needsApproval } from "../../run/rollout/waits/gates.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import type { Draft } from "../input/file/manifest-file.js";
-import { getRun } from "../lookup/runs.js";
 import { refuseIfAwaitsPayload } from "../task/payload.js";
 import { correctTemplate } from "./corrected-template.js";
 import { annotationPath, patchWithNote } from "./notes.js";
@@ -104,9 +103,8 @@ function annotationPatch({ metadata }: ClusterJob, annotations: Edit["annotation
   });
 }
 
-export async function steer(client: Client, name: string, action: string, editOf: (run: ClusterJob) => Edit) {
-  const run = await getRun(client, name);
-  return applyEdit(client, run, action, editOf(run));
+export function changedMeanwhile(name: string): UserError {
+  return new UserError(`Someone changed ${name} just now, so nothing was done.\nCheck its status, and try again.`);
 }
 
 /** Patches the spec only if it has not changed since it was read, so two approvals at once cannot open two gates. */
@@ -125,6 +123,6 @@ export async function applyEdit(client: Client, run: ClusterJob, action: string,
     if (!hasCode(error, 422)) throw error;
     const now = (await client.get(ClusterJob, run.metadata)).metadata;
     if (now.generation === generation && isDeepStrictEqual(now.annotations, run.metadata.annotations)) throw error;
-    throw new UserError(`Someone changed ${name} just now, so nothing was done.\nCheck its status, and try again.`);
+    throw changedMeanwhile(name);
   }
 }

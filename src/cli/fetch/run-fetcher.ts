@@ -12,9 +12,10 @@ import { listNames } from "../../run/status/messages.js";
 import { nodesIn, readResults } from "../../run/status/results.js";
 import { runLabelValue } from "../../run/task/child-identity.js";
 import { belongsTo, viewPod } from "../../run/task/child-view.js";
-import { warn } from "../input/warnings.js";
+import { plannedNodes } from "../lookup/runs.js";
 import { fetchedPathsOf, localPathOf } from "../task/fetch-step.js";
 import { splitHostPrefix } from "../task/host.js";
+import { warn } from "../view/warnings.js";
 import { plural } from "../view/wording.js";
 import { Collector, type Outcome, type Source } from "./collect.js";
 import { EARLIER, OutputFolder } from "./node-folder.js";
@@ -80,7 +81,7 @@ export class RunFetcher {
     if (!this.#doneBefore) this.#track(this.#watch(run));
     this.#doneBefore ??= new Set(succeededNodes(run));
     // Here, and not only when a pod starts, because some nodes never get one.
-    for (const node of run.status?.nodeGroups?.flatMap(({ nodes }) => nodes) ?? []) {
+    for (const node of plannedNodes(run)) {
       if (!this.#cleared.has(node) && !this.#doneBefore.has(node)) this.#clear(node);
     }
   }

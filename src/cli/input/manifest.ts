@@ -19,14 +19,14 @@ import {
   withoutSecretValues,
 } from "../task/payload.js";
 import { interpreterOf, SCRIPT_PATH } from "../task/script-step.js";
+import { warn } from "../view/warnings.js";
 import { applyHealthFlags, applyRunFlags, applyTaskFlags, type TaskCommand } from "./apply-flags.js";
-import { checkSpec } from "./check-spec.js";
+import { checkSpec, warnOfSeveralPods } from "./check-spec.js";
 import { type Draft, type DraftWithPayload, draftFromFile, runSpecFor } from "./file/manifest-file.js";
 import type { FileContent } from "./file/read-object.js";
 import { DEFAULT_IMAGE, type RunFlags } from "./run-flags.js";
 import { checkStandardInput, readScript, warnOfInterpreter } from "./script-file.js";
 import { recordFlags } from "./task-flags.js";
-import { warn, warnOfSeveralPods } from "./warnings.js";
 
 export type RunManifest = Draft & { metadata: { name: string } };
 

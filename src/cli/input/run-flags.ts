@@ -34,7 +34,8 @@ export interface RunFlags {
 
 export const DEFAULT_IMAGE = "busybox:1.36";
 
-const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+/** The parser of a flag that may be repeated. */
+export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 /** Adds the arguments and flags that `inputFrom` reads. */
 export function addRunFlags(command: Command): Command {

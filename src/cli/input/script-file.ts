@@ -2,10 +2,9 @@ import { fstatSync } from "node:fs";
 import { basename, posix } from "node:path";
 import { UserError } from "../../kit/index.js";
 import { interpreterOf, type Script } from "../task/script-step.js";
-import { namingFile } from "./file/manifest-file.js";
-import { readText } from "./file/read-object.js";
+import { warn } from "../view/warnings.js";
+import { namingFile, readText } from "./file/read-object.js";
 import { DEFAULT_IMAGE, type RunFlags } from "./run-flags.js";
-import { warn } from "./warnings.js";
 
 const isStandardInput = (path: string | undefined): boolean => path === "-" || path === "/dev/stdin";
 

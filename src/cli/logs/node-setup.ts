@@ -3,11 +3,12 @@ import { SETUP_LABEL } from "../../api/names.js";
 import type { NodeSetup } from "../../api/node-setup.js";
 import { isMeantFor } from "../../api/pinned-nodes.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
-import { type Client, isForbidden, UserError } from "../../kit/index.js";
+import { type Client, UserError } from "../../kit/index.js";
 import type { NodeView } from "../../nodes/view.js";
 import { listNames } from "../../run/status/messages.js";
 import { readRecord, recordKeysOf } from "../../setup/state/record.js";
 import { viewSetupRun } from "../../setup/state/run-view.js";
+import { ignoreForbidden } from "../lookup/errors.js";
 import { rereadSetup, stateOfSetup } from "../lookup/node-setups.js";
 import { listNodes } from "../lookup/nodes.js";
 import { type NodeFilter, startedNodes, type Tasks } from "./read/selection.js";
@@ -28,9 +29,7 @@ function latestTasks(runs: ClusterJob[], nodes: Map<string, NodeView> | undefine
 
 async function readTasks(client: Client, { metadata }: NodeSetup, filter: NodeFilter) {
   // Nodes come first, so that no record can name a run that is newer than the list of runs.
-  const listed = await listNodes(client).catch((error: unknown) => {
-    if (!isForbidden(error)) throw error;
-  });
+  const listed = await listNodes(client).catch(ignoreForbidden);
   const nodes = listed ? new Map(listed.map((node) => [node.name, node])) : undefined;
   const selection = { namespace: metadata.namespace, labelSelector: `${SETUP_LABEL}=${metadata.name}` };
   const runs = await client.list(ClusterJob, selection);

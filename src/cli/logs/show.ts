@@ -6,7 +6,8 @@ import { attemptHasEnded } from "../../run/status/conditions.js";
 import { listNames } from "../../run/status/messages.js";
 import { readResults } from "../../run/status/results.js";
 import { runsOf } from "../lookup/cron-jobs.js";
-import { getRun, ignoreUnavailable } from "../lookup/runs.js";
+import { ignoreUnavailable } from "../lookup/errors.js";
+import { getRun, plannedNodes } from "../lookup/runs.js";
 import { logPrinter, type PrintOptions } from "./print.js";
 import { patiently, pauseAfter } from "./read/reader.js";
 import { recordOf } from "./read/recorded.js";
@@ -64,8 +65,7 @@ async function tasksOfAttempt(client: Client, run: ClusterJob, attempt: number, 
   if (!entries) console.error(sanitizeLine(`Only pods are read, because ${record}.`));
   const started = startedNodes(run);
   const tasks: Tasks = new Map();
-  const planned = run.status?.nodeGroups?.flatMap((group) => group.nodes) ?? [];
-  for (const node of new Set([...planned, ...(entries?.keys() ?? [])])) {
+  for (const node of new Set([...plannedNodes(run), ...(entries?.keys() ?? [])])) {
     const latest = started.get(node);
     const isCurrent = latest?.attempt === attempt || !entries?.size;
     const result = isCurrent ? latest?.result : entries.get(node)?.find((entry) => entry.attempt === attempt);

@@ -7,7 +7,7 @@ import { sanitizeForTerminal } from "../../kit/commands/sanitize.js";
 import { type Client, delayAfter, isOutcomeUnknown, Job, messageOf, Pod } from "../../kit/index.js";
 import { runLabelValue } from "../../run/task/child-identity.js";
 import { type Child, viewJob, viewPod } from "../../run/task/child-view.js";
-import { ignoreUnavailable } from "./runs.js";
+import { ignoreUnavailable } from "./errors.js";
 
 const QUIET_MS = 3000;
 const BETWEEN_LOOKS = { firstMs: 50, longestMs: 1000 };

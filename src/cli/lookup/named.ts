@@ -2,8 +2,9 @@ import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import { ClusterJob } from "../../api/cluster-job.js";
 import type { NodeSetup } from "../../api/node-setup.js";
 import type { Client } from "../../kit/index.js";
+import { ignoreUnavailable } from "./errors.js";
 import { setupNamed } from "./node-setups.js";
-import { getRun, ignoreUnavailable } from "./runs.js";
+import { getRun } from "./runs.js";
 
 export type Named =
   | { run: ClusterJob; cronJob?: never; setup?: never }

@@ -1,10 +1,9 @@
 import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import { ClusterJob } from "../../api/cluster-job.js";
 import { NodeSetup } from "../../api/node-setup.js";
-import { sanitizeLine } from "../../kit/commands/sanitize.js";
-import { type Client, controllerOf, isNotFound, type ObjectRef, UserError } from "../../kit/index.js";
+import { type Client, controllerOf, type ObjectRef, UserError } from "../../kit/index.js";
 import { viewSetupRun } from "../../setup/state/run-view.js";
-import { explainMissingCrd, ignoreUnavailable } from "./runs.js";
+import { getOrExplain, ignoreUnavailable } from "./errors.js";
 
 const KIND_PREFIX = /^(nsu|nodesetups?)\//i;
 
@@ -14,20 +13,10 @@ const KIND_PREFIX = /^(nsu|nodesetups?)\//i;
  */
 export async function setupNamed(client: Client, argument: string): Promise<NodeSetup | undefined> {
   const name = argument.replace(KIND_PREFIX, "");
-  if (name !== argument) return getSetup(client, name);
+  if (name !== argument) return getOrExplain(client, NodeSetup, name);
   const setup = await client.get(NodeSetup, { name }).catch(ignoreUnavailable);
   if (!setup || (await client.find(ClusterJob, { name }))) return undefined;
   return (await client.get(ClusterCronJob, { name }).catch(ignoreUnavailable)) ? undefined : setup;
-}
-
-async function getSetup(client: Client, name: string): Promise<NodeSetup> {
-  try {
-    return await client.get(NodeSetup, { name }).catch((error) => explainMissingCrd(error, client, NodeSetup));
-  } catch (error) {
-    if (!isNotFound(error)) throw error;
-    const cause = sanitizeLine(`There is no NodeSetup "${name}" in namespace ${client.namespace}.`);
-    throw new UserError(`${cause}\nList them with \`clusterjob status -A\`.`);
-  }
 }
 
 /** Reads a NodeSetup again. Rejects if it is gone, even if another has taken its name. */

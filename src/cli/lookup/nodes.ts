@@ -1,5 +1,6 @@
-import { type Client, isForbidden, Node } from "../../kit/index.js";
+import { type Client, Node } from "../../kit/index.js";
 import { type NodeView, viewNode } from "../../nodes/view.js";
+import { ignoreForbidden } from "./errors.js";
 
 export async function listNodes(client: Client): Promise<NodeView[]> {
   const nodes: NodeView[] = [];
@@ -9,11 +10,7 @@ export async function listNodes(client: Client): Promise<NodeView[]> {
 
 /** Those of the names that no node has. It finds none if the user may not list nodes. */
 export async function absentNodes(client: Client, names: readonly string[]): Promise<string[]> {
-  try {
-    const present = new Set((await listNodes(client)).map(({ name }) => name));
-    return names.filter((name) => !present.has(name));
-  } catch (error) {
-    if (!isForbidden(error)) throw error;
-    return [];
-  }
+  const nodes = await listNodes(client).catch(ignoreForbidden);
+  const present = new Set(nodes?.map(({ name }) => name));
+  return nodes ? names.filter((name) => !present.has(name)) : [];
 }

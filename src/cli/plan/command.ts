@@ -21,8 +21,7 @@ export function addPlanCommand(program: Command): void {
   command.action(async () => {
     const { inputFrom } = await import("../input/manifest.js");
     const { printPlan } = await import("./print-plan.js");
-    const { checkGroupLabel } = await import("./group-label.js");
-    const { checkExcludedNodes } = await import("./excluded-nodes.js");
+    const { checkExcludedNodes, checkGroupLabel } = await import("./check-nodes.js");
     const { readPlanFile } = await import("./plan-file.js");
     const flags = command.opts<{ by?: string; exclude?: string[]; output?: Format }>();
     const { setup, content } = await readPlanFile(program, command);

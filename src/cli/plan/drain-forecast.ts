@@ -1,16 +1,21 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { PodDisruptionBudget } from "../../kit/core/builtins.js";
-import { type Client, isForbidden, Pod } from "../../kit/index.js";
+import { type Client, Pod } from "../../kit/index.js";
 import { classifyForDrain, type DrainOptions, OPERATOR_PODS, viewNodePod } from "../../nodes/drain-rules.js";
 import { listNames } from "../../run/status/messages.js";
+import { ignoreForbidden } from "../lookup/errors.js";
+import { plannedNodes } from "../lookup/runs.js";
 import { plural } from "../view/wording.js";
 import { evictionBlocker } from "./disruption-budgets.js";
 
-export const MOST_NODES = 20;
+const MOST_NODES = 20;
 
-export function ignoreForbidden(error: unknown): undefined {
-  if (!isForbidden(error)) throw error;
+/** An indented line for each node, with what would hold it up. A long list is cut. */
+export function nodeLines(causes: [node: string, cause: string | undefined][]): string[] {
+  const lines = causes.slice(0, MOST_NODES).map(([node, cause]) => `  ${node}: ${cause}`);
+  if (causes.length > MOST_NODES) lines.push(`  … and ${causes.length - MOST_NODES} more; choose some with --nodes`);
+  return lines;
 }
 
 async function findBlockers(client: Client, nodes: string[], drain: DrainOptions, budgets: PodDisruptionBudget[]) {
@@ -30,9 +35,10 @@ async function findBlockers(client: Client, nodes: string[], drain: DrainOptions
 }
 
 /** Says what would block the drain of each planned node just now. It is empty for a run that drains nothing. */
-export async function forecastDrain(client: Client, { metadata, spec, status }: ClusterJob): Promise<string[]> {
+export async function forecastDrain(client: Client, run: ClusterJob): Promise<string[]> {
+  const { metadata, spec } = run;
   const drain = spec.maintenance?.drain;
-  const nodes = status?.nodeGroups?.flatMap((group) => group.nodes) ?? [];
+  const nodes = plannedNodes(run);
   if (!drain || nodes.length === 0) return [];
   const budgets = await client.list(PodDisruptionBudget).catch(ignoreForbidden);
   const options = {
@@ -48,9 +54,8 @@ export async function forecastDrain(client: Client, { metadata, spec, status }: 
     blocked.length > 0
       ? `A drain would be blocked on ${plural(blocked.length, "node")} just now:`
       : "No pod was found that would block a drain just now.",
-    ...blocked.slice(0, MOST_NODES).map(([node, blockers]) => `  ${node}: ${listNames(blockers)}`),
+    ...nodeLines(blocked.map(([node, blockers]) => [node, listNames(blockers)])),
   ];
-  if (blocked.length > MOST_NODES) lines.push(`  … and ${blocked.length - MOST_NODES} more; choose some with --nodes`);
   if (!budgets) lines.push("Disruption budgets were not checked: you may not list them in all namespaces.");
   return lines.map(sanitizeLine);
 }

@@ -5,8 +5,8 @@ import { NodeSetup, type NodeSetupSpec } from "../../api/node-setup.js";
 import { type InputOf, type ObjectMeta, UserError } from "../../kit/index.js";
 import { faultInAffinity } from "../../nodes/selection.js";
 import { checkSpec } from "../input/check-spec.js";
-import { namingFile, parseWithSchemaOf, validateAs } from "../input/file/manifest-file.js";
-import { type FileContent, readObject } from "../input/file/read-object.js";
+import { parseWithSchemaOf, validateAs } from "../input/file/manifest-file.js";
+import { type FileContent, namingFile, readObject } from "../input/file/read-object.js";
 import { addRunFlags, type RunFlags } from "../input/run-flags.js";
 
 export interface SetupFile {

@@ -9,10 +9,12 @@ import { isUnavailable, unavailableLimit } from "../../nodes/availability.js";
 import { selectorOf } from "../../nodes/selection.js";
 import { ask } from "../../run/controller/poller.js";
 import { listNames } from "../../run/status/messages.js";
+import { ignoreForbidden } from "../lookup/errors.js";
 import { listNodes } from "../lookup/nodes.js";
+import { plannedNodes } from "../lookup/runs.js";
 import type { CheckReport } from "../view/health.js";
 import { plural } from "../view/wording.js";
-import { ignoreForbidden, MOST_NODES } from "./drain-forecast.js";
+import { nodeLines } from "./drain-forecast.js";
 
 async function forecastCheck(
   client: Client,
@@ -69,17 +71,16 @@ async function forecastUnavailable(client: Client, run: ClusterJob): Promise<str
   return [`${field} ${effect}: it is used up by ${listNames(out)}.`];
 }
 
-async function forecastPassedOver(client: Client, { spec, status }: ClusterJob): Promise<string[]> {
-  const labelSelector = spec.maintenance?.waitForPods;
+async function forecastPassedOver(client: Client, run: ClusterJob): Promise<string[]> {
+  const labelSelector = run.spec.maintenance?.waitForPods;
   if (!labelSelector) return [];
   const pods = await ask(client, { about: "pods", labelSelector }).catch(ignoreForbidden);
   if (!pods) return ["waitForPods was not checked: you may not list pods in all namespaces."];
-  const busy = (status?.nodeGroups ?? []).flatMap(({ nodes }) => nodes.filter((node) => pods.has(node)));
+  const busy = plannedNodes(run).filter((node) => pods.has(node));
   if (busy.length === 0) return ["waitForPods would pass over no node just now."];
   return [
     `waitForPods would pass over ${plural(busy.length, "node")} just now:`,
-    ...busy.slice(0, MOST_NODES).map((node) => `  ${node}: ${pods.get(node)}`),
-    ...(busy.length > MOST_NODES ? [`  … and ${busy.length - MOST_NODES} more; choose some with --nodes`] : []),
+    ...nodeLines(busy.map((node) => [node, pods.get(node)])),
   ];
 }
 

@@ -1,10 +1,11 @@
+import type { NodeHistory } from "../view/history.js";
 import { html, type Markup } from "./html.js";
-import { countByState, type NodeHistory } from "./nodes.js";
+import { countByState } from "./nodes.js";
 import { MOST_UNFOLDED } from "./timeline.js";
 
 /** It is hidden until the script shows it, since it does nothing with scripts off. */
 export function renderFilter(nodes: NodeHistory[]): Markup {
-  const hasRetries = nodes.some(({ replaced }) => replaced.length > 0);
+  const hasRetries = nodes.some(({ earlier }) => earlier.length > 0);
   const states = [...countByState(nodes).map(({ state }) => state), ...(hasRetries ? ["Retried"] : [])];
   return html`<div id="filter" hidden>
 <label>Node <input type="search" placeholder="part of a name" autocomplete="off"></label>

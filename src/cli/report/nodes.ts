@@ -1,35 +1,10 @@
-import type { ClusterJob } from "../../api/cluster-job.js";
-import type { RunRecord } from "../../run/controller/records/pages.js";
-import type { Entry } from "../../run/records/entry.js";
-import { type NodeReport, reportOf } from "../view/report.js";
+import type { NodeHistory } from "../view/history.js";
 import { MARKS, type State, WORST_FIRST } from "../view/states.js";
 import { formatCount, html, type Markup } from "./html.js";
 
-export interface NodeHistory extends Pick<NodeReport, "name" | "group" | "state" | "reason" | "exitCode" | "message"> {
-  /** Every recorded attempt, oldest first. */
-  entries: Entry[];
-  /** The entry of the result that status shows. */
-  current?: Entry;
-  /** Entries that a retry has replaced. */
-  replaced: Entry[];
-}
-
-/** Every selected node in plan order, with its entries. */
-export function historiesOf(run: ClusterJob, record: RunRecord | undefined): NodeHistory[] {
-  const attempt = run.status?.attempt ?? run.spec.attempt;
-  return reportOf(run).nodes.map((node) => {
-    const entries = record?.entries.get(node.name) ?? [];
-    // The record of an active run can be ahead of its status.
-    const latest = entries.findLast((entry) => entry.attempt <= attempt);
-    const current = latest?.state === node.state ? latest : undefined;
-    const replaced = entries.filter((entry) => entry.attempt < (current?.attempt ?? attempt));
-    return { ...node, entries, current, replaced };
-  });
-}
-
 /** The attributes by which the page's filter finds a node. */
-export function filterKeys({ name, state, replaced }: NodeHistory): Markup {
-  return html`data-node="${name}" data-state="${state}${replaced.length > 0 && " Retried"}"`;
+export function filterKeys({ name, state, earlier }: NodeHistory): Markup {
+  return html`data-node="${name}" data-state="${state}${earlier.length > 0 && " Retried"}"`;
 }
 
 /** The states that some node has, worst first. */

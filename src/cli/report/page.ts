@@ -7,11 +7,12 @@ import { templateHash } from "../../run/records/entry.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { isFinal } from "../../run/status/results.js";
 import { checkNotes, hookNotes } from "../view/health.js";
+import { historyOf, type NodeHistory } from "../view/history.js";
 import type { State } from "../view/states.js";
 import { awaitsRetry, describeElapsed, NOT_PICKED_UP, phaseOf } from "../view/wording.js";
 import { FILTER_SCRIPT, renderFilter } from "./filter.js";
 import { formatCount, formatTime, html, Markup } from "./html.js";
-import { countByState, historiesOf, type NodeHistory, renderCounts } from "./nodes.js";
+import { countByState, renderCounts } from "./nodes.js";
 import { renderResults } from "./results.js";
 import { STYLE } from "./style.js";
 import { renderSpec, renderTask } from "./task.js";
@@ -30,10 +31,10 @@ const KEPT = {
 
 /** The whole report. `record` is undefined for a user who may not read it. */
 export function renderPage(run: ClusterJob, record: RunRecord | undefined, now: number): string {
-  const nodes = historiesOf(run, record);
+  const nodes = historyOf(run, record);
   const scriptHash = createHash("sha256").update(FILTER_SCRIPT).digest("base64");
   const policy = `default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-${scriptHash}'; base-uri 'none'; form-action 'none'`;
-  const kept = nodes.some(({ current }) => current) && KEPT[(run.spec.output ?? DEFAULT_OUTPUT).keep];
+  const kept = nodes.some(({ latest }) => latest) && KEPT[(run.spec.output ?? DEFAULT_OUTPUT).keep];
   return html`<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="${new Markup(policy)}">
@@ -56,7 +57,7 @@ function renderVerdict(run: ClusterJob, nodes: NodeHistory[], now: number): Mark
   const owner = ownerReferences?.find(({ controller }) => controller);
   const ofAttempt = run.spec.attempt > 1 ? `Attempt ${run.spec.attempt} started` : "Started";
   const cause = [reason, message].filter(Boolean).join(": ");
-  const retried = nodes.filter(({ replaced }) => replaced.length > 0).length;
+  const retried = nodes.filter(({ earlier }) => earlier.length > 0).length;
   const facts = [
     ["Namespace", namespace],
     [owner?.kind, owner?.name],
@@ -81,13 +82,13 @@ function caveatsOf(run: ClusterJob, record: RunRecord | undefined, nodes: NodeHi
   const caveats: string[] = [];
   if (!attemptHasEnded(run)) caveats.push("The run has not ended. A node gets its bar and its output when it ends.");
   if (!record) return [...caveats, NOT_PERMITTED];
-  const unrecorded = nodes.filter((node) => isFinal(node) && node.state !== "Skipped" && !node.current).length;
+  const unrecorded = nodes.filter((node) => isFinal(node) && node.state !== "Skipped" && !node.latest).length;
   if (unrecorded > 0) {
     const count = formatCount(unrecorded);
     caveats.push(`There is no record for ${count} of the nodes that ended, so their times and output are not shown.`);
   }
   const template = templateHash(run.spec);
-  const edited = nodes.filter(({ current }) => current?.start !== undefined && current.template !== template).length;
+  const edited = nodes.filter(({ latest }) => latest?.start !== undefined && latest.template !== template).length;
   if (edited > 0) {
     caveats.push(
       `The task was edited: ${formatCount(edited)} of the nodes last ran another template than the one below.`,

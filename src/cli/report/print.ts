@@ -1,4 +1,3 @@
-import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import { ClusterJob } from "../../api/cluster-job.js";
 import { SETUP_LABEL } from "../../api/names.js";
 import { NodeSetup } from "../../api/node-setup.js";
@@ -7,8 +6,8 @@ import { readRecord } from "../../run/controller/records/pages.js";
 import { listNames } from "../../run/status/messages.js";
 import { purposeOf, viewSetupRun } from "../../setup/state/run-view.js";
 import { runsOf } from "../lookup/cron-jobs.js";
-import { setupNamed } from "../lookup/node-setups.js";
-import { getRun, ignoreUnavailable } from "../lookup/runs.js";
+import { objectNamed } from "../lookup/named.js";
+import { warn } from "../view/warnings.js";
 import { NOT_PERMITTED, renderPage } from "./page.js";
 
 export async function printPage(client: Client, name: string): Promise<void> {
@@ -19,17 +18,16 @@ export async function printPage(client: Client, name: string): Promise<void> {
     // An installation from before records has no such kind.
     if (isNotFound(error)) return { entries: new Map(), outputs: new Map() };
     if (!isForbidden(error)) throw error;
-    console.error(`warning: ${NOT_PERMITTED}`);
+    warn(NOT_PERMITTED);
     return undefined;
   });
   console.log(renderPage(run, record, Date.now()));
 }
 
 async function runNamed(client: Client, name: string): Promise<ClusterJob> {
-  const setup = await setupNamed(client, name);
+  const { run, cronJob, setup } = await objectNamed(client, name);
+  if (run) return run;
   if (setup) return latestRollout(client, setup);
-  const cronJob = await client.get(ClusterCronJob, { name }).catch(ignoreUnavailable);
-  if (!cronJob || (await client.find(ClusterJob, { name }))) return getRun(client, name);
   const latest = (await runsOf(client, cronJob)).at(-1);
   if (latest) return latest;
   throw new UserError(

@@ -1,8 +1,9 @@
 import type { Result } from "../../api/cluster-job-status.js";
 import { type Entry, MISSING_OUTPUT, type StoredLog } from "../../run/records/entry.js";
+import type { NodeHistory } from "../view/history.js";
 import { MARKS, WORST_FIRST } from "../view/states.js";
 import { formatCount, html, type Markup } from "./html.js";
-import { filterKeys, type NodeHistory } from "./nodes.js";
+import { filterKeys } from "./nodes.js";
 
 // So that a browser lays out little, even if every node printed something else.
 const MOST_OPEN_OUTPUTS = 10;
@@ -73,9 +74,9 @@ function renderOutcomes(outcomes: Outcome[], outputs: Map<string, string>): Mark
 export function renderResults(nodes: NodeHistory[], outputs: Map<string, string>, remark: string | false): Markup {
   const render = (outcomes: Outcome[]) => renderOutcomes(merge(outcomes, outputs), outputs);
   // Status drops messages when they do not all fit, so the entry's own is better.
-  const latest = nodes.map((node) => ({ result: node.current ?? node, entry: node.current, nodes: [node] }));
+  const latest = nodes.map((node) => ({ result: node.latest ?? node, entry: node.latest, nodes: [node] }));
   const earlier = nodes.flatMap((node) =>
-    node.replaced.map((entry) => ({ result: entry, entry, attempt: entry.attempt, nodes: [node] })),
+    node.earlier.map((entry) => ({ result: entry, entry, attempt: entry.attempt, nodes: [node] })),
   );
   return html`<section id="results"><h2>Results</h2>${remark && html`<p class="muted">${remark}</p>`}${render(latest)}</section>
 ${earlier.length > 0 && html`<section id="earlier" data-holder><h2>Earlier attempts</h2>${render(earlier)}</section>`}`;

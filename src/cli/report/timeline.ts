@@ -1,8 +1,9 @@
 import prettyMs from "pretty-ms";
 import type { Entry } from "../../run/records/entry.js";
+import type { NodeHistory } from "../view/history.js";
 import { MARKS, worstOf } from "../view/states.js";
 import { formatTime, html, type Markup } from "./html.js";
-import { filterKeys, type NodeHistory, renderCounts } from "./nodes.js";
+import { filterKeys, renderCounts } from "./nodes.js";
 
 /** With more nodes than this, the groups start folded. */
 export const MOST_UNFOLDED = 200;
@@ -66,7 +67,7 @@ function renderNode(node: NodeHistory, columns: Column[]): Markup {
     const time = entry.start === undefined ? "not started" : took(spanOf([entry]));
     return html` <span class="${entry.state}">${MARKS[entry.state]} ${time}</span>`;
   });
-  const state = !node.current && html` <span class="${node.state}">${node.state.toLowerCase()}</span>`;
+  const state = !node.latest && html` <span class="${node.state}">${node.state.toLowerCase()}</span>`;
   return html`<div class="row" ${filterKeys(node)}><span>${node.name}</span><span class="track">${bars}</span><span>${times}${state}</span></div>\n`;
 }
 

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { examples } from "../../kit/commands/program.js";
 import { addFollowFlags } from "../input/follow-flags.js";
+import { collect } from "../input/run-flags.js";
 
 export function addRerunCommand(program: Command): void {
   const command = program
@@ -11,7 +12,7 @@ export function addRerunCommand(program: Command): void {
     .option("--failed", "the nodes that failed")
     .option("--waiting", "the nodes that never had their turn")
     .option("--skipped", "the nodes that were skipped, also by --exclude or skip")
-    .option("--nodes <a,b>", "these nodes", (value: string, earlier: string[] = []) => [...earlier, value]);
+    .option("--nodes <a,b>", "these nodes", collect);
   addFollowFlags(command)
     .addHelpText("after", examples(program, "rerun rotate-certs --failed", "rerun enroll --nodes node-7"))
     .action(async (name: string) => {

@@ -22,11 +22,13 @@ import { authoredMetadata } from "../input/file/server-additions.js";
 import { nodeNamesOf } from "../input/flag-values.js";
 import type { FollowFlags } from "../input/follow-flags.js";
 import { printInput, type RunManifest, randomSuffix } from "../input/manifest.js";
-import { warn } from "../input/warnings.js";
-import { getRun, ignoreUnavailable, nextCommand } from "../lookup/runs.js";
+import { ignoreUnavailable } from "../lookup/errors.js";
+import { nextCommand } from "../lookup/next-command.js";
+import { getRun } from "../lookup/runs.js";
 import { previewRun } from "../plan/preview.js";
 import { startRun } from "../run/run-task.js";
 import { type Payload, payloadIn, payloadNameOf, refuseIfAwaitsPayload } from "../task/payload.js";
+import { warn } from "../view/warnings.js";
 
 interface NodeFlags {
   failed?: boolean;

@@ -1,8 +1,9 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { resolveAmount } from "../../api/fields/basics/amount.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
-import { type Client, isForbidden, UserError } from "../../kit/index.js";
+import { type Client, UserError } from "../../kit/index.js";
 import type { RunManifest } from "../input/manifest.js";
+import { ignoreForbidden } from "../lookup/errors.js";
 import { previewRun } from "../plan/preview.js";
 import { groupLines } from "../plan/print-plan.js";
 import { plural } from "../view/wording.js";
@@ -52,10 +53,7 @@ export function outlookLines(manifest: RunManifest, preview: ClusterJob | undefi
 /** On a terminal, says where and how the task would run, and throws unless the user agrees. It needs no CRD. */
 export async function confirmRun(client: Client, manifest: RunManifest): Promise<void> {
   if (!isInteractive()) return;
-  const preview = await previewRun(client, manifest).catch((error) => {
-    if (!isForbidden(error)) throw error;
-    return undefined;
-  });
+  const preview = await previewRun(client, manifest).catch(ignoreForbidden);
   console.error(outlookLines(manifest, preview).join("\n"));
   const place = `context ${client.context}, namespace ${manifest.metadata.namespace}`;
   const answer = await ask(sanitizeLine(`${describeAction(manifest)} ${describeNodes(preview)} in ${place}? [y/N] `));

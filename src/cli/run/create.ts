@@ -15,8 +15,8 @@ import {
 } from "../../kit/index.js";
 import { annotationPath, withCreationNote } from "../edit/notes.js";
 import { type RunInput, type RunManifest, randomSuffix, refuseMissingFiles } from "../input/manifest.js";
+import { explainMissingCrd } from "../lookup/errors.js";
 import { isAllowed } from "../lookup/rights.js";
-import { explainMissingCrd } from "../lookup/runs.js";
 import {
   checkSize,
   keyOfVariable,

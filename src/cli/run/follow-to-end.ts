@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import { ClusterJob } from "../../api/cluster-job.js";
-import { sanitizeForTerminal } from "../../kit/commands/sanitize.js";
-import { type Client, isNotFound, messageOf } from "../../kit/index.js";
+import { type Client, isNotFound } from "../../kit/index.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { hooksAwaitedUntil } from "../../run/status/hooks.js";
 import { listNames } from "../../run/status/messages.js";
@@ -12,10 +11,12 @@ import { logPrinter } from "../logs/print.js";
 import { startedNodes, type Tasks } from "../logs/read/selection.js";
 import { logSaver } from "../logs/save.js";
 import type { LogCollector } from "../logs/spool.js";
+import { pendingHooks } from "../lookup/runs.js";
 import { healthLines } from "../view/health.js";
 import { printReport, recordOf } from "../view/history.js";
 import { paragraphs } from "../view/layout.js";
 import { headlineOf, resultLines, summaryOf } from "../view/summary.js";
+import { reportError } from "../view/warnings.js";
 import { duration } from "../view/wording.js";
 import { followAndAsk } from "./watch.js";
 
@@ -90,9 +91,8 @@ function whyKept(run: ClusterJob, collected: boolean, signal: AbortSignal): stri
 async function awaitHooks(client: Client, ended: ClusterJob, signal: AbortSignal): Promise<ClusterJob> {
   const isAwaited = (run: ClusterJob) => hooksAwaitedUntil(run) > Date.now() && attemptHasEnded(run) && !signal.aborted;
   if (!isAwaited(ended)) return ended;
-  const names = new Set(ended.status?.hooks?.flatMap(({ name, state }) => (state === "Pending" ? name : [])));
   const longest = duration(hooksAwaitedUntil(ended) - Date.now());
-  console.error(`Waiting up to ${longest} for hooks before the run is deleted: ${listNames([...names])}.`);
+  console.error(`Waiting up to ${longest} for hooks before the run is deleted: ${listNames(pendingHooks(ended))}.`);
   let run = ended;
   while (isAwaited(run)) {
     await sleep(HOOK_POLL_MS);
@@ -106,7 +106,7 @@ async function awaitHooks(client: Client, ended: ClusterJob, signal: AbortSignal
 /** Reports an error instead of throwing it, so that the results are still printed. */
 async function finishSaving(saver: LogCollector, tasks: Tasks): Promise<boolean> {
   const isWhole = await saver.finish(tasks).catch((error) => {
-    console.error(`error: ${sanitizeForTerminal(messageOf(error))}`);
+    reportError(error);
     return false;
   });
   if (!isWhole) process.exitCode = 2;

@@ -1,6 +1,6 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
-import { sanitizeForTerminal, sanitizeLine } from "../../kit/commands/sanitize.js";
-import { type Client, isForbidden, messageOf, UserError } from "../../kit/index.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
+import { type Client, isForbidden, UserError } from "../../kit/index.js";
 import { listNames } from "../../run/status/messages.js";
 import { applyEdit, approve } from "../edit/run.js";
 import { printLogs } from "../logs/print.js";
@@ -9,6 +9,7 @@ import { healthLines } from "../view/health.js";
 import { table } from "../view/layout.js";
 import { type FollowOptions, followRun, type Interlude } from "../view/live/follow.js";
 import { resultLines } from "../view/summary.js";
+import { reportError } from "../view/warnings.js";
 import { phaseOf, plural } from "../view/wording.js";
 import { type Answer, ask, isInteractive } from "./question.js";
 
@@ -18,8 +19,6 @@ export interface WatchOptions extends FollowOptions {
 }
 
 const MOST_NAMES = 3;
-
-const reportError = (error: unknown) => console.error(`error: ${sanitizeForTerminal(messageOf(error))}`);
 
 /** Follows a run to the end of its attempt. On a terminal, it shows the output so far at each approval, and asks. */
 export function followAndAsk(client: Client, started: ClusterJob, options: WatchOptions): Promise<ClusterJob> {

@@ -4,6 +4,8 @@ import { resolve } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { interruption } from "../../kit/commands/interruption.js";
 import { examples } from "../../kit/commands/program.js";
+import { collect } from "../input/run-flags.js";
+import { shellWord } from "../task/shell-word.js";
 
 export function addSandboxCommand(program: Command): void {
   const command = program
@@ -42,7 +44,6 @@ export function addSandboxCommand(program: Command): void {
         const given = command.options.find((option) => command.getOptionValueSource(option.attributeName()) === "cli");
         if (given) command.error(`error: ${given.long} is for starting a sandbox, not for ${name}`);
       });
-  const collect = (text: string, earlier: string[] = []) => [...earlier, text];
 
   nodeCommand("add-node")
     .description("let a node join the running sandbox that KUBECONFIG names, and print its name")
@@ -68,8 +69,4 @@ function parseCount(text: string): number {
 function collectFile(path: string, earlier: string[] = []): string[] {
   if (!statSync(path, { throwIfNoEntry: false })?.isFile()) throw new InvalidArgumentError("There is no such file.");
   return [...earlier, resolve(path)];
-}
-
-function shellWord(text: string): string {
-  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

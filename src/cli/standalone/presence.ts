@@ -4,7 +4,7 @@ import { listDeployments } from "../../kit/install/install.js";
 import { serviceAccountOf } from "../../kit/install/objects.js";
 import { operator } from "../../operator.js";
 import { SECOND } from "../../time/instants.js";
-import { ignoreUnavailable } from "../lookup/runs.js";
+import { ignoreUnavailable } from "../lookup/errors.js";
 
 /** Starts the name under which a --standalone command holds the Lease. */
 export const STANDALONE_HOLDER = "standalone:";

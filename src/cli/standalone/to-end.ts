@@ -6,7 +6,8 @@ import { type Client, messageOf, UserError } from "../../kit/index.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { listNames } from "../../run/status/messages.js";
 import { childrenOf, type Wait, waitOut } from "../lookup/leftovers.js";
-import { nextCommand } from "../lookup/runs.js";
+import { nextCommand } from "../lookup/next-command.js";
+import { pendingHooks } from "../lookup/runs.js";
 import { fetchCaveat } from "../view/awaited.js";
 import { table } from "../view/layout.js";
 import { Session } from "./session.js";
@@ -22,8 +23,8 @@ async function workLeft(client: Client, first: ClusterJob): Promise<Wait | undef
     if (!metadata.deletionTimestamp) {
       if (!attemptHasEnded(run))
         return { what: `attempt ${spec.attempt} to end`, detail: ", which this command drives." };
-      const hooks = new Set(status?.hooks?.flatMap(({ name, state }) => (state === "Pending" ? name : [])));
-      if (hooks.size > 0) return { what: "hooks", detail: `: ${listNames([...hooks])}.` };
+      const hooks = pendingHooks(run);
+      if (hooks.length > 0) return { what: "hooks", detail: `: ${listNames(hooks)}.` };
     }
     const holdsLock = status?.progress?.holdsLock && !metadata.deletionTimestamp;
     if (holdsLock || metadata.finalizers?.includes(RUN_FINALIZER)) return { what: "the run to leave its nodes" };

@@ -2,7 +2,7 @@ import type { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { stallOf } from "../lookup/cron-jobs.js";
-import { paragraphs, table } from "../view/layout.js";
+import { objectTable, paragraphs, table } from "../view/layout.js";
 import { tableOfRuns } from "../view/tables.js";
 import { duration } from "../view/wording.js";
 
@@ -14,7 +14,7 @@ export function tableOfCronJobs(cronJobs: ClusterCronJob[], withNamespace: boole
     return [metadata.namespace ?? "", metadata.name, describeSchedule(cronJob), active, ...times].map(sanitizeLine);
   });
   const header = ["NAMESPACE", "CRON JOB", "SCHEDULE", "ACTIVE", "LAST SUCCESS", "NEXT"];
-  return table([header, ...rows].map((row) => row.slice(withNamespace ? 0 : 1))).join("\n");
+  return objectTable(header, rows, withNamespace);
 }
 
 export function detailOfCronJob(cronJob: ClusterCronJob, runs: ClusterJob[], now: number): string {

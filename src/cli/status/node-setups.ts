@@ -4,11 +4,11 @@ import type { NodeSetup } from "../../api/node-setup.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { listNames } from "../../run/status/messages.js";
 import { isSuspended } from "../../setup/run-manifest.js";
+import { nextCommand } from "../lookup/next-command.js";
 import { hasCurrentStatus, stateOfSetup, withKindInName } from "../lookup/node-setups.js";
-import { nextCommand } from "../lookup/runs.js";
 import { installStep } from "../view/awaited.js";
 import { healthLines, reportOfChecks, reportOfHooks } from "../view/health.js";
-import { paragraphs, table } from "../view/layout.js";
+import { objectTable, paragraphs, table } from "../view/layout.js";
 import { countsOf, duration, phaseOf } from "../view/wording.js";
 
 const NO_NODES = { total: 0, upToDate: 0, behind: 0, running: 0, failed: 0 };
@@ -20,7 +20,7 @@ export function tableOfSetups(setups: NodeSetup[], withNamespace: boolean, now: 
     return [namespace, `nsu/${name}`, revision, nodesUpToDate, `${nodeCounts.failed}`, reason, age].map(sanitizeLine);
   });
   const header = ["NAMESPACE", "NODE SETUP", "REVISION", "UP TO DATE", "FAILED", "REASON", "AGE"];
-  return table([header, ...rows].map((row) => row.slice(withNamespace ? 0 : 1))).join("\n");
+  return objectTable(header, rows, withNamespace);
 }
 
 /** What `-o` prints. It has no reason while the status describes an older spec. */

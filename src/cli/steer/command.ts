@@ -1,4 +1,4 @@
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import { examples } from "../../kit/commands/program.js";
 import type { SteerFlags, Verb } from "./steer-named.js";
 
@@ -48,10 +48,5 @@ export function addSteeringCommands(program: Command): void {
 function addWatchFlags(command: Command): void {
   command
     .option("-w, --watch", "then follow it, as status --watch does")
-    .addOption(
-      new Option(
-        "--standalone",
-        "with --watch, run the controller inside this command, if the operator is not installed",
-      ),
-    );
+    .option("--standalone", "with --watch, run the controller inside this command, if the operator is not installed");
 }

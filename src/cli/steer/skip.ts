@@ -4,19 +4,22 @@ import { ClusterJob } from "../../api/cluster-job.js";
 import type { Result } from "../../api/cluster-job-status.js";
 import { NodeSetup } from "../../api/node-setup.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
-import { type Client, hasCode, UserError } from "../../kit/index.js";
+import { type Client, hasCode, type Kind, type KubeObject, type Stored, UserError } from "../../kit/index.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { listNames } from "../../run/status/messages.js";
 import { readResults } from "../../run/status/results.js";
-import { type Change, patchWithNote, userOf } from "../edit/notes.js";
-import { warn } from "../input/warnings.js";
+import { patchWithNote, userOf } from "../edit/notes.js";
+import { changedMeanwhile } from "../edit/run.js";
 import { runsOf } from "../lookup/cron-jobs.js";
-import { activeRollout, owningSetup, setupNamed, withKindInName } from "../lookup/node-setups.js";
+import { getOrExplain, ignoreUnavailable } from "../lookup/errors.js";
+import { objectNamed } from "../lookup/named.js";
+import { nextCommand } from "../lookup/next-command.js";
+import { activeRollout, owningSetup, withKindInName } from "../lookup/node-setups.js";
 import { absentNodes } from "../lookup/nodes.js";
-import { getRun, ignoreUnavailable, nextCommand } from "../lookup/runs.js";
 import { table } from "../view/layout.js";
+import { warn } from "../view/warnings.js";
 
-type Target = ClusterJob | ClusterCronJob | NodeSetup;
+type Target = KubeObject & Pick<ClusterJob | ClusterCronJob | NodeSetup, "spec">;
 
 interface Request {
   program: Command;
@@ -28,13 +31,13 @@ const MOST_TRIES = 20;
 
 /** Writes only if the spec is as it was read, and otherwise reads again, so that nobody's nodes get lost. */
 async function addToList<T extends Target>(
-  first: T,
-  nodes: string[],
-  io: { read(): Promise<T>; write(target: T, change: Change): Promise<T> },
-): Promise<T> {
+  kind: Kind<T, KubeObject>,
+  first: Stored<T>,
+  { client, nodes }: Request,
+): Promise<Stored<T>> {
   const { name, uid } = first.metadata;
   for (let target = first, tries = 1; ; tries++) {
-    const { spec, metadata } = target;
+    const { spec, metadata }: Stored<Target> = target;
     const [path, listed = []] =
       "clusterJobTemplate" in spec
         ? ["/spec/clusterJobTemplate/spec/skipNodes", spec.clusterJobTemplate.spec.skipNodes]
@@ -46,14 +49,12 @@ async function addToList<T extends Target>(
         { op: "test", path: "/metadata/generation", value: metadata.generation },
         { op: "add", path, value: [...listed, ...added] },
       ];
-      return await io.write(target, { action: "skip", detail: added.join(", "), patch });
+      return await patchWithNote(client, kind, target, { action: "skip", detail: added.join(", "), patch });
     } catch (error) {
       if (!hasCode(error, 422)) throw error;
-      target = await io.read();
+      target = await getOrExplain(client, kind, name);
       if (target.metadata.uid === uid && target.metadata.generation === metadata.generation) throw error;
-      if (target.metadata.uid !== uid || tries === MOST_TRIES) {
-        throw new UserError(`Someone changed ${name} just now, so nothing was done.\nCheck its status, and try again.`);
-      }
+      if (target.metadata.uid !== uid || tries === MOST_TRIES) throw changedMeanwhile(name);
     }
   }
 }
@@ -82,7 +83,7 @@ function fateLines(nodes: string[], run: ClusterJob | undefined, otherwise: stri
 }
 
 async function skipInRun(found: ClusterJob, request: Request): Promise<string[]> {
-  const { program, client, nodes } = request;
+  const { program, nodes } = request;
   const { metadata, status } = found;
   const owner = owningSetup(found);
   if (owner) {
@@ -100,10 +101,7 @@ async function skipInRun(found: ClusterJob, request: Request): Promise<string[]>
   }
   if (status?.phase === "Completed") return [`${metadata.name} has already completed, so nothing was done.`];
 
-  const run = await addToList(found, nodes, {
-    read: () => getRun(client, metadata.name),
-    write: (target, change) => patchWithNote(client, ClusterJob, target, change),
-  });
+  const run = await addToList(ClusterJob, found, request);
   const next = attemptHasEnded(run)
     ? nextCommand(program, run, "retry")
     : nextCommand(program, run, "status", "--watch");
@@ -118,10 +116,7 @@ async function skipInSetup(found: NodeSetup, request: Request): Promise<string[]
   const { program, client, nodes } = request;
   const { metadata } = found;
   await warnOfAbsentNodes(request);
-  const setup = await addToList(found, nodes, {
-    read: () => client.get(NodeSetup, metadata),
-    write: (target, change) => patchWithNote(client, NodeSetup, target, change),
-  });
+  const setup = await addToList(NodeSetup, found, request);
   const rollout = await activeRollout(client, setup).catch(ignoreUnavailable);
   return [
     `In the skipNodes of nsu/${metadata.name}, also for later revisions:`,
@@ -134,10 +129,7 @@ async function skipInCronJob(found: ClusterCronJob, request: Request): Promise<s
   const { program, client, nodes } = request;
   const { metadata } = found;
   await warnOfAbsentNodes(request);
-  await addToList(found, nodes, {
-    read: () => client.get(ClusterCronJob, metadata),
-    write: (target, change) => patchWithNote(client, ClusterCronJob, target, change),
-  });
+  await addToList(ClusterCronJob, found, request);
   const runs = (await runsOf(client, found).catch(ignoreUnavailable)) ?? [];
   const unchanged = runs.flatMap((run) => {
     const results = readResults(run.status?.results);
@@ -153,13 +145,11 @@ async function skipInCronJob(found: ClusterCronJob, request: Request): Promise<s
   ];
 }
 
-/** Resolves with what to tell the user. A bare name is a run's, or else a cron job's, or else a NodeSetup's. */
+/** Resolves with what to tell the user. */
 export async function skipNodes(program: Command, client: Client, name: string, nodes: string[]): Promise<string[]> {
   void userOf(client);
   const request = { program, client, nodes };
-  const setup = await setupNamed(client, name);
+  const { run, cronJob, setup } = await objectNamed(client, name);
   if (setup) return skipInSetup(setup, request);
-  const cronJob = await client.get(ClusterCronJob, { name }).catch(ignoreUnavailable);
-  if (cronJob && !(await client.find(ClusterJob, { name }))) return skipInCronJob(cronJob, request);
-  return skipInRun(await getRun(client, name), request);
+  return cronJob ? skipInCronJob(cronJob, request) : skipInRun(run, request);
 }

@@ -13,9 +13,9 @@ import * as runs from "../edit/run.js";
 import { type Draft, draftFromFile } from "../input/file/manifest-file.js";
 import { runsOf } from "../lookup/cron-jobs.js";
 import { objectNamed } from "../lookup/named.js";
+import { nextCommand } from "../lookup/next-command.js";
 import { withKindInName } from "../lookup/node-setups.js";
-import { nextCommand } from "../lookup/runs.js";
-import { checkStandalone } from "../standalone/prepare.js";
+import { checkStandalone } from "../standalone/drive.js";
 import { showNamed } from "../status/show.js";
 import { fetchesFiles } from "../task/fetch-step.js";
 

@@ -6,7 +6,8 @@ import { TRIGGER_ANNOTATION } from "../../api/names.js";
 import { type Client, isNotFound, UserError } from "../../kit/index.js";
 import { patchWithNote, userOf } from "../edit/notes.js";
 import { runsOf } from "../lookup/cron-jobs.js";
-import { explainMissingCrd, nextCommand } from "../lookup/runs.js";
+import { explainMissingCrd } from "../lookup/errors.js";
+import { nextCommand } from "../lookup/next-command.js";
 import { showNamed } from "../status/show.js";
 
 const TIMEOUT_MS = 5000;

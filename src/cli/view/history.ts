@@ -9,13 +9,17 @@ import { type Entry, MISSING_OUTPUT } from "../../run/records/entry.js";
 import { listNames } from "../../run/status/messages.js";
 import { table } from "./layout.js";
 import { type Format, type NodeReport, reportOf, serializeReport } from "./report.js";
+import { warn } from "./warnings.js";
 import { awaitsRetry, duration, plural } from "./wording.js";
 
 const SLOWEST = 3;
 
 export interface NodeHistory extends NodeReport {
+  /** Every recorded attempt, oldest first. */
+  entries: Entry[];
   /** The entry of the result that status shows. A node that waits or runs has none. */
   latest?: Entry;
+  /** Entries that a retry has replaced. */
   earlier: Entry[];
 }
 
@@ -25,18 +29,20 @@ export async function recordOf(client: Client, run: ClusterJob): Promise<RunReco
     return await readRecord(client, run);
   } catch (error) {
     if (hasCode(error, 403, 404)) return undefined;
-    console.error(sanitizeLine(`warning: Cannot read the record of ${run.metadata.name}: ${messageOf(error)}`));
+    warn(`Cannot read the record of ${run.metadata.name}: ${messageOf(error)}`);
   }
 }
 
+/** Every selected node in plan order, with its entries. */
 export function historyOf(run: ClusterJob, record?: RunRecord): NodeHistory[] {
   // An entry is written before its result, so the record can be ahead of status.
   const attempt = run.status?.attempt ?? run.spec.attempt;
   return reportOf(run).nodes.map((node) => {
-    const entries = record?.entries.get(node.name)?.filter((entry) => entry.attempt <= attempt) ?? [];
-    const last = entries.at(-1);
+    const entries = record?.entries.get(node.name) ?? [];
+    const last = entries.findLast((entry) => entry.attempt <= attempt);
     const latest = last?.state === node.state ? last : undefined;
-    return { ...node, latest, earlier: entries.filter((entry) => entry !== latest && entry.attempt < attempt) };
+    const earlier = entries.filter((entry) => entry.attempt < (latest?.attempt ?? attempt));
+    return { ...node, entries, latest, earlier };
   });
 }
 
@@ -55,7 +61,7 @@ export function reportWithHistory(run: ClusterJob, record?: RunRecord) {
   const { nodes: _, checks, hooks, ...head } = reportOf(run);
   const { startTime, completionTime } = (!awaitsRetry(run) && run.status) || {};
   const createdBy = notesOf(run).find(({ action, user }) => action === "create" && user !== UNKNOWN_USER)?.user;
-  const nodes = historyOf(run, record).map(({ latest, earlier, ...node }) => ({
+  const nodes = historyOf(run, record).map(({ entries: _entries, latest, earlier, ...node }) => ({
     ...node,
     ...(latest && reportOfEntry(latest)),
     earlier: earlier.length > 0 ? earlier.map(reportOfEarlier) : undefined,

@@ -38,3 +38,8 @@ export function paragraphs(...parts: string[][]): string {
 export function chunks<T>(items: readonly T[], size: number): T[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, at) => items.slice(at * size, (at + 1) * size));
 }
+
+/** A table of objects. The first cell of each row is the namespace, which shows only `withNamespace`. */
+export function objectTable(header: string[], rows: string[][], withNamespace: boolean): string {
+  return table([header, ...rows].map((row) => row.slice(withNamespace ? 0 : 1))).join("\n");
+}

@@ -4,7 +4,7 @@ import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import type { RunRecord } from "../../run/controller/records/pages.js";
 import { healthLines } from "./health.js";
 import { historyLines, historyOf, tookMs } from "./history.js";
-import { paragraphs, table } from "./layout.js";
+import { objectTable, paragraphs, table } from "./layout.js";
 import { bandsOf } from "./node-map.js";
 import type { State } from "./states.js";
 import { headlineOf, nextSteps, resultLines } from "./summary.js";
@@ -23,7 +23,7 @@ export function tableOfRuns(runs: ClusterJob[], withNamespace: boolean, now: num
     return [namespace, name, phase, `${done}/${total}`, `${failed}`, reason, age].map(sanitizeLine);
   });
   const header = ["NAMESPACE", "NAME", "PHASE", "DONE", "FAILED", "REASON", "AGE"];
-  return table([header, ...rows].map((row) => row.slice(withNamespace ? 0 : 1))).join("\n");
+  return objectTable(header, rows, withNamespace);
 }
 
 /** A small run gets a line for each node. A large one gets counts for each group, and its nodes grouped by result. */

@@ -12,6 +12,9 @@ export interface Shape {
   enum?: unknown[];
 }
 
+export const TEXT: Shape = { type: "string" };
+export const TEXTS: Shape = { type: "object", additionalProperties: TEXT };
+
 const TYPES: Record<string, { name: string; test(value: unknown): boolean }> = {
   object: { name: "a map", test: isRecord },
   array: { name: "a list", test: Array.isArray },

@@ -3,14 +3,13 @@ import { ClusterCronJob } from "../../../api/cluster-cron-job.js";
 import { ClusterJob } from "../../../api/cluster-job.js";
 import type { JobSpec } from "../../../api/fields/template-parts.js";
 import { NodeSetup } from "../../../api/node-setup.js";
-import { sanitizeLine } from "../../../kit/commands/sanitize.js";
 import { withClient } from "../../../kit/commands/with-client.js";
 import { apiVersionOf, type InputOf, Job, type Kind, type ObjectMeta, Pod, UserError } from "../../../kit/index.js";
 import { type FieldSchema, type OpenApiDocument, widenKubernetesTypes } from "../../../kit/schema/kubernetes-types.js";
 import { structuralSchemaOf } from "../../../kit/schema/structural.js";
 import type { Payload } from "../../task/payload.js";
-import { conform, type Shape } from "./conform.js";
-import { type FileContent, readObject } from "./read-object.js";
+import { conform, type Shape, TEXT, TEXTS } from "./conform.js";
+import { type FileContent, namingFile, readObject } from "./read-object.js";
 import { authoredMetadata, SERVER_METADATA, stripJob, stripStoredPod } from "./server-additions.js";
 import { isRecord } from "./yaml-documents.js";
 
@@ -18,8 +17,6 @@ export type Draft = InputOf<typeof ClusterJob>;
 
 export type DraftWithPayload = Draft & { payload?: Payload };
 
-const TEXT: Shape = { type: "string" };
-const TEXTS: Shape = { type: "object", additionalProperties: TEXT };
 const METADATA: Shape = {
   type: "object",
   properties: { name: TEXT, generateName: TEXT, namespace: TEXT, labels: TEXTS, annotations: TEXTS },
@@ -99,16 +96,6 @@ async function installedSpecSchema(program: Command, kind: Kind): Promise<FieldS
     client.request<OpenApiDocument>({ method: "GET", path }),
   );
   return Object.entries(components.schemas).find(([name]) => name.endsWith(`.${kind.kind}`))?.[1].properties?.spec;
-}
-
-/** Puts the file's name before the message of a UserError. */
-export async function namingFile<T>(path: string, read: () => Promise<T>): Promise<T> {
-  try {
-    return await read();
-  } catch (error) {
-    if (!(error instanceof UserError)) throw error;
-    throw new UserError(sanitizeLine(`${path === "-" ? "standard input" : path}: ${error.message}`));
-  }
 }
 
 /** Parses with the schema of the kind's spec. With `program`, the pod fields of that cluster's Kubernetes pass too. */

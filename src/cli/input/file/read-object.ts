@@ -1,6 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
 import * as z from "zod";
+import { sanitizeLine } from "../../../kit/commands/sanitize.js";
 import { decodeText } from "../../../kit/core/text.js";
 import { messageOf, Secret, UserError } from "../../../kit/index.js";
 import { listNames } from "../../../run/status/messages.js";
@@ -10,6 +11,16 @@ import { documentsOf, isRecord } from "./yaml-documents.js";
 import { hiddenCharacterAdvice } from "./yaml-scalars.js";
 
 const MAX_BYTES = 4 * 2 ** 20;
+
+/** Puts the file's name before the message of a UserError. */
+export async function namingFile<T>(path: string, read: () => Promise<T>): Promise<T> {
+  try {
+    return await read();
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    throw new UserError(sanitizeLine(`${path === "-" ? "standard input" : path}: ${error.message}`));
+  }
+}
 
 /** The text of a file, or of standard input for "-". Errors are worded to follow the file's name. */
 export async function readText(path: string): Promise<string> {

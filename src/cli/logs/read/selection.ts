@@ -1,6 +1,7 @@
 import type { ClusterJob } from "../../../api/cluster-job.js";
 import type { Result } from "../../../api/cluster-job-status.js";
 import { readResults } from "../../../run/status/results.js";
+import { plannedNodes } from "../../lookup/runs.js";
 
 export interface NodeFilter {
   /** Default: every node. */
@@ -26,7 +27,7 @@ export function startedNodes(run: ClusterJob, { nodes, failed }: NodeFilter = {}
   const named = nodes && new Set(nodes);
   const states = failed ? ["Failed"] : ["Running", "Succeeded", "Failed"];
   const started: Tasks = new Map();
-  for (const node of status?.nodeGroups?.flatMap((group) => group.nodes) ?? []) {
+  for (const node of plannedNodes(run)) {
     const result = results.get(node);
     if (result && states.includes(result.state) && (!named || named.has(node))) {
       started.set(node, { run, result, attempt: result.state === "Running" ? status?.attempt : undefined });
