@@ -43,19 +43,19 @@ export function addLogsCommand(program: Command): void {
     )
     .addHelpText("after", examples(program, "logs audit --diff", "logs audit --failed --output-dir reports"))
     .action(async (name: string, { node: nodes, ...flags }: LogsFlags) => {
-      const [{ countOf }, { setupNamed }, { runNamed, showLogs }, { showSetupLogs }] = await Promise.all([
+      const [{ countOf }, { objectNamed }, { latestRunOf, showLogs }, { showSetupLogs }] = await Promise.all([
         import("../input/flag-values.js"),
-        import("../lookup/node-setups.js"),
+        import("../lookup/named.js"),
         import("./show.js"),
         import("./node-setup.js"),
       ]);
       const attempt = flags.attempt === undefined ? undefined : countOf("--attempt", flags.attempt);
       await withClient(program, async (client) => {
-        const setup = await setupNamed(client, name);
+        const { run, cronJob, setup } = await objectNamed(client, name);
         const options = { ...flags, nodes, attempt, signal: interruption() };
         const fetched = setup
           ? showSetupLogs(client, setup, options)
-          : showLogs(client, await runNamed(client, name), options);
+          : showLogs(client, run ?? (await latestRunOf(client, cronJob)), options);
         if (!(await fetched)) process.exitCode = 2;
       });
     });

@@ -1,4 +1,4 @@
-import { ClusterCronJob } from "../../api/cluster-cron-job.js";
+import type { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import { ClusterJob } from "../../api/cluster-job.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, UserError } from "../../kit/index.js";
@@ -6,8 +6,7 @@ import { attemptHasEnded } from "../../run/status/conditions.js";
 import { listNames } from "../../run/status/messages.js";
 import { readResults } from "../../run/status/results.js";
 import { runsOf } from "../lookup/cron-jobs.js";
-import { ignoreUnavailable } from "../lookup/errors.js";
-import { getRun, plannedNodes } from "../lookup/runs.js";
+import { plannedNodes } from "../lookup/runs.js";
 import { logPrinter, type PrintOptions } from "./print.js";
 import { patiently, pauseAfter } from "./read/reader.js";
 import { recordOf } from "./read/recorded.js";
@@ -26,18 +25,13 @@ export interface Reading {
   next?: () => Promise<Reading>;
 }
 
-/** The run of this name, or else the latest run of the ClusterCronJob of this name. */
-export async function runNamed(client: Client, name: string): Promise<ClusterJob> {
-  try {
-    return await getRun(client, name);
-  } catch (error) {
-    const cronJob = error instanceof UserError && (await client.get(ClusterCronJob, { name }).catch(ignoreUnavailable));
-    if (!cronJob) throw error;
-    const run = (await runsOf(client, cronJob)).at(-1);
-    if (!run) throw new UserError(`ClusterCronJob ${name} has no runs.\nStart one with \`clusterjob trigger\`.`);
-    console.error(`The latest run of ${name} is ${run.metadata.name}.`);
-    return run;
-  }
+/** Says on standard error which run that is. */
+export async function latestRunOf(client: Client, cronJob: ClusterCronJob): Promise<ClusterJob> {
+  const { name } = cronJob.metadata;
+  const run = (await runsOf(client, cronJob)).at(-1);
+  if (!run) throw new UserError(`ClusterCronJob ${name} has no runs.\nStart one with \`clusterjob trigger\`.`);
+  console.error(`The latest run of ${name} is ${run.metadata.name}.`);
+  return run;
 }
 
 /** Prints, follows or saves a run's logs. Resolves to false if one could not be fetched. */

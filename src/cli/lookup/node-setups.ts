@@ -1,23 +1,7 @@
-import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import { ClusterJob } from "../../api/cluster-job.js";
 import { NodeSetup } from "../../api/node-setup.js";
 import { type Client, controllerOf, type ObjectRef, UserError } from "../../kit/index.js";
 import { viewSetupRun } from "../../setup/state/run-view.js";
-import { getOrExplain, ignoreUnavailable } from "./errors.js";
-
-const KIND_PREFIX = /^(nsu|nodesetups?)\//i;
-
-/**
- * The NodeSetup that a command's argument names, if it names one. `nsu/NAME` must exist. A bare name is a NodeSetup's
- * only if no ClusterJob or ClusterCronJob has it.
- */
-export async function setupNamed(client: Client, argument: string): Promise<NodeSetup | undefined> {
-  const name = argument.replace(KIND_PREFIX, "");
-  if (name !== argument) return getOrExplain(client, NodeSetup, name);
-  const setup = await client.get(NodeSetup, { name }).catch(ignoreUnavailable);
-  if (!setup || (await client.find(ClusterJob, { name }))) return undefined;
-  return (await client.get(ClusterCronJob, { name }).catch(ignoreUnavailable)) ? undefined : setup;
-}
 
 /** Reads a NodeSetup again. Rejects if it is gone, even if another has taken its name. */
 export async function rereadSetup(client: Client, { metadata }: NodeSetup): Promise<NodeSetup> {

@@ -2,8 +2,7 @@
 
 import type { Command } from "commander";
 import type { ClusterJob } from "../../api/cluster-job.js";
-import type { Client } from "../../kit/index.js";
-import { UserError } from "../../kit/index.js";
+import { type Client, UserError } from "../../kit/index.js";
 import type { RunManifest } from "../input/manifest.js";
 
 export interface DriveOptions {
