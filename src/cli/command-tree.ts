@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import manifest from "../../package.json" with { type: "json" };
+import ownPackage from "../../package.json" with { type: "json" };
 import { addOperatorCommands } from "../kit/commands/operator-commands.js";
 import { createProgram, examples } from "../kit/commands/program.js";
 import { addCompletionCommand } from "./completion/command.js";
@@ -20,7 +20,7 @@ import { addTriggerCommand } from "./steer/trigger-command.js";
 
 /** Every command. This file and the commands' files import only what --help needs. Actions load the rest. */
 export function createCommandTree(): Command {
-  const program = createProgram(manifest);
+  const program = createProgram(ownPackage);
 
   program.commandsGroup("Run a task:");
   addRunCommand(program);

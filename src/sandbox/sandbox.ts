@@ -11,7 +11,8 @@ import { writeKubeconfig } from "./host/kubeconfig-file.js";
 import { MAX_REAL_NODES, startPrivateNetwork } from "./host/private-network.js";
 import { Processes } from "./host/processes.js";
 import { describeNode, type Registration } from "./host/registration.js";
-import { findKubernetesPrograms, type Progress } from "./programs/kubernetes.js";
+import type { Progress } from "./programs/fetch-request.js";
+import { findKubernetesPrograms } from "./programs/kubernetes.js";
 import { findNodePrograms } from "./programs/node-programs.js";
 import { nodeEnvironment, type RealNodes, realNodesUnavailable, startRealNodes } from "./real/real-nodes.js";
 import { type SimulatedNodes, startSimulatedNodes } from "./simulated/simulated-nodes.js";
@@ -120,7 +121,14 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
       });
     let nextIndex = nodes.length;
     return {
-      ...{ kubeconfig, kubectl, client, directory, simulated, real, kubeconfigFor, stop },
+      kubeconfig,
+      kubectl,
+      client,
+      directory,
+      simulated,
+      real,
+      kubeconfigFor,
+      stop,
       restartApiServer: restart,
       async addNode(registration, signal) {
         const node = describeNode(nextIndex++, registration);

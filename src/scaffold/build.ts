@@ -2,11 +2,11 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { UserError } from "../kit/core/errors.js";
 import { bundleOptions } from "./bundle-options.js";
-import { readManifest } from "./manifest.js";
+import { readPackageJson } from "./package-json.js";
 
 /** Bundles the project into dist/main.js with the project's own esbuild, which prints any errors. */
 export async function buildProject(folder: string): Promise<void> {
-  const { esbuild: added = {} } = readManifest(folder).clusterjob;
+  const { esbuild: added = {} } = readPackageJson(folder).clusterjob;
   const options = bundleOptions("operator");
   await esbuildOf(folder)
     .build({

@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import manifest from "../../package.json" with { type: "json" };
+import ownPackage from "../../package.json" with { type: "json" };
 import { applyChange, type Change, fill } from "./files.js";
 import { checkDomain, checkOperatorName } from "./names.js";
 import { packOwnPackage } from "./own-package.js";
@@ -26,8 +26,14 @@ export async function initProject(folder: string, options: ProjectOptions): Prom
   checkOperatorName(name);
   const { path, archive } = await packOwnPackage();
   // The project gets the tools that the kit itself is tested with.
-  const { "@biomejs/biome": biomeJs, "@types/node": nodeTypes, esbuild, typescript, vitest } = manifest.devDependencies;
-  const versions = { node: manifest.engines.node, biomeJs, nodeTypes, esbuild, typescript, vitest };
+  const {
+    "@biomejs/biome": biomeJs,
+    "@types/node": nodeTypes,
+    esbuild,
+    typescript,
+    vitest,
+  } = ownPackage.devDependencies;
+  const versions = { node: ownPackage.engines.node, biomeJs, nodeTypes, esbuild, typescript, vitest };
   const created = {
     "package.json": fill(packageJson, { name, domain, archive: path, ...versions }),
     "README.md": fill(readme, { name }),

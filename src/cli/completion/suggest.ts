@@ -11,7 +11,7 @@ export interface Candidate {
 /** The shell itself knows best how to offer and quote files and folders. */
 export type Suggestions = Candidate[] | "files" | "folders";
 
-export type ListNames = (kinds: KindName[]) => Promise<Candidate[]>;
+type ListNames = (kinds: KindName[]) => Promise<Candidate[]>;
 
 const EVERY_KIND: KindName[] = ["ClusterJob", "ClusterCronJob", "NodeSetup"];
 const STEERABLE: KindName[] = ["ClusterJob", "NodeSetup"];

@@ -7,7 +7,7 @@ import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { UserError } from "../../kit/index.js";
 import { warnOfSeveralPods } from "../input/check-spec.js";
 import type { Draft, DraftWithPayload } from "../input/file/manifest-file.js";
-import { keepFlags, parseFlagRecord, toleratesAll } from "../input/task-flags.js";
+import { keepFlags, parseFlagHashes, toleratesAll } from "../input/task-flags.js";
 import { runsOnHost } from "../task/host.js";
 import { fitPayloadVolume, payloadNameOf, payloadStepsOf, renamePayload, secretVariablesOf } from "../task/payload.js";
 import { stepNamesOf } from "../task/steps.js";
@@ -34,17 +34,17 @@ export function correctTemplate(run: ClusterJob, file: DraftWithPayload, dropFla
     );
   }
   const recorded = annotations?.[TASK_FLAGS_ANNOTATION];
-  const record = dropFlags ? {} : parseFlagRecord(recorded ?? "{}");
-  if (!record) {
+  const hashes = dropFlags ? {} : parseFlagHashes(recorded ?? "{}");
+  if (!hashes) {
     throw new UserError(
       `The annotation ${TASK_FLAGS_ANNOTATION} of ${name} cannot be read.\nAdd --drop-flags to use the file as it is.`,
     );
   }
   const { jobTemplate } = file.spec;
-  const kept = keepFlags(record, jobSpecOf(run.spec), jobTemplate.spec);
+  const kept = keepFlags(hashes, jobSpecOf(run.spec), jobTemplate.spec);
   keepPayload(run, file, dropFlags);
 
-  const edited = Object.keys(record).filter((flag) => !(flag in kept));
+  const edited = Object.keys(hashes).filter((flag) => !(flag in kept));
   if (edited.length > 0) warn(`Your edits to the file override ${edited.join(", ")}.`);
   if (fileRunsOnHost && !runsOnHost(podSpecOf(file.spec))) {
     warn("The file's command runs on the host, but the one after -- stays in the container. See --drop-flags.");

@@ -5,7 +5,7 @@ import { NOTES_ANNOTATION } from "../../api/names.js";
 import { type Note, UNKNOWN_USER, withNote } from "../../api/notes.js";
 import { type Client, hasCode, type Kind, type KubeObject, type ObjectMeta, type Stored } from "../../kit/index.js";
 
-export interface Change {
+interface Change {
   action: string;
   detail?: string;
   /** JSON Patch operations. */

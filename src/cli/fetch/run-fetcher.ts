@@ -17,14 +17,14 @@ import { fetchedPathsOf, localPathOf } from "../task/fetch-step.js";
 import { splitHostPrefix } from "../task/host.js";
 import { warn } from "../view/warnings.js";
 import { plural } from "../view/wording.js";
-import { Collector, type Outcome, type Source } from "./collect.js";
 import { EARLIER, OutputFolder } from "./node-folder.js";
+import { type FetchSource, type Outcome, PodFetcher } from "./pod-fetcher.js";
 
 const MOST_LINES = 10;
 const RELIST_MS = 5000;
 
 /** `key` differs for each start of the container. */
-type Running = Source & { key: string };
+type Running = FetchSource & { key: string };
 
 /** Collects the files of one run's tasks, as each task's command ends. */
 export class RunFetcher {
@@ -32,7 +32,7 @@ export class RunFetcher {
   readonly #container: string;
   readonly #output: OutputFolder;
   readonly #partial: string;
-  readonly #collector: Collector;
+  readonly #podFetcher: PodFetcher;
   readonly #closed = new AbortController();
   /** By key. */
   readonly #running = new Map<string, AbortController>();
@@ -64,7 +64,7 @@ export class RunFetcher {
     } catch (error) {
       throw new UserError(`Cannot write to ${directory}: ${messageOf(error)}\nChoose another --output-dir.`);
     }
-    this.#collector = new Collector({
+    this.#podFetcher = new PodFetcher({
       client,
       paths: this.#paths,
       prefix: splitHostPrefix(pod.containers[0]?.command).prefix,
@@ -159,7 +159,7 @@ export class RunFetcher {
     const outcome: Outcome = { arrived: 0, problems: [] };
     this.#outcomes.set(task.node, outcome);
     this.#clear(task.node);
-    this.#track(this.#collector.collect(task, outcome, running.signal));
+    this.#track(this.#podFetcher.collect(task, outcome, running.signal));
   }
 
   #end({ key, node }: Running): void {

@@ -6,8 +6,8 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { ConnectionError } from "../../kit/core/errors.js";
-import { Collector } from "./collect.js";
 import { OutputFolder } from "./node-folder.js";
+import { PodFetcher } from "./pod-fetcher.js";
 import { transfer } from "./transfer.js";
 
 function tempFolder() {
@@ -102,7 +102,7 @@ test("pods in the queue are kept waiting, and a transfer that breaks is repeated
     } else seen[name].released = fs.readFileSync(join(root, name, "a"), "utf8");
     return { exitCode: 0, stderr: "" };
   }
-  const collector = new Collector({
+  const podFetcher = new PodFetcher({
     client: { exec },
     paths: ["/a"],
     prefix: [],
@@ -110,7 +110,7 @@ test("pods in the queue are kept waiting, and a transfer that breaks is repeated
     partial: root,
   });
   const all = nodes.map((node) =>
-    collector.collect({ node, pod: { name: node } }, { arrived: 0, problems: [] }, new AbortController().signal),
+    podFetcher.collect({ node, pod: { name: node } }, { arrived: 0, problems: [] }, new AbortController().signal),
   );
   await expect.poll(() => nodes.every((node) => seen[node].visits >= 3), { timeout: 30_000 }).toBe(true);
   expect(nodes.filter((node) => seen[node].transfers > 0)).toHaveLength(16);

@@ -26,7 +26,7 @@ printf %s "$2"; read -r seen; exit $code`;
 
 const LONGEST_HEADING = 100;
 
-export interface Transfer {
+interface Transfer {
   /** Runs a command where the task's own has run. */
   exec(options: ExecOptions): Promise<ExecResult>;
   path: string;
@@ -41,7 +41,7 @@ export async function transfer({ exec, path, to, warn }: Transfer): Promise<void
   const stdin = new PassThrough();
   let writer: Writer | undefined;
   /** What may yet turn out to be the heading or the marker. */
-  let held = Buffer.alloc(0);
+  let pending = Buffer.alloc(0);
 
   function writerFor(heading: string): Writer {
     if (heading === "folder") return unpacker(to, localPathOf(path), warn);
@@ -51,17 +51,17 @@ export async function transfer({ exec, path, to, warn }: Transfer): Promise<void
   }
 
   function onOutput(chunk: Buffer): void {
-    held = Buffer.concat([held, chunk]);
-    if (!writer && (held.includes("\n") || held.length > LONGEST_HEADING)) {
-      const end = held.indexOf("\n");
-      writer = writerFor(held.toString("latin1", 0, end));
-      held = held.subarray(end + 1);
+    pending = Buffer.concat([pending, chunk]);
+    if (!writer && (pending.includes("\n") || pending.length > LONGEST_HEADING)) {
+      const end = pending.indexOf("\n");
+      writer = writerFor(pending.toString("latin1", 0, end));
+      pending = pending.subarray(end + 1);
     }
     if (writer) {
-      writer.write(held.subarray(0, -marker.length));
-      held = held.subarray(-marker.length);
+      writer.write(pending.subarray(0, -marker.length));
+      pending = pending.subarray(-marker.length);
     }
-    if (held.equals(marker)) stdin.write("\n");
+    if (pending.equals(marker)) stdin.write("\n");
   }
 
   try {
@@ -69,7 +69,7 @@ export async function transfer({ exec, path, to, warn }: Transfer): Promise<void
     const command = ["sh", "-c", SEND, "sh", operand, marker.toString()];
     const { exitCode, stderr } = await exec({ command, stdin, onOutput });
     if (exitCode !== 0) throw new Error(stderr.trim() || `reading it ended with exit code ${exitCode}`);
-    if (!writer || !held.equals(marker)) throw new ConnectionError("the transfer was cut short");
+    if (!writer || !pending.equals(marker)) throw new ConnectionError("the transfer was cut short");
     writer.end();
     if (stderr.trim()) warn(stderr.trim());
   } finally {

@@ -113,7 +113,7 @@ function applyVariableFlags(
   for (const name of envFromSecret.map(secretNameOf)) addEnvFromSecret(pod, name);
 }
 
-/** The file's script goes with its command. What it copies and fetches stays, and so must the place where it does. */
+/** Drops the file's script with its command. Its copy and fetch steps stay, so --host must stay as it was. */
 function replaceCommand(container: Container, payload: Payload, command: string[], toHost: boolean): void {
   const kept = splitSteps(container.command).steps.filter(({ name }) => name !== "script");
   const prefix = kept.length > 0 ? splitHostPrefix(container.command).prefix : [];

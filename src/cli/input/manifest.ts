@@ -26,7 +26,7 @@ import { type Draft, type DraftWithPayload, draftFromFile, runSpecFor } from "./
 import type { FileContent } from "./file/read-object.js";
 import { DEFAULT_IMAGE, type RunFlags } from "./run-flags.js";
 import { checkStandardInput, readScript, warnOfInterpreter } from "./script-file.js";
-import { recordFlags } from "./task-flags.js";
+import { hashFlags } from "./task-flags.js";
 
 export type RunManifest = Draft & { metadata: { name: string } };
 
@@ -132,10 +132,10 @@ export async function inputFrom(
     spec,
     payload = new Map(),
   } = await draftFrom(flags, words.length > 0, program, fileContent);
-  const record = recordFlags(spec.jobTemplate.spec, flags, words);
+  const hashes = hashFlags(spec.jobTemplate.spec, flags, words);
   // A printed manifest becomes a file of its own, in which nothing is a flag any more.
-  if (Object.keys(record).length > 0 && !flags.dryRun) {
-    metadata.annotations = { ...metadata.annotations, [TASK_FLAGS_ANNOTATION]: JSON.stringify(record) };
+  if (Object.keys(hashes).length > 0 && !flags.dryRun) {
+    metadata.annotations = { ...metadata.annotations, [TASK_FLAGS_ANNOTATION]: JSON.stringify(hashes) };
   }
   const pod = podSpecOf(spec);
   const fromFile = structuredClone(spec);

@@ -8,7 +8,7 @@ import { DEFAULT_IMAGE, type RunFlags } from "./run-flags.js";
 
 const isStandardInput = (path: string | undefined): boolean => path === "-" || path === "/dev/stdin";
 
-/** People who come from ssh expect the task to get it. A pipe cannot be looked into without taking from it. */
+/** ssh users expect standard input to reach the task. Only a file gets a warning, since checking a pipe would consume it. */
 export function checkStandardInput({ filename = [], script }: RunFlags): void {
   const readers = [filename[0], script].filter(isStandardInput).length;
   if (readers > 1) throw new UserError("-f and --script cannot both read standard input. Give one of them a file.");

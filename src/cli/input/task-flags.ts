@@ -9,7 +9,7 @@ import { secretVariableNameOf, variableOf } from "./flag-values.js";
 import type { RunFlags } from "./run-flags.js";
 
 /** For each flag, such as "--env V", a hash of what the file had in its place. */
-export type FlagRecord = Record<string, string>;
+type FlagHashes = Record<string, string>;
 
 /** The part of a template that one flag sets. */
 interface Part {
@@ -84,7 +84,7 @@ function partOf(flag: string): Part | undefined {
 const hashOfPart = (flag: string, job: JobSpec): string => hashOf(JSON.stringify([partOf(flag)?.read(job)]));
 
 /** `job` is the template before any flag is applied. */
-export function recordFlags(job: JobSpec, flags: RunFlags, command: string[]): FlagRecord {
+export function hashFlags(job: JobSpec, flags: RunFlags, command: string[]): FlagHashes {
   const given = [
     ...(flags.env ?? []).map((text) => `--env ${variableOf(text).name}`),
     ...(flags.secretEnv ?? []).map((text) => `--secret-env ${secretVariableNameOf(text)}`),
@@ -98,8 +98,8 @@ export function recordFlags(job: JobSpec, flags: RunFlags, command: string[]): F
   return Object.fromEntries(given.map((flag) => [flag, hashOfPart(flag, job)]));
 }
 
-/** Undefined if the text is not a record. */
-export function parseFlagRecord(text: string): FlagRecord | undefined {
+/** Undefined if the text is not JSON of that shape. */
+export function parseFlagHashes(text: string): FlagHashes | undefined {
   try {
     return z
       .record(
@@ -112,9 +112,9 @@ export function parseFlagRecord(text: string): FlagRecord | undefined {
   }
 }
 
-/** Copies the recorded flags from the run's template into the new one, and returns the record of those that it kept. */
-export function keepFlags(record: FlagRecord, from: JobSpec, to: JobSpec): FlagRecord {
-  const kept = Object.entries(record).filter(([flag, hash]) => hashOfPart(flag, to) === hash);
+/** Copies the hashed flags from the run's template into the new one, and returns the hashes of those that it kept. */
+export function keepFlags(hashes: FlagHashes, from: JobSpec, to: JobSpec): FlagHashes {
+  const kept = Object.entries(hashes).filter(([flag, hash]) => hashOfPart(flag, to) === hash);
   for (const [flag] of kept) partOf(flag)?.copy(from, to);
   return Object.fromEntries(kept);
 }

@@ -8,8 +8,8 @@ import { readResults } from "../../run/status/results.js";
 import { runsOf } from "../lookup/cron-jobs.js";
 import { plannedNodes } from "../lookup/runs.js";
 import { logPrinter, type PrintOptions } from "./print.js";
-import { patiently, pauseAfter } from "./read/reader.js";
-import { recordOf } from "./read/recorded.js";
+import { pauseAfter, retryDuringOutage } from "./read/reader.js";
+import { cachedRecordOf } from "./read/recorded.js";
 import { type NodeFilter, startedNodes, type Tasks } from "./read/selection.js";
 import { logSaver } from "./save.js";
 
@@ -54,7 +54,7 @@ async function tasksOfAttempt(client: Client, run: ClusterJob, attempt: number, 
   if (attempt < 1 || attempt > run.spec.attempt) {
     throw new UserError(`The run has no attempt ${attempt}. Its latest is ${run.spec.attempt}.`);
   }
-  const record = await recordOf(client, run);
+  const record = await cachedRecordOf(client, run);
   const entries = typeof record === "string" ? undefined : record.entries;
   if (!entries) console.error(sanitizeLine(`Only pods are read, because ${record}.`));
   const started = startedNodes(run);
@@ -93,7 +93,7 @@ export async function showReadings(client: Client, first: Reading, options: Show
       await pauseAfter(began, signal);
       signal.throwIfAborted();
       const { next } = reading;
-      reading = await patiently(() => {
+      reading = await retryDuringOutage(() => {
         began = Date.now();
         return next();
       }, signal);

@@ -20,7 +20,7 @@ export interface Wait {
 }
 
 /** Calls `look` until it finds nothing to wait for. A wait that takes long is named on standard error, once. */
-export async function waitOut(look: () => Promise<Wait | undefined>, signal: AbortSignal): Promise<void> {
+export async function waitUntilDone(look: () => Promise<Wait | undefined>, signal: AbortSignal): Promise<void> {
   let current = { what: "", sayAt: Infinity };
   for (let looks = 1; ; looks++) {
     const wait = await look().catch((error): Wait => {

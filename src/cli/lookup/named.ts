@@ -5,7 +5,7 @@ import type { Client } from "../../kit/index.js";
 import { getOrExplain, ignoreUnavailable } from "./errors.js";
 import { getRun } from "./runs.js";
 
-export type Named =
+type Named =
   | { run: ClusterJob; cronJob?: never; setup?: never }
   | { run?: never; cronJob: ClusterCronJob; setup?: never }
   | { run?: never; cronJob?: never; setup: NodeSetup };

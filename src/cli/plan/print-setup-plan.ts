@@ -109,9 +109,17 @@ export async function printSetupPlan(client: Client, file: SetupFile, format?: F
   const { name, namespace } = metadata;
   const checks = preview.rollout && (await forecastChecks(client, preview.rollout));
   const report = {
-    ...{ kind: "NodeSetup", name, namespace, revision, previousRevision },
-    ...{ stableRevision: status?.stableRevision, stopped: status?.stopped !== undefined, rollout: continuing, nodes },
-    ...{ checks, hooks: preview.rollout && reportOfHooks(preview.rollout) },
+    kind: "NodeSetup",
+    name,
+    namespace,
+    revision,
+    previousRevision,
+    stableRevision: status?.stableRevision,
+    stopped: status?.stopped !== undefined,
+    rollout: continuing,
+    nodes,
+    checks,
+    hooks: preview.rollout && reportOfHooks(preview.rollout),
   };
   console.log(format ? serializeReport(report, format) : planLines(preview, nodes, continuing).join("\n"));
   if (!preview.rollout) return;

@@ -6,7 +6,7 @@ import type { RunRecord } from "../../run/controller/records/pages.js";
 import { templateHash } from "../../run/records/entry.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { isFinal } from "../../run/status/results.js";
-import { checkNotes, hookNotes } from "../view/health.js";
+import { checkLines, hookLines } from "../view/health.js";
 import { historyOf, type NodeHistory } from "../view/history.js";
 import type { State } from "../view/states.js";
 import { awaitsRetry, describeElapsed, NOT_PICKED_UP, phaseOf } from "../view/wording.js";
@@ -73,7 +73,7 @@ function renderVerdict(run: ClusterJob, nodes: NodeHistory[], now: number): Mark
 ${reason !== "AllNodesSucceeded" && html`<p class="message">${run.status?.phase ? cause : NOT_PICKED_UP}</p>`}
 <div class="shares">${countByState(nodes).map(({ state, count }) => html`<i class="${state}" style="flex:${count}"></i>`)}</div>
 ${succeeded < nodes.length && html`<p>${renderCounts(nodes)}</p>`}
-${[...checkNotes(run), ...hookNotes(run)].map(({ state, text }) => html`<p class="count ${state}">${text}</p>`)}
+${[...checkLines(run), ...hookLines(run)].map(({ state, text }) => html`<p class="count ${state}">${text}</p>`)}
 <dl>${facts.map(([label, value]) => html`<div><dt>${label}</dt><dd>${value}</dd></div>`)}</dl></header>`;
 }
 

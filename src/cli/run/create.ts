@@ -73,13 +73,13 @@ export async function checkPayload(client: Client, input: RunInput): Promise<voi
 export async function createRun(client: Client, input: RunInput): Promise<ClusterJob> {
   if (payloadNameOf(podSpecOf(input.manifest.spec)) === undefined) return submit(client, input.manifest);
   const payload = completePayload(input);
-  const held = structuredClone(input.manifest);
+  const suspended = structuredClone(input.manifest);
   // The Secret of an earlier run of this name may still be waiting for the garbage collector.
-  const secretName = `${payloadNameFor(held.metadata.name)}-${randomSuffix(10)}`;
-  renamePayload(podSpecOf(held.spec), secretName);
-  held.spec.suspend = true;
-  held.metadata.annotations = { ...held.metadata.annotations, [AWAITS_PAYLOAD_ANNOTATION]: secretName };
-  const run = await submit(client, held);
+  const secretName = `${payloadNameFor(suspended.metadata.name)}-${randomSuffix(10)}`;
+  renamePayload(podSpecOf(suspended.spec), secretName);
+  suspended.spec.suspend = true;
+  suspended.metadata.annotations = { ...suspended.metadata.annotations, [AWAITS_PAYLOAD_ANNOTATION]: secretName };
+  const run = await submit(client, suspended);
 
   const { name, namespace, uid } = run.metadata;
   // To block the owner's deletion takes a right that editors do not have.

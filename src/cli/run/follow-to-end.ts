@@ -22,7 +22,7 @@ import { followAndAsk } from "./watch.js";
 
 const HOOK_POLL_MS = 500;
 
-export interface Following {
+interface Following {
   program: Command;
   flags: FollowFlags;
   signal: AbortSignal;
@@ -66,7 +66,7 @@ export async function followToEnd(client: Client, started: ClusterJob, following
   const last = flags.rm && collected ? await awaitHooks(client, run, signal) : run;
   const cause = whyKept(last, collected, signal);
   const isKept = !flags.rm || cause !== undefined;
-  // Or the results would read as part of the last diff.
+  // Without a blank line, the results would read as part of the last diff.
   if (flags.diff) console.log();
   if (flags.output) printReport(last, flags.output, await recordOf(client, last));
   else if (isKept) console.log(summaryOf(last, program, flags.standalone));

@@ -4,7 +4,7 @@ import { type Client, isForbidden, UserError } from "../../kit/index.js";
 import { listNames } from "../../run/status/messages.js";
 import { applyEdit, approve } from "../edit/run.js";
 import { printLogs } from "../logs/print.js";
-import { fetchCaveat, groupAwaitingApproval, stepOf } from "../view/awaited.js";
+import { fetchCaveat, groupAwaitingApproval, nextStep } from "../view/awaited.js";
 import { healthLines } from "../view/health.js";
 import { table } from "../view/layout.js";
 import { type FollowOptions, followRun, type Interlude } from "../view/live/follow.js";
@@ -13,7 +13,7 @@ import { reportError } from "../view/warnings.js";
 import { phaseOf, plural } from "../view/wording.js";
 import { type Answer, ask, isInteractive } from "./question.js";
 
-export interface WatchOptions extends FollowOptions {
+interface WatchOptions extends FollowOptions {
   dedupe?: boolean;
   diff?: boolean;
 }
@@ -95,9 +95,9 @@ export function followAndAsk(client: Client, started: ClusterJob, options: Watch
 function leftWaiting(run: ClusterJob, { program, standalone }: WatchOptions): UserError {
   const driving = standalone ? ["--standalone"] : [];
   const steps = [
-    stepOf("To go on:", program, run, "approve", "--watch", ...driving),
-    stepOf("To end it:", program, run, "cancel"),
-    ...(standalone ? [stepOf("and then:", program, run, "status", "--watch", ...driving)] : []),
+    nextStep("To go on:", program, run, "approve", "--watch", ...driving),
+    nextStep("To end it:", program, run, "cancel"),
+    ...(standalone ? [nextStep("and then:", program, run, "status", "--watch", ...driving)] : []),
   ];
   return new UserError(["Not approved. The run goes on waiting.", ...fetchCaveat(run), ...table(steps)].join("\n"));
 }

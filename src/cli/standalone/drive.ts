@@ -5,7 +5,7 @@ import type { ClusterJob } from "../../api/cluster-job.js";
 import { type Client, UserError } from "../../kit/index.js";
 import type { RunManifest } from "../input/manifest.js";
 
-export interface DriveOptions {
+interface DriveOptions {
   /** Without it, `use` is simply called. */
   standalone?: boolean;
   program: Command;

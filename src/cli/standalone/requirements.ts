@@ -33,7 +33,7 @@ import { controllersFor, namespaceOf, type Scope } from "./scope.js";
 /** The kinds that the controller of a run writes. */
 export const RUN_KINDS = [ClusterJob, ClusterJobRecord];
 
-/** Less the right to list workloads, which only some health checks need. */
+/** Without the right to list workloads, which only some health checks need. */
 function controllerRights(controllers: Controller[], namespace: string | undefined): Right[] {
   return [...controllers.flatMap(permissionsOf), { kind: Pod, subresource: "log", verbs: ["get"] }]
     .filter(({ kind }) => !WORKLOAD_KINDS.some((workload) => workload === kind))

@@ -5,7 +5,7 @@ import { OutputClosed } from "../../kit/commands/interruption.js";
 import { type Client, messageOf, UserError } from "../../kit/index.js";
 import { attemptHasEnded } from "../../run/status/conditions.js";
 import { listNames } from "../../run/status/messages.js";
-import { childrenOf, type Wait, waitOut } from "../lookup/leftovers.js";
+import { childrenOf, type Wait, waitUntilDone } from "../lookup/leftovers.js";
 import { nextCommand } from "../lookup/next-command.js";
 import { pendingHooks } from "../lookup/runs.js";
 import { fetchCaveat } from "../view/awaited.js";
@@ -15,7 +15,7 @@ import { Session } from "./session.js";
 // After `| head` has closed the pipe, Ctrl-C no longer reaches us, so the clean-up needs a limit.
 const AFTER_OUTPUT_CLOSED_MS = 15_000;
 
-/** What the controller has yet to do for the run. Its record is written before its status, so that needs no look. */
+/** What the controller has yet to do for the run. Its record is written before its status, so that needs no check. */
 async function workLeft(client: Client, first: ClusterJob): Promise<Wait | undefined> {
   const run = await client.find(ClusterJob, first.metadata);
   if (run?.metadata.uid === first.metadata.uid) {
@@ -30,12 +30,12 @@ async function workLeft(client: Client, first: ClusterJob): Promise<Wait | undef
     if (holdsLock || metadata.finalizers?.includes(RUN_FINALIZER)) return { what: "the run to leave its nodes" };
   }
   // The run's finalizer does not wait for the pods of hooks and probes.
-  const isHeld = (await childrenOf(client, [first])).some(({ hasResultFinalizer }) => hasResultFinalizer);
-  return isHeld ? { what: "the clean-up of the run's pods" } : undefined;
+  const hasFinalizers = (await childrenOf(client, [first])).some(({ hasResultFinalizer }) => hasResultFinalizer);
+  return hasFinalizers ? { what: "the clean-up of the run's pods" } : undefined;
 }
 
 /** Aborts like `signal`, but leaves time for the clean-up if only the reader of our output has gone. */
-function sparingCleanUp(signal: AbortSignal): AbortSignal {
+function withTimeForCleanUp(signal: AbortSignal): AbortSignal {
   const later = new AbortController();
   const abort = () => later.abort(signal.reason);
   const onAbort = () =>
@@ -46,7 +46,7 @@ function sparingCleanUp(signal: AbortSignal): AbortSignal {
 }
 
 /** Adds what becomes of the run now, and how to carry on. */
-function withWayOn(error: unknown, run: ClusterJob, program: Command, session?: Session): unknown {
+function withNextSteps(error: unknown, run: ClusterJob, program: Command, session?: Session): unknown {
   const watch = nextCommand(program, run, "status", "--watch", "--standalone");
   // The answer "no" at a gate names its own commands.
   if (error instanceof OutputClosed || messageOf(error).includes(watch)) return error;
@@ -82,20 +82,23 @@ export async function driveToEnd<T>(
   use: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const session = await Session.open(client, { target: run.metadata, runs: [run] }).catch((error) => {
-    throw error instanceof UserError ? error : withWayOn(error, run, program);
+    throw error instanceof UserError ? error : withNextSteps(error, run, program);
   });
   const { outcome } = await session
-    .during(sparingCleanUp(signal), async (driving) => {
+    .during(withTimeForCleanUp(signal), async (driving) => {
       const outcome = use(AbortSignal.any([signal, driving]));
       // An error after the run's end, such as one in printing its output, is no reason to skip the clean-up.
       await outcome.catch(async (error) => {
         if (driving.aborted || (await mayBeActive(client, run))) throw error;
       });
-      await waitOut(async () => (session.otherDriver === "operator" ? undefined : workLeft(client, run)), driving);
+      await waitUntilDone(
+        async () => (session.otherDriver === "operator" ? undefined : workLeft(client, run)),
+        driving,
+      );
       return { outcome };
     })
     .catch((error) => {
-      throw withWayOn(error, run, program, session);
+      throw withNextSteps(error, run, program, session);
     });
   return outcome;
 }

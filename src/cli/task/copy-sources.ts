@@ -5,7 +5,7 @@ import { messageOf, UserError } from "../../kit/index.js";
 import { checkRoom } from "./payload.js";
 
 /** A file, or without `content` a folder. The path is the one on the node. */
-export interface Entry {
+interface CopiedPath {
   path: string;
   mode: number;
   content?: Buffer;
@@ -14,7 +14,7 @@ export interface Entry {
 /** What one --copy puts in place. A folder comes before what it holds. */
 export interface Copy {
   path: string;
-  entries: Entry[];
+  entries: CopiedPath[];
 }
 
 // Windows says of every file that all users may write to it.
@@ -45,7 +45,7 @@ function pathOnNode(source: string, destination: string): string {
 }
 
 /** Follows links, as scp does. */
-function* entriesOf(source: string, path: string): Generator<Entry> {
+function* entriesOf(source: string, path: string): Generator<CopiedPath> {
   const stats = statSync(source);
   const mode = stats.mode & MODE_BITS;
   if (stats.isFile()) {

@@ -15,23 +15,23 @@ import { isPickedUp, phaseOf } from "./wording.js";
 /** How long an edit may go unnoticed before we suspect that no controller is running. */
 export const PICK_UP_MS = 5000;
 
-export type Step = [caption: string, command: string];
+export type NextStep = [caption: string, command: string];
 
-export function stepOf(caption: string, ...command: Parameters<typeof nextCommand>): Step {
+export function nextStep(caption: string, ...command: Parameters<typeof nextCommand>): NextStep {
   return [caption, sanitizeLine(nextCommand(...command))];
 }
 
 /** Undefined for a wait that ends by itself. */
-const STEPS: Record<WaitReason, ((run: ClusterJob, program: Command) => Step) | undefined> = {
-  Restored: (run, program) => stepOf("Run every node again:", program, run, "resume"),
+const STEPS: Record<WaitReason, ((run: ClusterJob, program: Command) => NextStep) | undefined> = {
+  Restored: (run, program) => nextStep("Run every node again:", program, run, "resume"),
   Suspended(run, program) {
     if (awaitsPayload(run))
-      return stepOf("It lacks its payload. If its command has gone, delete it:", program, run, "delete");
+      return nextStep("It lacks its payload. If its command has gone, delete it:", program, run, "delete");
     // Resuming only the run would leave its NodeSetup paused, and new nodes waiting.
     const owner = viewSetupRun(run).details?.purpose.suspended ? owningSetup(run) : undefined;
-    return stepOf("Resume it:", program, owner ?? run, "resume");
+    return nextStep("Resume it:", program, owner ?? run, "resume");
   },
-  AwaitingApproval: (run, program) => stepOf("Approve the next group:", program, run, "approve"),
+  AwaitingApproval: (run, program) => nextStep("Approve the next group:", program, run, "approve"),
   TooManyUnavailable: (_, program) => [
     "See which nodes are out:",
     sanitizeLine(["kubectl get nodes", ...clusterFlags(program)].join(" ")),
@@ -51,7 +51,7 @@ export function groupAwaitingApproval(run: ClusterJob): number | undefined {
   return isAwaited ? (run.status?.progress?.endedGroups ?? 0) : undefined;
 }
 
-export function awaitedSteps(run: ClusterJob, program: Command): Step[] {
+export function awaitedSteps(run: ClusterJob, program: Command): NextStep[] {
   if (attemptHasEnded(run) || run.metadata.deletionTimestamp) return [];
   const { reason } = phaseOf(run);
   const cause = run.spec.suspend && reason !== "Restored" ? "Suspended" : isPickedUp(run) && reason;
@@ -59,16 +59,16 @@ export function awaitedSteps(run: ClusterJob, program: Command): Step[] {
   return step ? [step] : [];
 }
 
-export function installStep(program: Command): Step {
+export function installStep(program: Command): NextStep {
   const install = [program.name(), "install", ...clusterFlags(program)];
   return ["If there is no operator, install it:", sanitizeLine(install.join(" "))];
 }
 
 /** For a run that no controller has picked up. */
-export function controllerSteps(run: ClusterJob, program: Command): Step[] {
+export function controllerSteps(run: ClusterJob, program: Command): NextStep[] {
   const steps = [installStep(program)];
   if (run.spec.maintenance || owningSetup(run)) return steps;
-  return [...steps, stepOf("Or drive this run from here:", program, run, "status", "--watch", "--standalone")];
+  return [...steps, nextStep("Or drive this run from here:", program, run, "status", "--watch", "--standalone")];
 }
 
 /** For a command that stops following a run before its end. */

@@ -19,7 +19,7 @@ export interface HookReport extends Pick<Hook, "name" | "events"> {
 }
 
 /** A line of text, and the node state whose mark and colour it has. */
-export interface Note {
+interface StateLine {
   state: State;
   text: string;
 }
@@ -52,31 +52,34 @@ export function reportOfHooks({ spec, status }: ClusterJob): HookReport[] | unde
       .filter((call) => call.name === name)
       // A Pending call's message is the one that the hook is told, and says nothing about the hook.
       .map(({ event, attempt, group, state, message }) => ({
-        ...{ event, attempt, group, state },
+        event,
+        attempt,
+        group,
+        state,
         message: state === "Failed" ? message : undefined,
       })),
   }));
 }
 
-function noteOf(state: State, text: string, detail: string | undefined): Note {
+function lineOf(state: State, text: string, detail: string | undefined): StateLine {
   return { state, text: sanitizeLine(`${MARKS[state]} ${text}${detail ? `: ${detail}` : ""}`) };
 }
 
-export function checkNotes(run: ClusterJob): Note[] {
+export function checkLines(run: ClusterJob): StateLine[] {
   return (reportOfChecks(run) ?? []).map(({ name, state, message }) =>
-    noteOf(LOOKS[state].state, `Health check ${name}: ${LOOKS[state].words}`, message),
+    lineOf(LOOKS[state].state, `Health check ${name}: ${LOOKS[state].words}`, message),
   );
 }
 
 /** The calls that are under way or have failed. */
-export function hookNotes({ spec, status }: ClusterJob): Note[] {
+export function hookLines({ spec, status }: ClusterJob): StateLine[] {
   return (status?.hooks ?? []).flatMap(({ name, event, attempt, state, message }) => {
     const call = `Hook ${name}, for ${event}${attempt === spec.attempt ? "" : ` in attempt ${attempt}`}`;
-    if (state === "Pending") return noteOf("Running", call, "not ended yet");
-    return state === "Failed" ? noteOf("Failed", `${call}: failed`, message) : [];
+    if (state === "Pending") return lineOf("Running", call, "not ended yet");
+    return state === "Failed" ? lineOf("Failed", `${call}: failed`, message) : [];
   });
 }
 
 export function healthLines(run: ClusterJob): string[] {
-  return [...checkNotes(run), ...hookNotes(run)].map(({ text }) => text);
+  return [...checkLines(run), ...hookLines(run)].map(({ text }) => text);
 }

@@ -12,7 +12,7 @@ import { reportWithHistory } from "./history.js";
 import { chunks } from "./layout.js";
 import { changesOf } from "./live/changes.js";
 import { pictureOf } from "./live/picture.js";
-import { Pace } from "./live/time-left.js";
+import { TimeLeft } from "./live/time-left.js";
 import { reportOf, serializeReport } from "./report.js";
 import { coloured, plain, WORST_FIRST } from "./states.js";
 import { summaryOf } from "./summary.js";
@@ -138,11 +138,11 @@ it("does not ask again for an approval that no controller has seen yet", () => {
 
 it("leaves a pause out of the time left", () => {
   const after = (done, reason) => sceneOf(4, (at) => ({ state: at < done ? "Succeeded" : "Waiting" }), { reason }).run;
-  const pace = new Pace();
-  expect(pace.observe(after(0), 0)).toBeUndefined();
-  expect(pace.observe(after(1), 10_000)).toBe(30_000);
-  expect(pace.observe(after(1, "Suspended"), 12_000)).toBeUndefined();
-  expect(pace.observe(after(1), 900_000)).toBe(28_000);
+  const timeLeft = new TimeLeft();
+  expect(timeLeft.observe(after(0), 0)).toBeUndefined();
+  expect(timeLeft.observe(after(1), 10_000)).toBe(30_000);
+  expect(timeLeft.observe(after(1, "Suspended"), 12_000)).toBeUndefined();
+  expect(timeLeft.observe(after(1), 900_000)).toBe(28_000);
 });
 
 it("shows each node's step of maintenance", () => {

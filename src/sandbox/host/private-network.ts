@@ -1,13 +1,12 @@
 import type { ChildProcess } from "node:child_process";
 import { connect, type Server } from "node:net";
+import { WEBHOOK_PORT } from "../../kit/install/webhooks.js";
 import { API_SERVICE_ADDRESS, LOOPBACK, listenOnLoopback, type Network } from "./network.js";
 import type { Processes } from "./processes.js";
 
 export const BRIDGE_ADDRESS = "10.200.0.1";
 export const MAX_REAL_NODES = 250;
 const API_PORT = 443;
-/** Where an operator that runs on this machine serves its webhooks by default. */
-export const WEBHOOK_PORT = 9443;
 
 // The bridge has the API server's Service address, so no kube-proxy is needed. It gets a fixed MAC address, since it
 // would otherwise borrow a node's, which changes when that node restarts.

@@ -7,8 +7,6 @@ import type { FetchOptions, FetchRequest, Program } from "./fetch-request.js";
 import { downloadReleases } from "./releases.js";
 import { isExecutable } from "./tool.js";
 
-export type { Progress } from "./fetch-request.js";
-
 export type KubernetesPrograms = Record<Exclude<Program, "kubelet">, string> & { kubelet?: string };
 
 const DEFAULT_VERSION = "1.34.3";

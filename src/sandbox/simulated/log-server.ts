@@ -44,7 +44,11 @@ async function answer(kubelet: Kubelet, url: URL, response: ServerResponse): Pro
   const log = query.get("previous") === "true" ? latest?.previous : latest;
 
   const request: LogRequest = {
-    ...{ node: bound.view.node, pod, container, query, response },
+    node: bound.view.node,
+    pod,
+    container,
+    query,
+    response,
     async body() {
       if (query.get("follow") === "true") await log?.ended;
       return log?.read(query) ?? Buffer.alloc(0);

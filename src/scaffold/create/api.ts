@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { UserError } from "../../kit/core/errors.js";
 import { pluralOf } from "../../kit/schema/resource.js";
 import { applyChange, type Change, fill } from "../files.js";
-import { readManifest, requireWebhookSupport } from "../manifest.js";
 import { checkApi } from "../names.js";
+import { readPackageJson, requireWebhookSupport } from "../package-json.js";
 import test from "../templates/api/controller.test.ts.tmpl";
 import controller from "../templates/api/controller.ts.tmpl";
 import resource from "../templates/api/resource.ts.tmpl";
@@ -27,11 +27,11 @@ export interface ApiOptions {
 
 /** Adds a kind and its controller to the project in the folder, or another version if the project has the kind. */
 export function createApi(folder: string, api: ApiOptions): Change {
-  const manifest = readManifest(folder);
-  const { domain } = manifest.clusterjob;
+  const packageJson = readPackageJson(folder);
+  const { domain } = packageJson.clusterjob;
   checkApi(api, domain);
   const existing = readKind(folder, api);
-  if (existing) requireWebhookSupport(manifest);
+  if (existing) requireWebhookSupport(packageJson);
   const changes = existing ? addVersion(folder, existing, api) : addKind(folder, domain, api);
   return applyChange(folder, ...changes, addClusterFixture(folder), { notes: ["Next, run `npm test`."] });
 }

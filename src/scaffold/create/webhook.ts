@@ -1,8 +1,8 @@
 import { stringify } from "yaml";
 import { UserError } from "../../kit/core/errors.js";
 import { applyChange, type Change, fill, readText } from "../files.js";
-import { readManifest, requireWebhookSupport } from "../manifest.js";
 import { checkApi } from "../names.js";
+import { readPackageJson, requireWebhookSupport } from "../package-json.js";
 import defaultTest from "../templates/webhook/default.test.ts.tmpl";
 import defaultHook from "../templates/webhook/default.ts.tmpl";
 import validateTest from "../templates/webhook/validate.test.ts.tmpl";
@@ -38,11 +38,11 @@ interface Target {
 /** Adds an admission webhook and its test to the project in the folder. */
 export function createWebhook(folder: string, options: WebhookOptions): Change {
   const { defaulting, programmaticValidation, conversion } = options;
-  const manifest = readManifest(folder);
-  checkApi({ ...options, version: options.version ?? "v1" }, manifest.clusterjob.domain);
+  const packageJson = readPackageJson(folder);
+  checkApi({ ...options, version: options.version ?? "v1" }, packageJson.clusterjob.domain);
   const chose = defaulting || programmaticValidation;
   if (conversion && !chose) return { notes: [CONVERSION, "Nothing was written."] };
-  requireWebhookSupport(manifest);
+  requireWebhookSupport(packageJson);
 
   const id = idOf(options);
   const path = `src/api/${id}/webhook`;

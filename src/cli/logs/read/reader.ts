@@ -36,7 +36,7 @@ interface Copy<T> {
 }
 
 /** Repeats a read while the API server is away. */
-export async function patiently<T>(read: () => Promise<T>, signal: AbortSignal): Promise<T> {
+export async function retryDuringOutage<T>(read: () => Promise<T>, signal: AbortSignal): Promise<T> {
   for (let tries = 0, began = Date.now(); ; tries++) {
     try {
       return await read();
@@ -58,7 +58,7 @@ export function pauseAfter(began: number, signal: AbortSignal): Promise<void> {
 export class OutputReader<T> {
   readonly #limit = pLimit(CONCURRENT_LOGS);
   readonly #closed = new AbortController();
-  readonly #lastCall = new AbortController();
+  readonly #finishing = new AbortController();
   readonly #signal: AbortSignal;
   /** By the key of the source. */
   readonly #copies = new Map<string, Promise<Copy<T>>>();
@@ -90,10 +90,10 @@ export class OutputReader<T> {
 
   /** Stops following, and reads what is left. Yields in the order of `tasks`. */
   async *finish(tasks: Tasks): AsyncGenerator<NodeOutput<T>> {
-    this.#lastCall.abort();
+    this.#finishing.abort();
     await this.#polling;
     const look = () => this.#look(tasks, true);
-    await (this.#polling ? patiently(look, this.#signal) : look());
+    await (this.#polling ? retryDuringOutage(look, this.#signal) : look());
     for (const node of tasks.keys()) {
       const output = await this.#outputs.get(node)?.output;
       this.#signal.throwIfAborted();
@@ -110,7 +110,7 @@ export class OutputReader<T> {
   }
 
   async #poll(): Promise<void> {
-    const until = AbortSignal.any([this.#signal, this.#lastCall.signal]);
+    const until = AbortSignal.any([this.#signal, this.#finishing.signal]);
     while (!until.aborted) {
       const began = Date.now();
       // If the pods cannot be listed now, a later look finds these nodes. `finish` reports an error that lasts.

@@ -12,11 +12,11 @@ const CUT = {
   Running: "the record has only what the task had printed before it was stopped",
 };
 
-/** A record has the entry of each result in the version of the run that was read before it. */
+/** By version of the run. Entries are written before status, so a record that is read later has all of that version's. */
 const records = new WeakMap<ClusterJob, Promise<RunRecord | string>>();
 
 /** The run's record, or why it cannot be read. */
-export function recordOf(client: Client, run: ClusterJob): Promise<RunRecord | string> {
+export function cachedRecordOf(client: Client, run: ClusterJob): Promise<RunRecord | string> {
   const record =
     records.get(run) ??
     readRecord(client, run).catch((error) => {
@@ -30,7 +30,7 @@ export function recordOf(client: Client, run: ClusterJob): Promise<RunRecord | s
   return record;
 }
 
-export interface RecordedOutput {
+interface RecordedOutput {
   entry?: Entry;
   logs: (LogName & { text: string; ofTask: boolean; loss?: Loss })[];
   /** Why logs are absent. */
@@ -42,7 +42,7 @@ export interface RecordedOutput {
 export async function recordedOutput(client: Client, node: string, task: Task): Promise<RecordedOutput> {
   const { run, result, attempt } = task;
   if (result.state === "Running") return { logs: [] };
-  const record = await recordOf(client, run);
+  const record = await cachedRecordOf(client, run);
   if (typeof record === "string") return { logs: [], lack: record };
   const entry = record.entries.get(node)?.findLast((each) => each.attempt === (attempt ?? each.attempt));
   if (!entry) return { logs: [] };

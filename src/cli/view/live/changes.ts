@@ -2,7 +2,7 @@ import type { ClusterJob } from "../../../api/cluster-job.js";
 import { sanitizeLine } from "../../../kit/commands/sanitize.js";
 import { listNames } from "../../../run/status/messages.js";
 import { readResults } from "../../../run/status/results.js";
-import { checkNotes, hookNotes } from "../health.js";
+import { checkLines, hookLines } from "../health.js";
 import { awaitsRetry, countsOf, describeResult, describeWait } from "../wording.js";
 
 /** What changed between two versions of a run, as log lines. */
@@ -26,8 +26,8 @@ export function changesOf(run: ClusterJob, previous?: ClusterJob): string[] {
   // The line about the wait covers a check until it has passed. A hook is news only if it fails.
   const outcomesOf = (each: ClusterJob) =>
     [
-      ...checkNotes(each).filter(({ state }) => state === "Succeeded"),
-      ...hookNotes(each).filter(({ state }) => state === "Failed"),
+      ...checkLines(each).filter(({ state }) => state === "Succeeded"),
+      ...hookLines(each).filter(({ state }) => state === "Failed"),
     ].map(({ text }) => text);
   const known = previous ? outcomesOf(previous) : [];
   const outcomes = outcomesOf(run).filter((text) => !known.includes(text));

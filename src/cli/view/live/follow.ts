@@ -9,7 +9,7 @@ import { nodesIn, readResults } from "../../../run/status/results.js";
 import { awaitedSteps, controllerSteps, PICK_UP_MS } from "../awaited.js";
 import { awaitsRetry, describeLag, isPickedUp } from "../wording.js";
 import { openDisplay } from "./display.js";
-import { Pace } from "./time-left.js";
+import { TimeLeft } from "./time-left.js";
 
 const FRAME_MS = 200;
 // How long the warning stays up after a watch error. It outlasts the informer's longest back-off.
@@ -17,7 +17,7 @@ const WATCH_BROKEN_MS = 15_000;
 
 const WATCH_BROKEN = "The watch on this run broke, so this may be out of date. Trying again.";
 
-/** Something that has the terminal in place of the progress, such as a question. The run is still followed. */
+/** Something that uses the terminal in place of the progress display, such as a question. The run is still followed. */
 export interface Interlude {
   /** It must end soon after `signal` aborts. If it rejects, so does `followRun`. */
   play(signal: AbortSignal): Promise<void>;
@@ -60,7 +60,7 @@ export async function followRun(client: Client, run: ClusterJob, options: Follow
   });
 
   const display = openDisplay(process.stderr);
-  const pace = new Pace();
+  const timeLeft = new TimeLeft();
   let current = run;
   let failures: string[] = [];
   let observedAt = Date.now();
@@ -68,7 +68,7 @@ export async function followRun(client: Client, run: ClusterJob, options: Follow
 
   function show(): void {
     const now = Date.now();
-    const msLeft = pace.observe(current, now);
+    const msLeft = timeLeft.observe(current, now);
     if (standalone || isPickedUp(current)) observedAt = now;
     if (playing) return;
     const isBlind = now - watchBrokeAt < WATCH_BROKEN_MS;

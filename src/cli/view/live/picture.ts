@@ -3,8 +3,8 @@ import type { ResultEntry } from "../../../api/cluster-job-status.js";
 import { sanitizeLine } from "../../../kit/commands/sanitize.js";
 import { attemptHasEnded } from "../../../run/status/conditions.js";
 import { readResults } from "../../../run/status/results.js";
-import type { Step } from "../awaited.js";
-import { checkNotes, hookNotes } from "../health.js";
+import type { NextStep } from "../awaited.js";
+import { checkLines, hookLines } from "../health.js";
 import { fit, widest } from "../layout.js";
 import { nodeMap } from "../node-map.js";
 import { MARKS, type Paint, type State } from "../states.js";
@@ -20,7 +20,7 @@ export interface Scene {
   /** Warnings about the watch itself, such as a lost connection. */
   warnings: readonly string[];
   /** What to type, if the run waits for a person. */
-  steps: readonly Step[];
+  steps: readonly NextStep[];
 }
 
 const MOST_FAILURES = 4;
@@ -33,12 +33,12 @@ const MOST_MAP_LINES = 10;
 export function pictureOf(scene: Scene, width: number, height: number, paint: Paint): string[] {
   const top = [title(scene, width), progressBar(scene, width, paint)];
   const legend = legendOf(scene.run, width, paint);
-  const notes = attemptHasEnded(scene.run) ? [] : notesOf(scene, width, paint);
+  const remarks = attemptHasEnded(scene.run) ? [] : remarksOf(scene, width, paint);
   // The 4 is for three blank lines and the line that explains the map's scale.
-  const room = Math.min(MOST_MAP_LINES, height - top.length - legend.length - notes.length - 4);
+  const room = Math.min(MOST_MAP_LINES, height - top.length - legend.length - remarks.length - 4);
   const { lines, scale } = nodeMap(scene.run, width, room, paint);
   const key = scale > 1 ? [fit(`Each cell shows the worst of ${scale} nodes.`, width)] : [];
-  const sections = [top, lines, [...legend, ...key], notes].filter((section) => section.length > 0);
+  const sections = [top, lines, [...legend, ...key], remarks].filter((section) => section.length > 0);
   const spaced = sections.flatMap((section) => ["", ...section]).slice(1);
   return (spaced.length <= height ? spaced : sections.flat()).slice(0, Math.max(0, height));
 }
@@ -88,7 +88,7 @@ function legendOf(run: ClusterJob, width: number, paint: Paint): string[] {
 }
 
 /** A command is of no use once it is cut, so a long one is continued as in a shell. */
-function stepLines([caption, command]: Step, width: number): string[] {
+function stepLines([caption, command]: NextStep, width: number): string[] {
   if (widest([`${caption} ${command}`]) <= width) return [`${caption} ${command}`];
   const room = Math.max(1, width - 1);
   const pieces = command.match(new RegExp(`.{1,${room}}$|.{0,${room - 1}} |.{${room}}`, "gu")) ?? [];
@@ -97,16 +97,16 @@ function stepLines([caption, command]: Step, width: number): string[] {
   );
 }
 
-function notesOf({ run, failures, warnings, steps }: Scene, width: number, paint: Paint): string[] {
-  const note = (state: State, text: string) => paint(state, fit(text, width));
+function remarksOf({ run, failures, warnings, steps }: Scene, width: number, paint: Paint): string[] {
+  const remark = (state: State, text: string) => paint(state, fit(text, width));
   const about = ({ nodes, ...result }: ResultEntry) => {
     const room = Math.floor(width / 2);
     const shown = nodes.slice(0, nodes.length <= MOST_NAMES && nodes.join(", ").length <= room ? MOST_NAMES : 1);
     const names = fit(sanitizeLine(shown.join(", ")), room);
     const others = nodes.length > shown.length ? ` and ${nodes.length - shown.length} more` : "";
-    return note(result.state, `${MARKS[result.state]} ${names}${others}  ${describeResult(result)}`);
+    return remark(result.state, `${MARKS[result.state]} ${names}${others}  ${describeResult(result)}`);
   };
-  const checks = checkNotes(run);
+  const checks = checkLines(run);
   // The checks' own lines say the rest.
   const wait = phaseOf(run).reason === "WaitingForHealth" && checks.length > 0 ? "WaitingForHealth" : describeWait(run);
   const entries = run.status?.results ?? [];
@@ -116,12 +116,12 @@ function notesOf({ run, failures, warnings, steps }: Scene, width: number, paint
   const latest = failures.slice(failures.length > MOST_FAILURES ? 1 - MOST_FAILURES : 0);
   const earlier = failures.length - latest.length;
   return [
-    ...[...warnings, ...(wait ? [wait] : [])].map((text) => note("Skipped", sanitizeLine(text))),
+    ...[...warnings, ...(wait ? [wait] : [])].map((text) => remark("Skipped", sanitizeLine(text))),
     ...steps.flatMap((step) => stepLines(step, width)),
-    ...[...checks, ...hookNotes(run)].map(({ state, text }) => note(state, text)),
+    ...[...checks, ...hookLines(run)].map(({ state, text }) => remark(state, text)),
     ...delayed.slice(0, MOST_DELAYED).map(about),
-    ...(moreDelayed > 0 ? [note("Running", `${MARKS.Running} and ${moreDelayed} more`)] : []),
-    ...(earlier > 0 ? [note("Failed", `${MARKS.Failed} ${earlier} earlier failures`)] : []),
+    ...(moreDelayed > 0 ? [remark("Running", `${MARKS.Running} and ${moreDelayed} more`)] : []),
+    ...(earlier > 0 ? [remark("Failed", `${MARKS.Failed} ${earlier} earlier failures`)] : []),
     ...latest.map((node) => about({ state: "Failed", ...results.get(node), nodes: [node] })),
   ];
 }

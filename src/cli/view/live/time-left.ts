@@ -3,7 +3,7 @@ import { waitInfo } from "../../../api/reasons.js";
 import { countsOf, phaseOf } from "../wording.js";
 
 /** Estimates the time left from how fast nodes have ended so far. */
-export class Pace {
+export class TimeLeft {
   #last?: { at: number; left: number; working: boolean };
   #workedMs = 0;
   #workedAtLastEnd = 0;

@@ -23,7 +23,7 @@ const BACKOFF = { firstMs: 1000, longestMs: 30_000 };
 const FAILURES_BEFORE_WARNING = 4;
 
 /** A container with a fetch step. */
-export interface Source {
+export interface FetchSource {
   node: string;
   pod: ObjectRef;
   container: string;
@@ -34,7 +34,7 @@ export interface Outcome {
   problems: string[];
 }
 
-export interface CollectorOptions {
+interface PodFetcherOptions {
   client: Client;
   paths: string[];
   /** The words that lead from the container to where the task has run. */
@@ -49,17 +49,17 @@ export interface CollectorOptions {
 }
 
 /** Takes pods through their fetch step, with bounds that they all share. */
-export class Collector {
+export class PodFetcher {
   readonly #transfers = pLimit(CONCURRENT_TRANSFERS);
   readonly #visits = pLimit(CONCURRENT_VISITS);
   readonly #longVisits = pLimit(LONG_VISITS);
   /** How many pods have a command that has not ended. */
   #busy = 0;
 
-  constructor(private readonly options: CollectorOptions) {}
+  constructor(private readonly options: PodFetcherOptions) {}
 
   /** Fills in `outcome` as it goes. Abort `signal` once the container has ended: until then it keeps trying. */
-  async collect(source: Source, outcome: Outcome, signal: AbortSignal): Promise<void> {
+  async collect(source: FetchSource, outcome: Outcome, signal: AbortSignal): Promise<void> {
     const intervalMs = await this.#awaitCommand(source, signal);
     const fetched = new AbortController();
     const keptWaiting = this.#keepWaiting(source, intervalMs, AbortSignal.any([signal, fetched.signal]));
@@ -70,19 +70,19 @@ export class Collector {
       await keptWaiting;
     }
     const command = releaseCommand(cutMessage(outcome.problems.join(" ")) ?? "");
-    await this.#insist(source, signal, async () => {
+    await this.#retryUntilAborted(source, signal, async () => {
       const { exitCode, stderr } = await this.#visits(() => this.#exec(source, command, signal));
       if (exitCode !== 0) throw new Error(stderr);
     });
   }
 
   /** Resolves with how often the pod must be visited from now on. */
-  async #awaitCommand(source: Source, signal: AbortSignal): Promise<number> {
+  async #awaitCommand(source: FetchSource, signal: AbortSignal): Promise<number> {
     this.#busy++;
     try {
       for (;;) {
         const began = Date.now();
-        const { hasEnded, intervalMs } = await this.#insist(source, signal, () =>
+        const { hasEnded, intervalMs } = await this.#retryUntilAborted(source, signal, () =>
           this.#longVisits.activeCount + this.#longVisits.pendingCount < LONG_VISITS
             ? this.#longVisits(() => this.#visit(source, LONG_VISIT_SECONDS, signal))
             : this.#visits(() => this.#visit(source, 0, signal)),
@@ -97,7 +97,7 @@ export class Collector {
   }
 
   /** Keeps the pod from giving up while it is in the queue or its transfer is under way. */
-  async #keepWaiting(source: Source, intervalMs: number, signal: AbortSignal): Promise<void> {
+  async #keepWaiting(source: FetchSource, intervalMs: number, signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
       await sleep(intervalMs, undefined, { signal })
         .then(() => this.#visits(() => this.#visit(source, 0, signal)))
@@ -105,7 +105,7 @@ export class Collector {
     }
   }
 
-  async #visit(source: Source, seconds: number, signal: AbortSignal) {
+  async #visit(source: FetchSource, seconds: number, signal: AbortSignal) {
     let printed = "";
     const { exitCode, stderr } = await this.#exec(source, visitCommand(seconds), signal, (chunk) => {
       printed ||= chunk.toString();
@@ -115,7 +115,7 @@ export class Collector {
     return { hasEnded: exitCode === 0, intervalMs: (waitSeconds * 1000) / VISITS_PER_WAIT };
   }
 
-  async #fetchAll(source: Source, outcome: Outcome, signal: AbortSignal): Promise<void> {
+  async #fetchAll(source: FetchSource, outcome: Outcome, signal: AbortSignal): Promise<void> {
     for (const path of this.options.paths) {
       try {
         await this.#fetch(source, path, signal);
@@ -127,7 +127,7 @@ export class Collector {
     }
   }
 
-  async #fetch({ node, pod, container }: Source, path: string, signal: AbortSignal): Promise<void> {
+  async #fetch({ node, pod, container }: FetchSource, path: string, signal: AbortSignal): Promise<void> {
     const { client, prefix, output, partial, onNote } = this.options;
     for (let tries = 1; ; tries++) {
       const to = join(partial, randomUUID());
@@ -151,7 +151,7 @@ export class Collector {
     }
   }
 
-  async #insist<T>({ node }: Source, signal: AbortSignal, call: () => Promise<T>): Promise<T> {
+  async #retryUntilAborted<T>({ node }: FetchSource, signal: AbortSignal, call: () => Promise<T>): Promise<T> {
     const { onObstacle } = this.options;
     for (let failures = 1; ; failures++) {
       try {
@@ -166,7 +166,12 @@ export class Collector {
     }
   }
 
-  async #exec({ pod, container }: Source, command: string[], signal: AbortSignal, onOutput?: (chunk: Buffer) => void) {
+  async #exec(
+    { pod, container }: FetchSource,
+    command: string[],
+    signal: AbortSignal,
+    onOutput?: (chunk: Buffer) => void,
+  ) {
     signal.throwIfAborted();
     return this.options.client.exec(pod, { command, container, signal, onOutput });
   }

@@ -16,11 +16,11 @@ const nodesOf = (pods: PodView[]): string =>
 const isStopping = ({ deleteBy, finished, end }: PodView): boolean => deleteBy !== undefined && !finished && !end;
 
 /** Follows a deleted object, its runs and their pods until all are gone. */
-export class Departure {
+export class Deletion {
   /** Every run seen so far, by UID, since a run's pods outlast it. */
   readonly runs = new Map<string, ClusterJob>();
-  /** The runs that only a controller can let go, as last seen. */
-  heldRuns: ClusterJob[] = [];
+  /** As last seen. Only a controller removes that finalizer. */
+  runsWithOurFinalizer: ClusterJob[] = [];
   /** The nodes of the pods that it gave up waiting for. */
   silentNodes = "";
 
@@ -42,7 +42,7 @@ export class Departure {
     });
     const runs = listed.filter((run) => (isRun ? run.metadata : controllerOf(run, kind))?.uid === uid);
     for (const run of runs) this.runs.set(run.metadata.uid, run);
-    this.heldRuns = runs.filter(({ metadata }) => metadata.finalizers?.some(isOurFinalizer));
+    this.runsWithOurFinalizer = runs.filter(({ metadata }) => metadata.finalizers?.some(isOurFinalizer));
     return { objects: owner?.metadata.uid === uid ? [owner, ...runs] : runs, runs };
   }
 
@@ -65,7 +65,7 @@ export class Departure {
     if (finalizers.length > 0) return { what: "other finalizers", detail: `: ${listNames([...new Set(finalizers)])}.` };
     if (objects.length > 0) return { what: "the garbage collector to delete its runs" };
 
-    // The controller lets a run go before one of its tasks has stopped only if that node does not answer.
+    // The controller removes a run's finalizer before a task has stopped only if that task's node does not answer.
     const isGivenUp = (pod: PodView): boolean =>
       (isStopping(pod) && pod.role !== "hook" && pod.role !== "probe") ||
       Date.now() > (pod.deleteBy ?? Infinity) + LATE;
