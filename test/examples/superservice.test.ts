@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { Deployment, Pod, Service } from "clusterjob/kit";
 import { startTestCluster } from "clusterjob/testing";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { parse } from "yaml";
 import { operator } from "../../examples/operators/superservice/operator.js";
 import { SuperService } from "../../examples/operators/superservice/resource.js";
@@ -33,7 +33,12 @@ describe.concurrent("a SuperService", () => {
     const sample = parse(readFileSync("examples/operators/superservice/sample.yaml", "utf8"));
     const { name } = (await cluster.client.create(SuperService, sample)).metadata;
     await expect.poll(() => statusOf(name)).toMatchObject(rolledOut(2));
-    await expect.poll(() => statusOf(name)).toEqual({ ...(await find(Deployment, name)).status, count: 0 });
+    // The kit keeps conditions in their stored order, while the Deployment controller moves one that has changed to the end.
+    const unordered = (status) => ({ ...status, conditions: new Set(status.conditions) });
+    await vi.waitFor(async () => {
+      const { status } = await find(Deployment, name);
+      expect(unordered(await statusOf(name))).toEqual(unordered({ ...status, count: 0 }));
+    }, 90_000);
     const { spec } = await find(Service, name);
     expect(spec).toMatchObject({ type: "NodePort", ports: [{ port: 80, targetPort: 80, nodePort: 30002 }] });
     const labelSelector = Object.entries(spec.selector)
