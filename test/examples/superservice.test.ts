@@ -33,22 +33,12 @@ describe.concurrent("a SuperService", () => {
     const sample = parse(readFileSync("examples/operators/superservice/sample.yaml", "utf8"));
     const { name } = (await cluster.client.create(SuperService, sample)).metadata;
     await expect.poll(() => statusOf(name)).toMatchObject(rolledOut(2));
-<<<<<<< HEAD
     // The kit keeps conditions in their stored order, while the Deployment controller moves one that has changed to the end.
     const unordered = (status) => ({ ...status, conditions: new Set(status.conditions) });
     await vi.waitFor(async () => {
       const { status } = await find(Deployment, name);
       expect(unordered(await statusOf(name))).toEqual(unordered({ ...status, count: 0 }));
     }, 90_000);
-=======
-    // The kit keeps conditions in the order in which it first stored them, and a Deployment reorders its own.
-    const sorted = (status) => ({
-      ...status,
-      conditions: status.conditions.toSorted((a, b) => a.type.localeCompare(b.type)),
-    });
-    const { status } = await find(Deployment, name);
-    await expect.poll(async () => sorted(await statusOf(name))).toEqual({ ...sorted(status), count: 0 });
->>>>>>> 0274190 (Compare a SuperService's conditions in any order)
     const { spec } = await find(Service, name);
     expect(spec).toMatchObject({ type: "NodePort", ports: [{ port: 80, targetPort: 80, nodePort: 30002 }] });
     const labelSelector = Object.entries(spec.selector)
