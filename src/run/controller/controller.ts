@@ -12,10 +12,13 @@ import {
   watch,
 } from "../../kit/index.js";
 import { differsInMoreThanVersion, type NodeView } from "../../nodes/view.js";
-import { attemptHasEnded } from "../status/conditions.js";
+import { SECOND } from "../../time/instants.js";
+import { holdsLock, namedAhead, waitsOn } from "../rollout/lock.js";
+import { storedResults } from "../status/results.js";
 import type { Child } from "../task/child-view.js";
 import { ChildCleaner } from "./child-cleaner.js";
 import { RunDriver } from "./driver.js";
+import { FreshNodes } from "./fresh-nodes.js";
 import { registerMetrics } from "./metrics.js";
 import { WORKLOAD_KINDS } from "./poller.js";
 import {
@@ -30,12 +33,22 @@ import {
 } from "./sources.js";
 import { freeStrayChildren, removeStrayMarks } from "./strays.js";
 
-function runsAffectedByNode(next: NodeView | undefined, previous: NodeView | undefined, caches: Caches): ObjectRef[] {
-  if (!differsInMoreThanVersion(next, previous)) return [];
+function dependsOnNode(run: ClusterJob, node: string): boolean {
+  const { metadata, spec, status } = run;
   // Only a run that has its finalizer can be waiting for a node.
+  if (!metadata.finalizers?.includes(RUN_FINALIZER)) return false;
+  if (!status?.nodeGroups) return namedAhead(run) === undefined;
+  // maxUnavailable and drains look at nodes outside the plan, and any node's reboot can keep a lock from being taken.
+  if (spec.maintenance || (spec.lockName && !holdsLock(run))) return true;
+  return storedResults(status).has(node);
+}
+
+function runsAffectedByNode(next: NodeView | undefined, previous: NodeView | undefined, caches: Caches): ObjectRef[] {
+  const node = next ?? previous;
+  if (!node || !differsInMoreThanVersion(next, previous)) return [];
   const active = [...caches.cache(ClusterJob).values()]
-    .map(({ metadata }) => metadata)
-    .filter(({ finalizers }) => finalizers?.includes(RUN_FINALIZER));
+    .filter((run) => dependsOnNode(run, node.name))
+    .map(({ metadata }) => metadata);
   const marked = runMarkedOn(next);
   return marked ? [...active, marked] : active;
 }
@@ -72,9 +85,15 @@ function rivalsOf(run: ClusterJob | undefined, caches: Caches): ClusterJob[] {
   );
 }
 
+function runsWaitingOn(run: ClusterJob | undefined, caches: Caches): ObjectRef[] {
+  const now = Date.now();
+  return rivalsOf(run, caches).flatMap((rival) => (run && waitsOn(rival, run, now) ? rival.metadata : []));
+}
+
 export function clusterJobController(): Controller {
   const drivers = new Map<string, RunDriver>();
   const strayCleaner = new ChildCleaner();
+  const freshNodes = new FreshNodes();
 
   function runOfChild(next: Child | undefined, previous: Child | undefined): ObjectRef[] {
     const [driver, formerDriver] = [next, previous].map((child) => child && drivers.get(keyOf(runOf(child))));
@@ -104,12 +123,16 @@ export function clusterJobController(): Controller {
     watches: [
       watch(jobSource, runOfChild),
       watch(podSource, runOfChild),
-      watch(nodeSource, runsAffectedByNode),
+      watch(nodeSource, (next, previous, caches) => {
+        if (previous) freshNodes.noteReplaced(previous);
+        return runsAffectedByNode(next, previous, caches);
+      }),
       watch(deletedNamespaceSource, runsInNamespace),
       watch(warningSource, runWarnedOf),
     ],
-    related: (next, previous, caches) =>
-      rivalsOf(next ?? previous, caches).flatMap((rival) => (attemptHasEnded(rival) ? [] : rival.metadata)),
+    related: (next, previous, caches) => runsWaitingOn(next ?? previous, caches),
+    // No limit. The client bounds the load, and a run whose requests hang must not hold a worker that others need.
+    concurrency: Number.MAX_SAFE_INTEGER,
     reconcilesDeleted: true,
     // The status lists thousands of nodes.
     copyStatus: false,
@@ -129,15 +152,19 @@ export function clusterJobController(): Controller {
       let driver = drivers.get(key);
       if (!driver || driver.runUid !== run.metadata.uid) {
         driver?.stop();
-        driver = new RunDriver(run, context);
+        driver = new RunDriver(run, context, freshNodes);
         drivers.set(key, driver);
       }
-      const nextPassAt = await driver.reconcile(
-        run,
-        () => ({ rivals: rivalsOf(run, context).map(withLockBeingTaken), leaving: nodesTakenOutByOthers(run) }),
-        context,
-      );
-      const wakeAt = Math.min(nextPassAt, await removeStrayMarks(run.metadata, context));
+      let lookAgainAt = Infinity;
+      const others = () => {
+        const stored = rivalsOf(run, context);
+        const rivals = stored.map(withLockBeingTaken);
+        // No watch event follows if a rival fails to store that it has taken the lock.
+        if (rivals.some((rival, index) => rival !== stored[index])) lookAgainAt = Date.now() + SECOND;
+        return { rivals, leaving: nodesTakenOutByOthers(run) };
+      };
+      const nextPassAt = await driver.reconcile(run, others, context);
+      const wakeAt = Math.min(nextPassAt, lookAgainAt, await removeStrayMarks(run.metadata, context));
       // Looking for strays visits every child, so it waits until the run is not busy.
       if (driver.pace.isBusy) return wakeBy(wakeAt, driver.pace.busyUntil);
       return wakeBy(wakeAt, await freeStrayChildren(run.metadata, strayCleaner, context));

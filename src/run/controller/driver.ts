@@ -13,6 +13,7 @@ import type { Action } from "../task/task.js";
 import { ChildCleaner, type Chore } from "./child-cleaner.js";
 import { ChildCreator, type Create } from "./child-creator.js";
 import { ChildList } from "./child-list.js";
+import type { FreshNodes } from "./fresh-nodes.js";
 import { NodeDrainer } from "./node-drainer.js";
 import { NodeWriter } from "./node-writer.js";
 import { Pace } from "./pace.js";
@@ -58,7 +59,11 @@ export class RunDriver {
   /** Unknown after a restart. Using the present time can only lengthen a timeout. */
   #lastPodEndAt = Date.now();
 
-  constructor(run: ClusterJob, { client, cache }: Context) {
+  constructor(
+    run: ClusterJob,
+    { client, cache }: Context,
+    private readonly freshNodes: FreshNodes,
+  ) {
     const { metadata } = run;
     this.runUid = metadata.uid;
     this.#creator = new ChildCreator(client, metadata.uid, () => this.pace.noteTaskStartOrEnd(Date.now()));
@@ -104,9 +109,12 @@ export class RunDriver {
     const decideNow = (): Decision => decide(this.#snapshot(run, others(), isBusy, context));
     let decision = this.pace.restAfter(decideNow);
     if (decision.needsFreshNodes) {
-      await context.refresh(nodeSource);
+      await this.freshNodes.catchUp(run, context);
       decision = decideNow();
     }
+    // Another run has held the lock in the meantime.
+    if (decision.takesLock && this.freshNodes.mayLackReboots(run)) return Date.now();
+    this.freshNodes.noteActions(decision.actions);
     for (const node of decision.actions.flatMap((action) => nodeTakenOutBy(action) ?? [])) this.takingOut.add(node);
     this.#drainer.stopOthersThan(decision.actions);
     this.#poller.stopOthersThan(decision.actions);

@@ -28,8 +28,9 @@ export interface Decision {
   readonly status?: ClusterJobStatus;
   /** Store the status before taking any action. */
   storeFirst: boolean;
-  /** The decision makes the plan or takes the lock. Both would go wrong if the node cache is behind, so refresh it and decide again. */
+  /** The decision makes the plan or takes the lock. Both would go wrong if the node cache is behind, so let it catch up and decide again. */
   needsFreshNodes?: boolean;
+  takesLock?: boolean;
   /** The run has a plan, and needs the mark by which a restored copy is known. Set it before storing the status. */
   hasStarted?: boolean;
   /** To record once the status is stored. */
@@ -98,12 +99,12 @@ function decideActiveRun(snapshot: Snapshot): PartialDecision {
     isFinal(result) ? !shownByChildren : beforeTask && result.state === "Waiting",
   );
   const milestones = { attempt, progress, groups, ended: hasEnded(rollout), hasUnprovenResult };
+  const takesLock = progress.holdsLock && !snapshot.run.status?.progress?.holdsLock;
   return {
     finalizer: true,
     // A pinned run was made from this very cache, so its nodes are all there.
-    needsFreshNodes:
-      (newPlan !== undefined && !pinsOf(snapshot.run)) ||
-      (progress.holdsLock && !snapshot.run.status?.progress?.holdsLock),
+    needsFreshNodes: (newPlan !== undefined && !pinsOf(snapshot.run)) || takesLock,
+    takesLock,
     hasStarted: groups.length > 0,
     warning: newPlan?.warning,
     expiringLogs: expiring.pods,

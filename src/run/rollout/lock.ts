@@ -1,12 +1,13 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { RUN_FINALIZER } from "../../api/names.js";
-import { awaitedReboot } from "../../nodes/view.js";
+import type { PendingReboot } from "../../nodes/claim.js";
+import { awaitedReboot, type NodeView } from "../../nodes/view.js";
 import { attemptHasEnded } from "../status/conditions.js";
 import { awaitingHealth, hasEnded, hasNodeIn, type Rollout } from "./state/rollout.js";
 import type { Snapshot } from "./state/snapshot.js";
 import { isPaused } from "./waits/gates.js";
 
-function holdsLock({ metadata, status }: ClusterJob): boolean {
+export function holdsLock({ metadata, status }: ClusterJob): boolean {
   // A deleted run does not store that it has unlocked. It holds the lock until its tasks have ended and its finalizer is gone.
   const isFinished = metadata.deletionTimestamp !== undefined && !metadata.finalizers?.includes(RUN_FINALIZER);
   return status?.progress?.holdsLock === true && !isFinished;
@@ -19,9 +20,36 @@ function wantsLock(run: ClusterJob, now: number): boolean {
 // Creation times are whole seconds, so the name breaks ties.
 const rank = ({ metadata }: ClusterJob): string => `${metadata.creationTimestamp} ${metadata.name}`;
 
-/** The run that holds the lock, or else an older one that is ready to take it. */
+/** The run that this one waits behind, as its stored status says. */
+export function namedAhead({ status }: ClusterJob): string | undefined {
+  return status?.reason === "WaitingForLock" ? status.message?.match(/^(\S+) is ahead for the lock /)?.[1] : undefined;
+}
+
+/** Whether a change to this rival can let the run take its lock. While the run that it names is ahead, no other matters. */
+export function waitsOn(run: ClusterJob, rival: ClusterJob, now: number): boolean {
+  return (namedAhead(run) ?? rival.metadata.name) === rival.metadata.name && !holdsLock(run) && wantsLock(run, now);
+}
+
+/**
+ * A run that goes before this one: the youngest of the older runs that are ready to take the lock, or else its holder.
+ * If every run named the holder, each hand-over would rewrite the status of the whole queue. For the same reason, a run
+ * stays named for as long as it is ahead.
+ */
 function runAhead({ run, rivals, now }: Snapshot): ClusterJob | undefined {
-  return rivals.find(holdsLock) ?? rivals.find((rival) => rank(rival) < rank(run) && wantsLock(rival, now));
+  const isAhead = (rival: ClusterJob): boolean =>
+    holdsLock(rival) || (rank(rival) < rank(run) && wantsLock(rival, now));
+  const name = namedAhead(run);
+  const named = rivals.find(({ metadata }) => metadata.name === name);
+  if (named && isAhead(named)) return named;
+  const place = (rival: ClusterJob): string => (holdsLock(rival) ? "" : rank(rival));
+  return rivals
+    .filter(isAhead)
+    .reduce<ClusterJob | undefined>((last, rival) => (last && place(last) > place(rival) ? last : rival), undefined);
+}
+
+/** If its run has vanished, a claim is released only after the lock is free. Until then it stands in for the mark. */
+function pendingReboots({ claim, pendingReboot }: NodeView): PendingReboot[] {
+  return [...(pendingReboot ? [pendingReboot] : []), ...(claim?.rebootBy ? [{ ...claim, until: claim.rebootBy }] : [])];
 }
 
 function lockWaitOf(snapshot: Snapshot): Rollout["lockWait"] {
@@ -31,8 +59,12 @@ function lockWaitOf(snapshot: Snapshot): Rollout["lockWait"] {
   if (ahead) return { message: `${ahead.metadata.name} is ahead for the lock ${lockName}.`, until: Infinity };
   // The earlier holder may have ended or been deleted, but its node is still out.
   for (const node of nodes.values()) {
-    const reboot = awaitedReboot(node, now);
-    if (!reboot || reboot.lockName !== lockName || reboot.namespace !== run.metadata.namespace) continue;
+    if (!node.pendingReboot && !node.claim) continue;
+    const reboot = pendingReboots(node).find(
+      (each) =>
+        each.lockName === lockName && each.namespace === run.metadata.namespace && awaitedReboot(node, now, each),
+    );
+    if (!reboot) continue;
     return {
       message: `${reboot.run} held the lock ${lockName}, and ${node.name} has yet to reboot.`,
       until: reboot.until,

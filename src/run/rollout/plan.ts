@@ -140,13 +140,14 @@ function warningAbout(selected: NodeView[], { spec: { strategy } }: ClusterJob):
 }
 
 export function makePlan(run: ClusterJob, nodes: Iterable<NodeView>): Plan {
-  const all = [...nodes].filter((node) => isMeantFor(run, node));
-  const selected = sortBy(all.filter(selectorOf(run.spec)), ({ name }) => name);
+  const named = run.spec.nodeNames && new Set(run.spec.nodeNames);
+  const candidates = [...nodes].filter((node) => (named?.has(node.name) ?? true) && isMeantFor(run, node));
+  const selected = sortBy(candidates.filter(selectorOf(run.spec)), ({ name }) => name);
   const results = new Map(selected.map((node) => [node.name, firstResultOf(node, run)]));
   for (const name of run.spec.skipNodes ?? [])
     if (results.has(name)) results.set(name, skippedByUser(results.get(name)));
-  const existing = new Set(all.map(({ name }) => name));
-  for (const name of run.spec.nodeNames ?? []) if (!existing.has(name)) results.set(name, NOT_FOUND);
+  const existing = new Set(named && candidates.map(({ name }) => name));
+  for (const name of named ?? []) if (!existing.has(name)) results.set(name, NOT_FOUND);
 
   const groups = groupsOf(
     selected.filter(({ name }) => results.get(name)?.state === "Waiting"),

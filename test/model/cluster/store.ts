@@ -62,7 +62,7 @@ export const isLeftCordoned = (node) => node.metadata.annotations?.[LEFT_CORDONE
 export function matches(object, { namespace, labelSelector, fieldSelector }) {
   if (namespace && object.metadata.namespace !== namespace) return false;
   if (labelSelector) {
-    const [key, wanted] = labelSelector.split("=");
+    const [key, wanted] = labelSelector.split(/=| in \(|\)/);
     const actual = object.metadata.labels?.[key];
     if (actual === undefined || (wanted && actual !== wanted)) return false;
   }
