@@ -1,6 +1,9 @@
-import { describe, it } from "vitest";
+import { beforeAll, beforeEach, describe, it } from "vitest";
 import { RUN_LABEL } from "../../src/api/names.js";
+import { clusterjob } from "../support/cli.js";
 import { EXECUTORS, latch, oneAtATime, useCluster } from "../support/cluster.js";
+import { startFaultProxy } from "../support/fault-proxy.js";
+import { maintainedFleet } from "../support/maintained-fleet.js";
 
 const cluster = useCluster();
 
@@ -210,5 +213,101 @@ describe.concurrent.each(EXECUTORS)("under the %s executor", (executor) => {
       expect(runsOf(fleet)).toEqual(["first", "second"]);
       expect(fleet.peak()).toBe(1);
     });
+  });
+});
+
+describe("the requests of small runs", () => {
+  let proxy;
+  const isNodes = ({ path }) => path.endsWith("/nodes");
+  const isNodeList = (request) => isNodes(request) && !request.watch;
+  const isFullList = (request) => isNodeList(request) && !/Selector=/.test(request.query.toString());
+
+  beforeAll(async () => {
+    proxy = await startFaultProxy(cluster.controllerKubeconfig);
+    await cluster.killController();
+    await cluster.startController(proxy.kubeconfig);
+    return () => proxy.stop();
+  });
+  beforeEach(() => void proxy.requests.splice(0));
+
+  it("stay few in a queue for one lock, and list no other nodes", async ({ expect }) => {
+    const fleet = await cluster.fleetsUnder("Pod")(1);
+    const finish = fleet.hold();
+    const runs = [await fleet.submit({ lockName: "disks" }, { name: "holder" })];
+    await expect.poll(fleet.started).toEqual(["a"]);
+    const names = [..."abcdefghijkl"].map((letter) => `waiter-${letter}`);
+    for (const [index, name] of names.entries()) {
+      const nodeNames = index % 2 ? [fleet.full("a")] : undefined;
+      runs.push(await fleet.submit({ lockName: "disks", nodeNames }, { name }));
+    }
+    for (const run of runs.slice(1)) await run.waitsFor("WaitingForLock");
+    const { stdout } = await clusterjob(["status", "waiter-l", "-n", fleet.namespace], cluster.sandbox);
+    expect(stdout).toContain("waiter-k is ahead for the lock disks.");
+    expect(stdout).toContain("holder holds the lock.");
+    finish("a");
+    for (const run of runs) expect((await run.ended()).phase).toBe("Completed");
+
+    expect(runsOf(fleet)).toEqual(["holder", ...names]);
+    const writesOf = (name) => proxy.requests.filter(({ path }) => path.endsWith(`/${name}/status`)).length;
+    expect(Math.max(...names.map(writesOf))).toBeLessThanOrEqual(8);
+    expect(proxy.requests.filter(isFullList)).toEqual([]);
+  });
+
+  it("list no other nodes although a late watch shows a newer heartbeat than the list", async ({ expect }) => {
+    const fleet = await cluster.fleetsUnder("Pod")(2);
+    const beat = (count) => fleet.patchNode("a", { metadata: { annotations: { beat: `${count}` } } });
+    const asksFor = (node) => (request) => request.query.get("fieldSelector") === `metadata.name=${fleet.full(node)}`;
+    const deliver = proxy.holdWatches(isNodes);
+    const delivered = latch();
+    // The controller begins to wait for its watch only when it has both answers.
+    proxy.intercept((request) => (asksFor("b")(request) ? delivered.opened : undefined));
+    await beat(1);
+    const run = await fleet.submit({ nodeNames: ["a", "b"].map(fleet.full) });
+    await expect.poll(() => proxy.requests.find(asksFor("a"))?.status).toBe(200);
+    await beat(2);
+    deliver();
+    delivered.open();
+
+    await run.ended();
+    expect(fleet.started()).toEqual(["a", "b"]);
+    expect(proxy.requests.filter(isFullList)).toEqual([]);
+  });
+
+  it("leave out a node that has lost its label while the watch is stuck", async ({ expect, onTestFinished }) => {
+    const fleet = await cluster.fleetsUnder("Pod")(2);
+    await (await fleet.submit({}, { name: "both" })).ended();
+    onTestFinished(proxy.holdWatches(isNodes));
+    await fleet.patchNode("b", { metadata: { labels: { fleet: null } } });
+
+    expect((await (await fleet.submit()).ended()).groups).toEqual([["a"]]);
+    expect(fleet.started()).toEqual(["a", "a", "b"]);
+  });
+
+  it("find that a selector which the API server refuses matches no node", async ({ expect }) => {
+    const fleet = await cluster.fleet(0);
+    const run = await fleet.submit({ nodeLabelSelector: { matchLabels: { "a/b/c": "-" } } });
+    expect((await run.ended()).reason).toBe("NoMatchingNodes");
+  });
+
+  it("find the last holder's pending reboot while the watch is stuck", async ({ expect }) => {
+    const fleet = await maintainedFleet(cluster, 2);
+    const task = latch();
+    fleet.onTask(() => task.opened);
+    const on = (node) => ({ lockName: "reboots", nodeNames: [fleet.full(node)] });
+    const first = await fleet.maintain({ cordon: true, awaitReboot: {} }, on("a"), { name: "first" });
+    await expect.poll(fleet.started).toEqual(["a"]);
+    const second = await fleet.submit(on("b"), { name: "second" });
+    await second.waitsFor("WaitingForLock");
+    const deliver = proxy.holdWatches(isNodes);
+    task.open();
+    await first.until(({ nodes }) => nodes.a.reason === "Rebooting");
+    await first.edit({ cancel: true });
+
+    const { message } = await second.until(({ message }) => !message?.startsWith("first is ahead"));
+    expect(message).toContain(`${fleet.full("a")} has yet to reboot`);
+    expect(fleet.started()).toEqual(["a"]);
+    deliver();
+    await fleet.reboot("a");
+    expect((await second.ended()).phase).toBe("Completed");
   });
 });

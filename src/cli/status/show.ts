@@ -3,7 +3,9 @@ import { ClusterCronJob } from "../../api/cluster-cron-job.js";
 import { ClusterJob } from "../../api/cluster-job.js";
 import { NodeSetup } from "../../api/node-setup.js";
 import { interruption } from "../../kit/commands/interruption.js";
+import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, UserError } from "../../kit/index.js";
+import { holdsLock, namedAhead } from "../../run/rollout/lock.js";
 import { runsOf } from "../lookup/cron-jobs.js";
 import { explainMissingCrd, ignoreUnavailable } from "../lookup/errors.js";
 import { objectNamed } from "../lookup/named.js";
@@ -77,13 +79,26 @@ async function showSetup(program: Command, client: Client, found: NodeSetup, fla
   else console.log(detailOfSetup(setup, rollout, program));
 }
 
+/** A waiting run's status names only a run that is ahead of it. */
+async function holderLine(client: Client, run: ClusterJob): Promise<string | undefined> {
+  if (namedAhead(run) === undefined) return undefined;
+  const runs = await client.list(ClusterJob, { namespace: run.metadata.namespace }).catch(ignoreUnavailable);
+  const holder = runs?.find((other) => other.spec.lockName === run.spec.lockName && holdsLock(other));
+  return holder && sanitizeLine(`${holder.metadata.name} holds the lock.`);
+}
+
 async function showRun(program: Command, client: Client, found: ClusterJob, flags: StatusFlags): Promise<void> {
   const { watch, standalone, output } = flags;
   async function print(run: ClusterJob): Promise<void> {
     if (output) printReport(run, output, await recordOf(client, run));
     else console.log(watch ? summaryOf(run, program, standalone) : detailOf(run, program, await recordOf(client, run)));
   }
-  if (!watch) return print(found);
+  if (!watch) {
+    await print(found);
+    const holder = output ? undefined : await holderLine(client, found);
+    if (holder) console.log(`\n${holder}`);
+    return;
+  }
   await whileDriving(client, found, { standalone, program, signal: interruption() }, async (signal) => {
     const run = await followAndAsk(client, found, { standalone, program, signal });
     if (run.status?.phase === "Failed") process.exitCode = 1;
