@@ -131,8 +131,8 @@ export function clusterJobController(): Controller {
       watch(warningSource, runWarnedOf),
     ],
     related: (next, previous, caches) => runsWaitingOn(next ?? previous, caches),
-    // No limit. The client bounds the load, and a run whose requests hang must not hold a worker that others need.
-    concurrency: Number.MAX_SAFE_INTEGER,
+    // The client bounds the load, and a run whose requests hang must not hold a worker that others need.
+    concurrency: Infinity,
     reconcilesDeleted: true,
     // The status lists thousands of nodes.
     copyStatus: false,
