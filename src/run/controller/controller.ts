@@ -164,6 +164,8 @@ export function clusterJobController(): Controller {
         return { rivals, leaving: nodesTakenOutByOthers(run) };
       };
       const nextPassAt = await driver.reconcile(run, others, context);
+      // Other runs count these nodes until a pass finds them in the cache, and no node wakes a run that has ended.
+      if (driver.takingOut.size > 0) lookAgainAt = Date.now() + SECOND;
       const wakeAt = Math.min(nextPassAt, lookAgainAt, await removeStrayMarks(run.metadata, context));
       // Looking for strays visits every child, so it waits until the run is not busy.
       if (driver.pace.isBusy) return wakeBy(wakeAt, driver.pace.busyUntil);
