@@ -1,29 +1,38 @@
+import { Console } from "node:console";
 import { randomInt } from "node:crypto";
-import { expect, it, onTestFinished } from "vitest";
-import { ClusterJob } from "../../src/api/cluster-job.js";
+import { expect, it } from "vitest";
 import { RESULT_FINALIZER } from "../../src/api/names.js";
 import { Job, Pod } from "../../src/kit/core/builtins.js";
+import { serviceAccountOf } from "../../src/kit/install/objects.js";
+import { operator } from "../../src/operator.js";
+import { startSandbox } from "../../src/sandbox/sandbox.js";
 import { Dice } from "../model/dice.js";
 import { EXECUTORS, oneAtATime, runManifest, useCluster } from "../support/cluster.js";
-import { checkEveryStatus, createSweeper, keepDoing } from "./background.js";
+import { installedEtcdData } from "../support/installed-etcd.js";
+import { checkEveryStatus, sweepChildren } from "./background.js";
 import { ALONE, proxiedControllers } from "./controllers.js";
-import { freezeLeader, killControllers, restartApiServer, spoilRequests } from "./faults.js";
+import { freezeLeader, killControllers, restartApiServer } from "./faults.js";
+import { spoilRequests } from "./network.js";
 import { createPace } from "./pace.js";
 import { verifyRecords } from "./records.js";
+import { createTally, KINDS, runsOf } from "./tally.js";
 import { submitWorkloads } from "./workloads.js";
 
 // A seed fixes the runs and the faults, but not how the processes interleave.
 const long = process.env.FAULTS === "long";
 const firstSeed = Number(process.env.FAULT_SEED ?? (long ? randomInt(1_000_000) : 1));
-const seeds = long ? [firstSeed, firstSeed + 1, firstSeed + 2] : [firstSeed];
+const seeds = Array.from({ length: long ? 12 : 1 }, (_, index) => firstSeed + index);
 const scale = long ? 2 : 1;
 const FAULTS = [
-  { inflict: killControllers, steps: long ? 30 : 20 },
-  { inflict: spoilRequests, steps: long ? 14 : 10 },
+  { inflict: killControllers, steps: long ? 34 : 14 },
+  { inflict: spoilRequests, steps: long ? 80 : 10 },
   { inflict: freezeLeader, steps: 5 },
   { inflict: restartApiServer, steps: 4 },
 ];
+const LEAST_FAULTS = 10_000;
+const LEAST_KILLS = 100;
 
+const tally = createTally();
 const cluster = useCluster({ controller: false, logs: true });
 
 it("leaves ordinary pods and Jobs alone while no controller runs", async () => {
@@ -72,45 +81,76 @@ it("completes other runs while the children of one are refused, and asks ever le
   await expect.poll(refusedRun.find).toBeUndefined();
 });
 
+/** What a large history leaves behind would slow down every start of a controller in the next. */
+async function replaceSandbox() {
+  await cluster.sandbox.stop();
+  cluster.sandbox = await startSandbox({ nodes: 0, simulate: true, logs: true, etcdData: await installedEtcdData() });
+  cluster.controllerKubeconfig = await cluster.sandbox.kubeconfigFor(serviceAccountOf(operator));
+}
+
+async function goThroughEveryFault(seed) {
+  const { client, simulated } = cluster.sandbox;
+  const pace = createPace(FAULTS.reduce((sum, { steps }) => sum + steps, 0));
+  const workloads = await submitWorkloads(cluster, { dice: new Dice(seed), pace, scale, long });
+  const hits = tally.during(workloads, simulated.executions);
+  const sweptEarly = await sweepChildren(client, { dice: new Dice(seed), hits });
+  const runs = await checkEveryStatus(client);
+
+  function expectInFlight() {
+    const unended = [...runs.values()].filter(({ status }) => !status?.completionTime);
+    const namespaces = new Set(unended.map(({ metadata }) => metadata.namespace));
+    // Some runs wait for their retry, or are deleted. The other kinds may be between two runs.
+    for (const { namespace, kind, mayPause } of workloads)
+      if (!kind && !mayPause) expect(namespaces).toContain(namespace);
+  }
+  const { start } = await proxiedControllers(cluster);
+  const opener = await start(ALONE);
+  const hasStarted = ({ namespace }) => simulated.executions.some((execution) => execution.namespace === namespace);
+  await expect.poll(() => workloads.filter((workload) => !hasStarted(workload))).toEqual([]);
+  await opener.kill();
+
+  for (const { inflict, steps } of FAULTS) {
+    await inflict({ cluster, dice: new Dice(seed), pace, hits, long, expectInFlight }, steps);
+    expectInFlight();
+  }
+  pace.finish();
+
+  for (const { verify } of workloads) await verify();
+  for (const kind of [Job, Pod]) {
+    expect(sweptEarly[kind.kind], `${kind.kind}s swept before they were let go`).toBeGreaterThan(0);
+    const held = async () =>
+      (await client.list(kind)).filter(({ metadata }) => metadata.finalizers?.includes(RESULT_FINALIZER));
+    await expect.poll(held).toEqual([]);
+  }
+  // Once more, for a task that started after its run had ended.
+  for (const { verify } of workloads) await verify();
+  await verifyRecords(cluster.sandbox);
+}
+
 it.for(seeds)(
   "runs each node once, within limits, through every fault (seed %i)",
-  { timeout: 400_000 },
-  async (seed) => {
-    if (long) console.log(`Seed ${seed}. To start from it again: FAULT_SEED=${seed} npm run test:faults`);
-    const { client } = cluster.sandbox;
-    const pace = createPace(FAULTS.reduce((sum, { steps }) => sum + steps, 0));
-    const workloads = await submitWorkloads(cluster, { dice: new Dice(seed), pace, scale });
-    const { sweep, sweptEarly } = createSweeper(client, new Dice(seed));
-    onTestFinished(keepDoing([sweep, () => checkEveryStatus(client), ...workloads.flatMap(({ tend }) => tend ?? [])]));
-
-    async function expectInFlight() {
-      const unended = (await client.list(ClusterJob)).filter(({ status }) => !status?.completionTime);
-      const namespaces = new Set(unended.map(({ metadata }) => metadata.namespace));
-      // Those that are tended may be waiting for their retry, or deleted. A NodeSetup may be between two runs.
-      for (const { runs, tend, isSetup } of workloads) {
-        if (!tend && !isSetup) expect(namespaces).toContain(runs[0].ref.namespace);
-      }
-    }
-    const { start } = await proxiedControllers(cluster);
-    const opener = await start(ALONE);
-    for (const { runs } of workloads) await runs[0].until(({ nodeCounts }) => nodeCounts.running > 0);
-    await opener.kill();
-
-    for (const { inflict, steps } of FAULTS) {
-      await inflict({ cluster, dice: new Dice(seed), pace, expectInFlight }, steps);
-      await expectInFlight();
-    }
-    pace.finish();
-
-    for (const { verify } of workloads) await verify();
-    for (const kind of [Job, Pod]) {
-      expect(sweptEarly[kind.kind], `${kind.kind}s swept before they were let go`).toBeGreaterThan(0);
-      const held = async () =>
-        (await client.list(kind)).filter(({ metadata }) => metadata.finalizers?.includes(RESULT_FINALIZER));
-      await expect.poll(held).toEqual([]);
-    }
-    // Once more, for a task that started after its run had ended.
-    for (const { verify } of workloads) await verify();
-    await verifyRecords(cluster.sandbox);
+  { timeout: long ? 1_200_000 : 400_000 },
+  async (seed, { skip }) => {
+    const { total, kill } = tally.table();
+    if (total.total >= LEAST_FAULTS && kill.total >= LEAST_KILLS) skip();
+    if (long)
+      console.log(`Seed ${seed}, after ${total.total} faults. To repeat: FAULT_SEED=${seed} npm run test:faults`);
+    if (seed !== firstSeed) await replaceSandbox();
+    await goThroughEveryFault(seed);
   },
 );
+
+it("has hit the work of every kind", () => {
+  const table = tally.table();
+  const { total, kill } = table;
+  if (long) new Console(process.stdout).table(table);
+  for (const kind of KINDS) expect(total[kind], kind).toBeGreaterThan(0);
+  if (!long) return;
+  expect(total.total).toBeGreaterThanOrEqual(LEAST_FAULTS);
+  expect(kill.total).toBeGreaterThanOrEqual(LEAST_KILLS);
+  for (const kind of KINDS) {
+    const withRuns = total[kind] + (kind === runsOf(kind) ? 0 : total[runsOf(kind)]);
+    expect(withRuns, `${kind}, with its runs`).toBeGreaterThanOrEqual(LEAST_FAULTS / 5);
+    expect(total[kind], `${kind} itself`).toBeGreaterThanOrEqual(LEAST_FAULTS / 20);
+  }
+});

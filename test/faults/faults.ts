@@ -2,40 +2,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
 import { latch } from "../support/cluster.js";
 import { ALONE, proxiedControllers } from "./controllers.js";
-
-const isWrite = ({ method, path }) =>
-  method !== "GET" && /\/(nodesetups|clusterjobs|clusterjobrecords|jobs|pods|nodes)(\/|$)/.test(path);
-const creates = (plural) => (request) => request.method === "POST" && request.path.endsWith(`/${plural}`);
-const isCreate = (request) => creates("jobs")(request) || creates("pods")(request);
-const isStatusWrite = (request) => isWrite(request) && request.path.endsWith("/status");
-const writesStatusOf = (plural) => (request) => isStatusWrite(request) && request.path.includes(`/${plural}/`);
-const isNodePatch = ({ method, path }) => method === "PATCH" && path.includes("/nodes/");
-const isRecordWrite = (request) => isWrite(request) && request.path.includes("/clusterjobrecords");
-const isEviction = creates("eviction");
-
-const NETWORK_FAULTS = [
-  { name: "lost reply to a Job's create", fault: "drop-reply", match: creates("jobs") },
-  { name: "lost reply to a pod's create", fault: "drop-reply", match: creates("pods") },
-  { name: "lost reply to a run's create", fault: "drop-reply", match: creates("clusterjobs") },
-  { name: "lost reply to a NodeSetup's status write", fault: "drop-reply", match: writesStatusOf("nodesetups") },
-  { name: "lost reply to a run's status write", fault: "drop-reply", match: writesStatusOf("clusterjobs") },
-  { name: "lost reply to a record's write", fault: "drop-reply", match: isRecordWrite },
-  { name: "lost reply to a node patch", fault: "drop-reply", match: isNodePatch },
-  { name: "lost reply to an eviction", fault: "drop-reply", match: isEviction },
-  ...[429, 500].flatMap((fault) => [
-    { name: `${fault} to a create`, fault, match: isCreate },
-    { name: `${fault} to a status write`, fault, match: isStatusWrite },
-    { name: `${fault} to a record's write`, fault, match: isRecordWrite },
-    { name: `${fault} to a node patch`, fault, match: isNodePatch },
-    { name: `${fault} to an eviction`, fault, match: isEviction },
-    { name: `${fault} to anything`, fault, match: ({ watch }) => !watch },
-  ]),
-];
+import { isCreate, isWrite } from "./network.js";
 
 // Each fault below moves the pace on by `steps`, asserts that it has hit, and leaves no controller behind.
 
 /** One kill for each step: as some write is on its way to the API server, or after some time, whichever is first. */
-export async function killControllers({ cluster, dice, pace, expectInFlight }, steps) {
+export async function killControllers({ cluster, dice, pace, hits, expectInFlight }, steps) {
   const { proxy, start } = await proxiedControllers(cluster);
   let amidWrites = 0;
   for (let kill = 0; kill < steps; kill++) {
@@ -54,32 +26,13 @@ export async function killControllers({ cluster, dice, pace, expectInFlight }, s
     stopCounting();
     await controller.kill();
     expect(controller.child.signalCode, controller.output.stderr).toBe("SIGKILL");
-    await expectInFlight();
+    expectInFlight();
+    hits.onProcess("kill");
   }
   expect(amidWrites, "kills that cut off a write").toBeGreaterThan(0);
 }
 
-export async function spoilRequests({ cluster, dice, pace }, steps) {
-  const { proxy, start } = await proxiedControllers(cluster);
-  const controller = await start(ALONE);
-  const faults = NETWORK_FAULTS.map((fault) => ({ ...fault, requests: [] }));
-  // A lost reply counts only if the API server carried the write out.
-  const hasHit = ({ fault, requests }) => requests.some(({ status }) => fault !== "drop-reply" || status < 300);
-  proxy.intercept((request) => {
-    const fitting = faults.filter(({ match }) => match(request));
-    const chosen = fitting.find((fault) => !hasHit(fault)) ?? dice.maybe(0.2, ...fitting);
-    chosen?.requests.push(request);
-    return chosen?.fault;
-  });
-  for (let step = 0; step < steps; step++) {
-    pace.step();
-    await sleep(dice.between(200, 600));
-  }
-  await expect.poll(() => faults.filter((fault) => !hasHit(fault)).map(({ name }) => name)).toEqual([]);
-  expect((await controller.kill()).code, controller.output.stderr).toBeNull();
-}
-
-export async function freezeLeader({ cluster, pace }, steps) {
+export async function freezeLeader({ cluster, pace, hits }, steps) {
   const flags = ["--leader-elect-lease-duration", "6"];
   const [first, second] = [await proxiedControllers(cluster), await proxiedControllers(cluster)];
   const writesOf = ({ proxy }) => proxy.requests.filter(isWrite);
@@ -92,6 +45,7 @@ export async function freezeLeader({ cluster, pace }, steps) {
     await sleep(300);
   } while (writesOf(first).length > written);
   leader.child.kill("SIGSTOP");
+  hits.onProcess("frozen leader");
   // These tasks end in the leader's unread watches, and tempt it to start their successors.
   for (let step = 0; step < steps; step++) pace.step();
   expect(writesOf(second)).toEqual([]);
@@ -108,7 +62,7 @@ export async function freezeLeader({ cluster, pace }, steps) {
 }
 
 /** Unlike the others, this leaves its controller running, which must get over the restart by itself. */
-export async function restartApiServer({ cluster, pace }, steps) {
+export async function restartApiServer({ cluster, pace, hits }, steps) {
   const { proxy, start } = await proxiedControllers(cluster);
   await start(ALONE);
   const podWatches = () =>
@@ -120,5 +74,6 @@ export async function restartApiServer({ cluster, pace }, steps) {
   for (let step = 0; step < steps; step++) pace.step();
   await writing.opened;
   await cluster.sandbox.restartApiServer();
+  hits.onProcess("API server restart");
   await expect.poll(() => podWatches().length).toBeGreaterThan(before);
 }

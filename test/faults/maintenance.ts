@@ -1,27 +1,21 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, onTestFinished, vi } from "vitest";
+import { expect } from "vitest";
 import { CLAIM_ANNOTATION, LEFT_CORDONED_ANNOTATION } from "../../src/api/names.js";
-import { Informer } from "../../src/kit/cache/informer.js";
-import { defineSource, Node } from "../../src/kit/index.js";
+import { Node } from "../../src/kit/index.js";
 import { check, EVERY_STEP, FREE, LEFT_CORDONED, maintainedFleet } from "../support/maintained-fleet.js";
+import { persist, watchEvery } from "./background.js";
 import { endsOf } from "./pace.js";
 import { failureOn } from "./records.js";
 
 const LIMIT = 2;
 
-/** Repeats a request through a restart of the API server. */
-const persist = (request) => vi.waitFor(request, { timeout: 90_000, interval: 100 });
-
 /** Watches every version of the fleet's nodes. `cordonedBefore` is the node that an administrator has cordoned. */
 async function watchNodes(client, fleet, cordonedBefore) {
   const seen = { mostOut: 0, unexplained: new Set() };
-  const informer = new Informer(client, defineSource(Node, { labelSelector: `fleet=${fleet.namespace}` }), {
-    backoff: { firstMs: 100, longestMs: 1000 },
-  });
-  informer.onChange(() => {
+  await watchEvery(client, Node, { labelSelector: `fleet=${fleet.namespace}` }, (_node, store) => {
     let out = 0;
-    for (const { metadata, spec, status } of informer.store.values()) {
+    for (const { metadata, spec, status } of store.values()) {
       const { name, annotations = {} } = metadata;
       const isReady = status.conditions.some(({ type, status }) => type === "Ready" && status === "True");
       const hasReason = name === fleet.full(cordonedBefore) || LEFT_CORDONED_ANNOTATION in annotations;
@@ -31,9 +25,6 @@ async function watchNodes(client, fleet, cordonedBefore) {
     }
     seen.mostOut = Math.max(seen.mostOut, out);
   });
-  const stopping = new AbortController();
-  onTestFinished(() => stopping.abort());
-  await informer.start(stopping.signal);
   return seen;
 }
 
@@ -93,5 +84,5 @@ export async function drainAndReboot(cluster, executor, setting) {
       );
     }
   }
-  return { runs: [run], verify };
+  return { namespace: fleet.namespace, verify };
 }

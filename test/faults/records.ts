@@ -3,6 +3,7 @@ import { ClusterJob } from "../../src/api/cluster-job.js";
 import { RUN_LABEL } from "../../src/api/names.js";
 import { readRecord } from "../../src/run/controller/records/pages.js";
 import { runLabelValue } from "../../src/run/task/child-identity.js";
+import { roleOf } from "./roles.js";
 
 /** Kubernetes gives times in whole seconds. */
 const floor = (time) => time - (time % 1000);
@@ -36,7 +37,10 @@ export async function verifyRecords({ client, simulated }) {
   for (const run of await client.list(ClusterJob)) {
     const { name, namespace } = run.metadata;
     const executions = simulated.executions.filter(
-      (execution) => execution.namespace === namespace && execution.labels[RUN_LABEL] === runLabelValue(name),
+      (execution) =>
+        execution.namespace === namespace &&
+        roleOf(execution) === "task" &&
+        execution.labels[RUN_LABEL] === runLabelValue(name),
     );
     const podsPerAttempt = run.spec.maintenance?.check ? 2 : 1;
     // After a long outage of the API server, a record may be written later than status.

@@ -1,25 +1,17 @@
 import { expect } from "vitest";
+import { ClusterJob } from "../../src/api/cluster-job.js";
 import { CHILD_ANNOTATIONS, RUN_LABEL } from "../../src/api/names.js";
 import { Namespace } from "../../src/kit/core/builtins.js";
-import { EXECUTORS } from "../support/cluster.js";
+import { EXECUTORS, latch } from "../support/cluster.js";
+import { persist, watchEvery } from "./background.js";
+import { ticksUnderForbid, triggersUnderAllow, triggersUnderReplace } from "./cron.js";
+import { batchesOf, fleetOf, namesOf } from "./fleets.js";
+import { probedRun, runBesideDeployment } from "./health.js";
 import { drainAndReboot } from "./maintenance.js";
-import { joinsAndAnEdit } from "./node-setup.js";
+import { joinsAndAnEdit, revisionAfterRevision } from "./node-setup.js";
 import { endsOf } from "./pace.js";
 import { failureOn } from "./records.js";
-
-const batchesOf = (size) => ({ type: "batch", batch: { size, order: "alphabetical" } });
-const namesOf = (count) => Array.from({ length: count }, (_, index) => `n${String(index).padStart(3, "0")}`);
-const fleetOf = (cluster, executor, nodes) =>
-  cluster.fleetsUnder(executor)(Object.fromEntries(nodes.map((node) => [node, {}])));
-
-function expectInOrder(groups) {
-  for (const [index, group] of groups.slice(1).entries()) {
-    const previousEnd = Math.max(...groups[index].map(({ endedAt }) => endedAt));
-    for (const { node, startedAt } of group) {
-      expect(startedAt, `${node} starts after the group before has ended`).toBeGreaterThanOrEqual(previousEnd);
-    }
-  }
-}
+import { expectInOrder } from "./roles.js";
 
 function expectBatchesInOrder(executions, nodes, size) {
   const batchOf = ({ node }) => Math.floor(nodes.indexOf(node) / size);
@@ -55,7 +47,7 @@ async function batchesWithFailures(cluster, executor, setting) {
     expectAgreement(status, fleet.executions());
     expect(status).toMatchObject({ phase: "Failed", reason: "NodesFailed", nodeCounts: { failed: failing.size } });
   }
-  return { runs: [run], verify };
+  return { namespace: fleet.namespace, verify };
 }
 
 async function exitAndRetry(cluster, executor, setting) {
@@ -71,10 +63,10 @@ async function exitAndRetry(cluster, executor, setting) {
     if (node === nodes[culprit] && attempt === "1") return failureOn(fleet, node);
   });
   const run = await fleet.submit({ strategy: batchesOf(2), failureStrategy: "exit" });
+  await watchEvery(cluster.sandbox.client, ClusterJob, { namespace: fleet.namespace }, async ({ spec, status }) => {
+    if (status?.phase === "Failed" && spec.attempt === 1) await persist(() => run.edit({ attempt: 2 }));
+  });
 
-  async function tend() {
-    if ((await run.find()).status?.phase === "Failed") await run.edit({ attempt: 2 });
-  }
   async function verify() {
     const status = await run.until(({ attempt, completionTime }) => attempt === 2 && completionTime);
     const reached = culprit - (culprit % 2) + 2;
@@ -84,7 +76,7 @@ async function exitAndRetry(cluster, executor, setting) {
     expectAgreement(status, fleet.executions());
     expect(status.phase).toBe("Completed");
   }
-  return { runs: [run], tend, verify };
+  return { namespace: fleet.namespace, mayPause: true, verify };
 }
 
 async function sharedLock(cluster, executor, setting) {
@@ -110,7 +102,7 @@ async function sharedLock(cluster, executor, setting) {
     }
     expectInOrder(runs.map(executionsOf));
   }
-  return { runs, verify };
+  return { namespace: fleet.namespace, verify };
 }
 
 /** Without a nodeSelector, nothing but the controller keeps these pods off the other nodes. */
@@ -131,7 +123,7 @@ async function namedNodes(cluster, executor, setting) {
     expectAgreement(status, fleet.executions());
     expect(status.phase).toBe("Completed");
   }
-  return { runs: [run], verify };
+  return { namespace: fleet.namespace, verify };
 }
 
 /** Its first task never ends by itself, so the namespace is deleted with the run in flight. */
@@ -140,33 +132,51 @@ async function deletedNamespace(cluster, executor, { dice, pace }) {
   const nodes = namesOf(2);
   const fleet = await fleetOf(cluster, executor, nodes);
   const namespace = { name: fleet.namespace };
-  fleet.hold();
-  const run = await fleet.submit({ strategy: batchesOf(1) });
-  let isDue = false;
-  void pace.reached(dice.between(0, 30) / 100).then(() => {
-    isDue = true;
+  const due = pace.reached(dice.between(0, 30) / 100);
+  fleet.script(async () => {
+    await due;
+    await persist(() => client.delete(Namespace, namespace));
+    await latch().opened;
   });
+  await fleet.submit({ strategy: batchesOf(1) });
 
-  async function tend() {
-    if (!isDue || fleet.running().length === 0) return;
-    await client.delete(Namespace, namespace);
-    isDue = false;
-  }
   async function verify() {
     await expect.poll(() => client.find(Namespace, namespace)).toBeUndefined();
     expect(fleet.executions()).toMatchObject([{ node: nodes[0], exitCode: 143 }]);
   }
-  return { runs: [run], tend, verify };
+  return { namespace: fleet.namespace, mayPause: true, verify };
 }
 
-/** Each has `runs`, a `verify` that judges them by the nodes' own record, and perhaps a `tend` to call now and then. */
+const UNDER_BOTH_EXECUTORS = [
+  batchesWithFailures,
+  exitAndRetry,
+  sharedLock,
+  deletedNamespace,
+  drainAndReboot,
+  joinsAndAnEdit,
+];
+
+/** With the number of copies in the long form. Many small runs meet more faults in a second than a few large ones. */
+const CROWD = [
+  { submit: namedNodes, copies: 6, executor: "Pod" },
+  { submit: probedRun, copies: 3 },
+  { submit: runBesideDeployment, copies: 3 },
+  { submit: ticksUnderForbid, copies: 8 },
+  { submit: triggersUnderAllow, copies: 6 },
+  { submit: triggersUnderReplace, copies: 4 },
+  { submit: revisionAfterRevision, copies: 8, onlyLong: true },
+];
+
+/** Each has a `namespace`, a `verify` that judges it by the nodes' own record, and a `kind` unless that is ClusterJob. */
 export async function submitWorkloads(cluster, setting) {
-  const workloads = [await namedNodes(cluster, "Pod", setting)];
-  for (const executor of EXECUTORS) {
-    for (const submit of [batchesWithFailures, exitAndRetry, sharedLock, deletedNamespace, drainAndReboot]) {
-      workloads.push(await submit(cluster, executor, setting));
-    }
+  const workloads = [];
+  for (const executor of EXECUTORS)
+    for (const submit of UNDER_BOTH_EXECUTORS) workloads.push(await submit(cluster, executor, setting));
+  for (const { submit, copies, executor, onlyLong } of CROWD) {
+    if (onlyLong && !setting.long) continue;
+    // A Job costs the cluster several times as much as a pod.
+    for (let copy = 0; copy < (setting.long ? copies : 1); copy++)
+      workloads.push(await submit(cluster, executor ?? (copy === 1 ? "Job" : "Pod"), setting));
   }
-  for (const executor of EXECUTORS) workloads.push(await joinsAndAnEdit(cluster, executor, setting));
   return workloads;
 }

@@ -7,6 +7,7 @@ import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { findConnection } from "../../src/kit/client/kubeconfig.js";
 
 export interface ProxiedRequest {
@@ -21,9 +22,9 @@ export interface ProxiedRequest {
 
 /**
  * A number refuses with that code, in plain text. "drop-reply" forwards and then hangs up, "drop-request" only hangs
- * up, and "silence" does neither.
+ * up, and "silence" does neither. `lateByMs` hangs up, and forwards after that time.
  */
-export type Fault = number | "drop-reply" | "drop-request" | "silence";
+export type Fault = number | "drop-reply" | "drop-request" | "silence" | { lateByMs: number };
 export type Match = (request: ProxiedRequest) => boolean;
 type Rule = (request: ProxiedRequest) => Fault | undefined | Promise<Fault | undefined>;
 
@@ -58,6 +59,10 @@ export async function startFaultProxy(upstreamKubeconfig: string) {
     if (typeof fault === "number") {
       outgoing.writeHead(fault, { "Content-Type": "text/plain", ...(fault === 429 && { "Retry-After": "1" }) });
       return void outgoing.end("Refused by the fault proxy.\n");
+    }
+    if (typeof fault === "object") {
+      outgoing.destroy();
+      await sleep(fault.lateByMs);
     }
 
     const { agent, headers } = await upstream.credentials.current();
@@ -137,9 +142,11 @@ export async function startFaultProxy(upstreamKubeconfig: string) {
         for (const { flush } of watches.values()) flush();
       };
     },
-    /** Hangs up on the matching watches that are open now. */
-    cutWatches(match: Match): void {
-      for (const [request, { cut }] of watches) if (match(request)) cut();
+    /** Hangs up on the matching watches that are open now, and returns their number. */
+    cutWatches(match: Match): number {
+      const matching = [...watches].filter(([request]) => match(request));
+      for (const [, { cut }] of matching) cut();
+      return matching.length;
     },
     async stop(): Promise<void> {
       server.close();
