@@ -19,7 +19,7 @@ import {
   watchOwnedRuns,
 } from "../owner/controller.js";
 import type { RunEvent } from "../run/status/events.js";
-import { parseTime, SECOND } from "../time/instants.js";
+import { earliest, parseTime, SECOND } from "../time/instants.js";
 import { type CronDecision, decideCron } from "./decide.js";
 import { CRON_OWNERSHIP, type RunView, runManifest, viewRun } from "./run-view.js";
 
@@ -31,6 +31,9 @@ const RETRY_AFTER = 5 * SECOND;
 const limitLists = pLimit(16);
 
 const ownRuns = watchOwnedRuns(CRON_OWNERSHIP, viewRun);
+
+/** By the ClusterCronJob's UID: the run whose create got no answer, for as long as it may yet arrive. */
+const awaitedRuns = new Map<string, { name?: string; until: number }>();
 
 async function freeOrphans(ref: ObjectRef, ownerUid: string | undefined, context: Context): Promise<void> {
   const withFinalizer = ownRuns.of(ref, context).filter(({ finalizerIndex }) => finalizerIndex >= 0);
@@ -59,9 +62,16 @@ async function decideAndStart(cronJob: ClusterCronJob, context: CronContext): Pr
   const now = Date.now();
   const decision = decideCron(cronJob, runs, now);
   if (!decision.start) return decision;
-  const { run: started } = await createRun(runManifest(cronJob, decision.start, runs), context);
+  for (const [key, { until }] of awaitedRuns) if (now >= until) awaitedRuns.delete(key);
+  const awaited = awaitedRuns.get(uid);
+  if (awaited && !runs.some(({ name }) => name === awaited.name))
+    return { ...decision, wakeAt: earliest(decision.wakeAt, awaited.until) };
+
+  const manifest = runManifest(cronJob, decision.start, runs);
+  const { run: started, mayArriveUntil } = await createRun(manifest, context);
+  if (mayArriveUntil) awaitedRuns.set(uid, { name: manifest.metadata.name, until: mayArriveUntil });
   // Do the rest anyway: deleting an old run may free the quota that refused this one.
-  if (!started) return { ...decision, wakeAt: Math.min(decision.wakeAt ?? Infinity, now + RETRY_AFTER) };
+  if (!started) return { ...decision, wakeAt: earliest(decision.wakeAt, now + RETRY_AFTER) };
   const next = decideCron(cronJob, [...runs, viewRun(started)], now);
   return { ...next, events: [...decision.events, ...next.events.filter(({ reason }) => reason === "TriggerDropped")] };
 }

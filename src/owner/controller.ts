@@ -14,6 +14,7 @@ import {
   type ObjectRef,
   watch,
 } from "../kit/index.js";
+import { mayArriveUntil } from "../run/controller/late-create.js";
 import type { RunEvent } from "../run/status/events.js";
 import type { OwnedRun, Ownership } from "./owned-run.js";
 
@@ -50,14 +51,14 @@ export const OWNER_OPTIONS = {
 export async function createRun(
   manifest: InputOf<typeof ClusterJob>,
   { client, record }: { client: Client; record(event: EventReport): void },
-): Promise<{ run?: ClusterJob; error?: string }> {
+): Promise<{ run?: ClusterJob; error?: string; mayArriveUntil?: number }> {
   try {
     const run = await client.create(ClusterJob, manifest);
     record({ type: "Normal", reason: "RunCreated", message: `Created ${run.metadata.name}.` } satisfies RunEvent);
     return { run };
   } catch (error) {
     record({ type: "Warning", reason: "FailedCreate", message: messageOf(error) } satisfies RunEvent);
-    return { error: messageOf(error) };
+    return { error: messageOf(error), mayArriveUntil: mayArriveUntil(error) };
   }
 }
 

@@ -469,3 +469,22 @@ it("a controller killed between creating a run and recording it does not fire th
   await cron.edit({ failedJobsHistoryLimit: 5 });
   expect([await cron.runs(), ran(fleet)]).toEqual([[], [runName]]);
 });
+
+it("starts no second run under Forbid while the create of the first may yet arrive", async (test) => {
+  const fleet = await cluster.fleet(1);
+  fleet.hold();
+  const proxy = await startFaultProxy(cluster.controllerKubeconfig);
+  test.onTestFinished(proxy.stop);
+  const creates = ({ method, path }) => method === "POST" && path.endsWith(`/${fleet.namespace}/clusterjobs`);
+  const first = () => proxy.requests.find(creates);
+  // Only a later tick's run has another name, so only that could be accepted beside the first.
+  proxy.inject({ lateByMs: 2500 }, creates, 1);
+  proxy.inject(403, (request) => creates(request) && request.body === first().body);
+  await Promise.all([controller.kill(), cluster.killController()]);
+  await cluster.startController(proxy.kubeconfig);
+  const cron = await schedule(fleet, { schedule: "@every 1s", concurrencyPolicy: "Forbid" });
+  await expect.poll(() => first()?.status).toBe(201);
+
+  await expect.poll(fleet.started).toContain("a");
+  expect(await cron.runNames()).toEqual([JSON.parse(first().body).metadata.name]);
+});

@@ -138,6 +138,23 @@ describe.each(EXECUTORS)("under the %s executor", (executor) => {
   });
 });
 
+it("runs a node once although its create arrives long after the connection broke", async () => {
+  const proxy = await putControllerBehindProxy();
+  const fleet = await cluster.fleetsUnder("Pod")(1);
+  const isCreate = ({ method, path }) => method === "POST" && path.endsWith(`/${fleet.namespace}/pods`);
+  const answers = () => proxy.requests.filter(isCreate).map(({ status }) => status);
+  proxy.inject({ lateByMs: 3500 }, isCreate, 1);
+  const run = await fleet.submit();
+  expect((await run.ended()).phase).toBe("Completed");
+  // This frees the pod's name.
+  await cluster.sandbox.client.delete(Pod, (await run.pods())[0].metadata);
+  await expect.poll(() => answers()[0]).toBeDefined();
+  await expect.poll(run.pods).toEqual([]);
+
+  expect(fleet.started()).toEqual(["a"]);
+  expect(answers().filter((status) => status === 201)).toHaveLength(1);
+});
+
 it("reports no failure when a pod loses its label in the middle of a pass", async () => {
   const { client } = cluster.sandbox;
   const proxy = await putControllerBehindProxy();

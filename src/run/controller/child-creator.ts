@@ -4,6 +4,7 @@ import type { Child } from "../task/child-view.js";
 import { isQuotaRefusal } from "../task/executor.js";
 import type { Action, Refusal } from "../task/task.js";
 import { type ChildRef, createChild, findChild } from "./child-requests.js";
+import { mayArriveUntil } from "./late-create.js";
 
 export type Create = Extract<Action, { type: "create" }>;
 
@@ -74,7 +75,7 @@ export class ChildCreator {
     for (const create of this.#unconfirmed) {
       const child = await findChild(this.client, create.ref);
       if (child?.genuine && !child.orphaned && child.runUid === this.runUid) this.#note(child);
-      else this.#refuse(create.node, messageOf(create.error), child !== undefined);
+      else this.#refuse(create.node, messageOf(create.error), child !== undefined, mayArriveUntil(create.error));
       this.#unconfirmed.delete(create);
     }
   }
@@ -123,8 +124,9 @@ export class ChildCreator {
     this.refusals.delete(child.node);
   }
 
-  #refuse(node: string, message: string, permanent: boolean): void {
+  #refuse(node: string, message: string, permanent: boolean, notBefore = 0): void {
     const count = (this.refusals.get(node)?.count ?? 0) + 1;
-    this.refusals.set(node, { message, permanent, count, retryAt: Date.now() + delayAfter(count, REFUSAL_BACKOFF) });
+    const retryAt = Math.max(notBefore, Date.now() + delayAfter(count, REFUSAL_BACKOFF));
+    this.refusals.set(node, { message, permanent, count, retryAt });
   }
 }
