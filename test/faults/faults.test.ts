@@ -26,8 +26,8 @@ const scale = long ? 2 : 1;
 const FAULTS = [
   { inflict: killControllers, steps: long ? 34 : 14 },
   { inflict: spoilRequests, steps: long ? 80 : 10 },
-  { inflict: freezeLeader, steps: 5 },
-  { inflict: restartApiServer, steps: 4 },
+  { inflict: freezeLeader, steps: long ? 14 : 5 },
+  { inflict: restartApiServer, steps: long ? 12 : 4 },
 ];
 const LEAST_FAULTS = 10_000;
 const LEAST_KILLS = 100;
@@ -112,6 +112,7 @@ async function goThroughEveryFault(seed) {
   for (const { inflict, steps } of FAULTS) {
     await inflict({ cluster, dice: new Dice(seed), pace, hits, long, expectInFlight }, steps);
     expectInFlight();
+    if (long) console.log(`${hits.total()} faults after ${inflict.name}, at ${Math.round(process.uptime())} s`);
   }
   pace.finish();
 
@@ -133,8 +134,7 @@ it.for(seeds)(
   async (seed, { skip }) => {
     const { total, kill } = tally.table();
     if (total.total >= LEAST_FAULTS && kill.total >= LEAST_KILLS) skip();
-    if (long)
-      console.log(`Seed ${seed}, after ${total.total} faults. To repeat: FAULT_SEED=${seed} npm run test:faults`);
+    if (long) console.log(`Seed ${seed}. To start from it again: FAULT_SEED=${seed} npm run test:faults`);
     if (seed !== firstSeed) await replaceSandbox();
     await goThroughEveryFault(seed);
   },
