@@ -9,7 +9,6 @@ COPY examples examples
 COPY src src
 RUN npm run build
 
-# test/support/images.ts reads this stage, to run the same files in the sandbox.
 FROM node:24-slim
 COPY --from=build /source/dist /app/dist
 # It makes Node.js load the bundle as ES modules.

@@ -17,6 +17,7 @@ import { dirname, join, resolve } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { BUILT_IN_KINDS } from "../../src/scaffold/create/built-in-kinds.js";
 import { describeUnless } from "../support/describe-unless.js";
+import { BUILD_TIMEOUT, buildahUnavailable, withImageOf } from "../support/dockerfile.js";
 import { buildRelease, releaseUnavailable } from "../support/released.js";
 import { takeWebhookPort } from "../support/webhook-port.js";
 
@@ -262,6 +263,18 @@ describe.concurrent("the packed package", () => {
       expect(items.map(({ kind }) => kind)).toContain("ValidatingWebhookConfiguration");
       const crd = items.find(({ kind }) => kind === "CustomResourceDefinition");
       expect(crd.spec.versions.map(({ name }) => name).sort()).toEqual(["v1", "v2"]);
+    });
+  });
+});
+
+describeUnless(buildahUnavailable(), "the tutorial's Dockerfile", () => {
+  test("builds an image that runs the operator, and not as root", { timeout: BUILD_TIMEOUT }, async () => {
+    const manifests = ["manifests", "--image", "example"];
+    const expected = await succeed(`npm start --silent -- ${manifests.join(" ")}`);
+    expect(expected).toContain("guestbooks.webapp.my.domain");
+    await withImageOf(project, async (image) => {
+      expect(await image.run(...image.entrypoint, ...manifests)).toBe(expected.trim());
+      expect(await image.run("node", "--print", "[process.getuid(), process.getgid()].join()")).toBe("65532,65532");
     });
   });
 });

@@ -1,24 +1,29 @@
 import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { afterAll, beforeAll, describe } from "vitest";
+import { afterAll, beforeAll, describe, inject } from "vitest";
 import { Lease, Namespace, Pod } from "../../src/kit/core/builtins.js";
-import { startSandbox } from "../../src/sandbox/sandbox.js";
-import { buildOperatorImage } from "./images.js";
-import { describeOnRealNodes } from "./real-nodes.js";
+import { realNodesUnavailable, startSandbox } from "../../src/sandbox/sandbox.js";
+import { describeUnless } from "./describe-unless.js";
+import { BUILD_TIMEOUT, buildahUnavailable, withImageOf } from "./dockerfile.js";
 import { findTool } from "./tools.js";
 
 const NAMESPACE = "clusterjob-system";
 const IMAGE = { repository: "sandbox.local/clusterjob", tag: "test", pullPolicy: "Never" };
 const HELM = await findTool("helm");
 
-/** A suite that calls `useOperatorInCluster`, and so needs Helm as well as real nodes. */
-export const describeInCluster = HELM ? describeOnRealNodes : describe.skip;
+/** A suite that calls `useOperatorInCluster`, and so needs Helm and buildah as well as real nodes. */
+export function describeInCluster(name, body) {
+  if (HELM) describeUnless(realNodesUnavailable() ?? buildahUnavailable(), name, body);
+  else describe.skip(name, body);
+}
 
 /**
  * Real nodes for the whole file, on which the operator runs as pods, installed from the chart with `values` into a
- * namespace that enforces the restricted Pod Security level. Tests start when the pods are Ready.
+ * namespace that enforces the restricted Pod Security level. Their image is built from the Dockerfile, and kept for the
+ * rest of the test run. Tests start when the pods are Ready.
  */
 export function useOperatorInCluster({ nodes = 2, values = {} } = {}) {
   const cluster = {
@@ -33,11 +38,14 @@ export function useOperatorInCluster({ nodes = 2, values = {} } = {}) {
       return lease?.spec.holderIdentity?.split("_")[0] || undefined;
     },
   };
+  const archive = join(inject("scratchFolder"), "operator.tar");
+  beforeAll(async () => {
+    if (!existsSync(archive))
+      await withImageOf(".", (image) => image.save(archive, `${IMAGE.repository}:${IMAGE.tag}`));
+  }, BUILD_TIMEOUT);
   beforeAll(async () => {
     cluster.sandbox = await startSandbox({ nodes, simulate: false });
-    const { client, directory, real } = cluster.sandbox;
-    const archive = join(directory, "operator.tar");
-    await buildOperatorImage(archive, `${IMAGE.repository}:${IMAGE.tag}`);
+    const { client, real } = cluster.sandbox;
     await real.loadImage(archive);
     const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
     await client.create(Namespace, { metadata: { name: NAMESPACE, labels } });
