@@ -77,7 +77,7 @@ async function npmVolumes(folder) {
   const cafile = config.cafile ?? process.env.NODE_EXTRA_CA_CERTS;
   const network = Object.fromEntries(NETWORK_SETTINGS.map((key) => [key, config[key]]));
   const settings = { ...network, cache, cafile, "prefer-offline": true, audit: false, "update-notifier": false };
-  const lines = Object.entries(settings).map(([key, value]) => `${key}=${value ?? ""}\n`);
+  const lines = Object.entries(settings).flatMap(([key, value]) => (value == null ? [] : `${key}=${value}\n`));
   await writeFile(join(folder, "npmrc"), lines.join(""));
   await mkdir(cache, { recursive: true });
   return [
