@@ -4,7 +4,6 @@ import https from "node:https";
 import type { Socket } from "node:net";
 import { parse } from "node:path";
 import { addAbortSignal, type Duplex, pipeline, type Readable } from "node:stream";
-import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { TLSSocket } from "node:tls";
 import { createGunzip } from "node:zlib";
@@ -225,7 +224,7 @@ export class Transport {
 
   async #read(response: IncomingMessage, request: ApiRequest): Promise<string> {
     try {
-      return await text(bodyOf(response));
+      return Buffer.concat(await bodyOf(response).toArray()).toString();
     } catch (error) {
       throw this.#noAnswer(error, request);
     }

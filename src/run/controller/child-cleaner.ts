@@ -24,7 +24,7 @@ function send(chore: Chore, client: Client): Promise<void> {
     case "delete":
       return deleteChild(client, chore.child);
     case "removeFinalizer":
-      return removeResultFinalizer(client, chore.child);
+      return removeResultFinalizer(client, chore.child, chore.isLastUse);
     case "endPod":
       return endPod(client, chore.child);
     case "nudge":

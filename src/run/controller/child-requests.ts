@@ -56,10 +56,17 @@ async function patchChild(client: Client, child: Child, { metadata, spec }: { me
   }
 }
 
-export function removeResultFinalizer(client: Client, child: Child): Promise<void> {
+/**
+ * Most of a pod's write is the API server's bookkeeping of who set which field, which it skips if the write clears that.
+ * Until the last use we need it, for the time at which the pod ended.
+ */
+export function removeResultFinalizer(client: Client, child: Child, isLastUse = false): Promise<void> {
   const { kind, ttlSeconds } = child;
   return patchChild(client, child, {
-    metadata: { "$deleteFromPrimitiveList/finalizers": [RESULT_FINALIZER] },
+    metadata: {
+      "$deleteFromPrimitiveList/finalizers": [RESULT_FINALIZER],
+      managedFields: isLastUse && kind === "Pod" ? [{}] : undefined,
+    },
     spec: kind === "Job" && ttlSeconds !== undefined ? { ttlSecondsAfterFinished: ttlSeconds } : undefined,
   });
 }

@@ -37,15 +37,16 @@ function isStoredIn(run: ClusterJob): IsStored {
  * controller saves time by leaving them out. "later" means that only our finalizer is left to remove, and that nothing
  * waits for it.
  */
-export function urgencyIn(run: ClusterJob): (child: Child) => "now" | "later" | "never" {
+export function urgencyIn(run: ClusterJob): (child: Child, hasFinalizer?: boolean) => "now" | "later" | "never" {
   // A soak reads from the children which Node the task ran on, and a release reads whether the task ran at all.
   if (run.spec.maintenance || run.spec.strategy.soakSeconds > 0 || run.metadata.deletionTimestamp) return () => "now";
   const isStored = isStoredIn(run);
   const ended = isFinalPhase(run.status);
-  return ({ finished, hasResultFinalizer, deleteBy, ttlSeconds, node, attempt, role }) => {
+  return (child, hasFinalizer = child.hasResultFinalizer) => {
+    const { finished, deleteBy, ttlSeconds, node, attempt, role } = child;
     if (!finished || role === "probe" || role === "hook" || ttlSeconds !== undefined || !isStored(node, attempt))
       return "now";
-    if (!hasResultFinalizer) return "never";
+    if (!hasFinalizer) return "never";
     return ended || deleteBy ? "now" : "later";
   };
 }
@@ -139,9 +140,10 @@ export function cleanUp(snapshot: Snapshot): Cleanup {
   const remembered = storedDeletedPods(snapshot.run).flatMap(({ uid }) =>
     snapshot.children.filter((child) => child.uid === uid && !isStored(child.node, child.attempt)),
   );
+  const urgencyOf = urgencyIn(snapshot.run);
   const removals = [...stored, ...remembered]
     .filter((child) => child.hasResultFinalizer && !releases.keep.has(child))
-    .map((child): Action => ({ type: "removeFinalizer", child }));
+    .map((child): Action => ({ type: "removeFinalizer", child, isLastUse: urgencyOf(child, false) === "never" }));
   const { run, sidePods } = snapshot;
   const { health = {}, stop } = (!isDiscarded(run) && run.status?.progress) || {};
   const probes = removeOldProbes(sidePods, health, stop !== undefined);

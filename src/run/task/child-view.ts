@@ -53,15 +53,23 @@ export function isElsewhere(child: Child): boolean {
   return child.kind === "Pod" && (child.state?.nodeName ?? child.node) !== child.node;
 }
 
-function viewChild({ metadata }: Stored<Job | Pod>, seenAt: number): Omit<ChildView, "finished"> {
+function viewChild({ metadata }: Stored<Job | Pod>, seenAt: number, finished: boolean): ChildView {
   const identity = readIdentity(metadata.annotations);
+  const { run, runUid, node, attempt, role } = identity;
   const ttlSeconds = metadata.annotations?.[CHILD_ANNOTATIONS.ttlSeconds];
   const name = childName(identity);
   const owner = metadata.ownerReferences?.find(({ controller }) => controller);
   // When a Job is deleted without its pods, they lose the owner reference but keep this label.
   const job = owner?.kind === "Job" ? owner.name : metadata.labels?.["batch.kubernetes.io/job-name"];
+  // Without a spread, which would make each of a large run's views several times slower to build, and larger.
   return {
-    ...identity,
+    run,
+    runUid,
+    node,
+    attempt,
+    role,
+    try: identity.try,
+    finished,
     namespace: metadata.namespace ?? "",
     name: metadata.name,
     uid: metadata.uid,
@@ -84,8 +92,7 @@ export function viewJob(job: Stored<Job>, seenAt: number): JobView {
   const endedPods = succeeded + failed + uncounted;
   return {
     kind: "Job",
-    ...viewChild(job, seenAt),
-    finished: final !== undefined,
+    ...viewChild(job, seenAt, final !== undefined),
     outcome: final && {
       succeeded: final.type === "Complete",
       ranPastDeadline: final.reason === "DeadlineExceeded",
@@ -100,9 +107,9 @@ export function viewJob(job: Stored<Job>, seenAt: number): JobView {
 }
 
 export function viewPod(pod: Stored<Pod>, seenAt: number, previous?: Child): PodView {
-  const child = viewChild(pod, seenAt);
-  const state = readPodState(pod, child.node, seenAt, previous?.kind === "Pod" ? previous.state : undefined);
-  return { kind: "Pod", ...child, ...readPodProgress(state), state, finished: state.finished };
+  const node = pod.metadata.annotations?.[CHILD_ANNOTATIONS.node] ?? "";
+  const state = readPodState(pod, node, seenAt, previous?.kind === "Pod" ? previous.state : undefined);
+  return Object.assign(viewChild(pod, seenAt, state.finished), readPodProgress(state), { kind: "Pod" as const, state });
 }
 
 export function belongsTo(child: Child, run: ClusterJob | undefined): boolean {
