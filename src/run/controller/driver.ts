@@ -75,7 +75,7 @@ export class RunDriver {
 
   /** `next` is undefined for a child that is gone, or whose annotations now name another run. */
   observe(next: Child | undefined, previous: Child | undefined): void {
-    if (next?.finished && !previous?.finished) this.pace.noteTaskStartOrEnd(next.seenAt);
+    this.pace.observe(next, previous);
     if (previous?.kind === "Pod" && !previous.finished && (!next || next.finished)) {
       this.#lastPodEndAt = Date.now();
       this.#creator.retryQuotaRefusalsSoon();

@@ -1,5 +1,7 @@
 // How often one run may decide, write its status and do work that can wait. Pacing delays work, but never changes a node's result.
 
+import type { Child } from "../task/child-view.js";
+
 const BUSY_MS = 1000;
 
 // A large run always has news, and would decide without a break. So it rests this many times as long as it decided.
@@ -37,8 +39,17 @@ export class Pace {
   /** No decision is made before then. */
   restUntil = 0;
 
+  readonly #unfinished = new Set<string>();
+
   get isBusy(): boolean {
     return Date.now() < this.busyUntil;
+  }
+
+  observe(next: Child | undefined, previous: Child | undefined): void {
+    if (next?.finished && !previous?.finished) this.noteTaskStartOrEnd(next.seenAt);
+    if (next && !next.finished) this.#unfinished.add(next.uid);
+    // When the last task has ended, no more news is coming, and the next group waits for the decision.
+    else if (previous && this.#unfinished.delete(previous.uid) && this.#unfinished.size === 0) this.restUntil = 0;
   }
 
   noteTaskStartOrEnd(at: number): void {
