@@ -329,6 +329,17 @@ describe.concurrent.each(EXECUTORS)("under the %s executor", (executor) => {
   });
 });
 
+it.concurrent.for([
+  ["clears a pod's managedFields along with its finalizer", {}, false],
+  ["keeps them if a soak may need the time of the pod's end", { soakSeconds: 1 }, true],
+])("%s", async ([, strategy, areKept], { expect }) => {
+  const fleet = await cluster.fleetsUnder("Pod")(1);
+  await (await fleet.submit({ strategy: { type: "all", ...strategy } })).ended();
+  const metadata = async () => (await cluster.sandbox.client.list(Pod, { namespace: fleet.namespace }))[0].metadata;
+  await expect.poll(async () => (await metadata()).finalizers).toBeUndefined();
+  expect((await metadata()).managedFields !== undefined).toBe(areKept);
+});
+
 it("keeps at most 20 Jobs waiting for their first pod", async ({ expect, onTestFinished }) => {
   const fleet = await cluster.fleet(Object.fromEntries(Array.from({ length: 70 }, (_, index) => [`n${index}`, {}])));
   const watching = new AbortController();

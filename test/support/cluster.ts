@@ -63,14 +63,16 @@ export async function createFleet(sandbox, nodes, namespaceLabels, defaults = {}
   const namespace = `f${++fleets}`;
   const full = (name) => `${namespace}-${name}`;
   const short = (name) => name.replace(`${namespace}-`, "");
-  const add = (named) =>
-    simulated.add(
-      Object.entries(named).map(([name, node]) => ({
-        ...node,
-        name: full(name),
-        labels: { fleet: namespace, ...node.labels },
-      })),
-    );
+  const everAdded = new Set([full("absent")]);
+  function add(named) {
+    const options = Object.entries(named).map(([name, node]) => ({
+      ...node,
+      name: full(name),
+      labels: { fleet: namespace, ...node.labels },
+    }));
+    for (const { name } of options) everAdded.add(name);
+    return simulated.add(options);
+  }
   await client.create(Namespace, { metadata: { name: namespace, labels: namespaceLabels } });
   await client.apply(ServiceAccount, { metadata: { name: "default", namespace } }, { fieldManager: "test" });
   const letters = (count) => Array.from({ length: count }, (_, index) => [String.fromCharCode(97 + index), {}]);
@@ -87,9 +89,9 @@ export async function createFleet(sandbox, nodes, namespaceLabels, defaults = {}
     setClockOffset: (name, milliseconds) => simulated.setClockOffset(full(name), milliseconds),
     node: (name) => client.get(Node, { name: full(name) }),
     patchNode: (name, patch) => client.patch(Node, { name: full(name) }, patch),
-    /** Nodes arrive on a watch of their own, which may lag. Making a plan, for any run, brings it up to date. */
+    /** Nodes arrive on a watch of their own, which may lag. A plan waits for it to show the nodes that the run names. */
     async controllerSeesNodes() {
-      const manifest = runManifest({ nodeNames: ["absent"] }, { name: randomUUID() });
+      const manifest = runManifest({ nodeNames: [...everAdded], skipNodes: [...everAdded] }, { name: randomUUID() });
       await handleOf(client, (await client.create(ClusterJob, manifest)).metadata).ended();
     },
     /** Makes each node's task last until the returned function is called with that node, and perhaps an outcome. */
