@@ -2,7 +2,7 @@ import { SCENARIOS } from "./scenarios.js";
 import { EARLIER_BUILDS } from "./subjects/earlier-builds.js";
 
 const MOST_MIB = 120;
-// Two measurements of the same build differ by more than this.
+// Room for noise: measurements of one build differ by at least this much.
 const NO_WORSE = 1.05;
 
 interface Target {
@@ -60,7 +60,7 @@ export function targetsOf(median: (scenario: string, figure: string, subject?: s
     ]),
     figure("lock-200", "mostStatusWrites", 8),
     figure("runs-300", "nodeListsWithoutSelector", 0),
-    // All the runs together read fewer nodes than one full list has.
+    // All the runs together are sent fewer nodes than one full list has.
     figure("runs-300", "listedNodes", 4999),
     overFloor("job-200", 1.1),
     overFloor("job-20-serial", 1.1),

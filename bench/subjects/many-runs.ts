@@ -20,6 +20,10 @@ async function nodeReads(cluster: Cluster) {
     nodeListsWithoutSelector: lists.filter(({ query }) => !query.get("labelSelector") && !query.get("fieldSelector"))
       .length,
     nodeGets: requests.filter(({ verb }) => verb === "get").length,
+    // To answer a list by label, the API server itself looks at every node.
+    scannedNodes:
+      sum("apiserver_cache_list_fetched_objects_total", OF_NODES) +
+      sum("apiserver_storage_list_fetched_objects_total", OF_NODES),
     listedNodes:
       sum("apiserver_cache_list_returned_objects_total", OF_NODES) +
       sum("apiserver_storage_list_returned_objects_total", OF_NODES),

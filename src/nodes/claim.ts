@@ -71,6 +71,11 @@ export interface NodeChange {
   guards?: null;
 }
 
+/** If its run has vanished, a claim is released only after the lock is free. Until then it stands in for the mark. */
+export function pendingReboots({ claim, pendingReboot }: Pick<NodeChange, "claim" | "pendingReboot">): PendingReboot[] {
+  return [...(pendingReboot ? [pendingReboot] : []), ...(claim?.rebootBy ? [{ ...claim, until: claim.rebootBy }] : [])];
+}
+
 export const parseClaim = (text?: string): Claim | undefined => parseAnnotation(claim, text);
 export const parsePendingReboot = (text?: string): PendingReboot | undefined => parseAnnotation(pendingReboot, text);
 

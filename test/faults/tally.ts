@@ -39,7 +39,7 @@ export function createTally() {
     const keyOf = ({ method, path, body }) =>
       `${method} ${path} ${method === "POST" ? JSON.parse(body).metadata?.name : ""}`;
 
-    /** A request counts again only once a pod of its workload has started or ended. So retries and idle polls do not. */
+    /** A retry or a poll counts again only if a pod of its workload has started or ended in between. */
     function wouldCount(request) {
       const namespace = namespaceOf(request);
       if (!kinds.has(namespace) || request.path.includes("/events")) return false;
@@ -55,7 +55,8 @@ export function createTally() {
         const namespace = namespaceOf(request);
         progressAtHit.set(keyOf(request), startsAndEnds(namespace));
         const kind = kinds.get(namespace);
-        entries.push({ fault, served: isOwners(request) ? kind : runsOf(kind), hasHit });
+        const name = request.method === "GET" ? `${fault}, of a read` : fault;
+        entries.push({ fault: name, served: isOwners(request) ? kind : runsOf(kind), hasHit });
       },
       onWatch(fault, plural) {
         if (progressAtHit.get(plural) !== startsAndEnds()) entries.push({ fault, served: EVERY_KIND });

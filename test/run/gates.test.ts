@@ -1,4 +1,5 @@
 import { beforeAll, beforeEach, describe, it } from "vitest";
+import { ClusterJob } from "../../src/api/cluster-job.js";
 import { RUN_LABEL } from "../../src/api/names.js";
 import { clusterjob } from "../support/cli.js";
 import { EXECUTORS, latch, oneAtATime, useCluster } from "../support/cluster.js";
@@ -289,7 +290,15 @@ describe("the requests of small runs", () => {
     expect((await run.ended()).reason).toBe("NoMatchingNodes");
   });
 
-  it("find the last holder's pending reboot while the watch is stuck", async ({ expect }) => {
+  async function removeByForce(run) {
+    await run.delete();
+    await cluster.sandbox.client.patch(ClusterJob, run.ref, { metadata: { finalizers: [] } });
+  }
+
+  it.for([
+    ["cancelled", (run) => run.edit({ cancel: true })],
+    ["vanished", removeByForce],
+  ])("find a %s holder's pending reboot while the watch is stuck", async ([, end], { expect }) => {
     const fleet = await maintainedFleet(cluster, 2);
     const task = latch();
     fleet.onTask(() => task.opened);
@@ -301,7 +310,7 @@ describe("the requests of small runs", () => {
     const deliver = proxy.holdWatches(isNodes);
     task.open();
     await first.until(({ nodes }) => nodes.a.reason === "Rebooting");
-    await first.edit({ cancel: true });
+    await end(first);
 
     const { message } = await second.until(({ message }) => !message?.startsWith("first is ahead"));
     expect(message).toContain(`${fleet.full("a")} has yet to reboot`);

@@ -155,6 +155,20 @@ it("runs a node once although its create arrives long after the connection broke
   expect(answers().filter((status) => status === 201)).toHaveLength(1);
 });
 
+it("gives up no node whose create is still on its way", async () => {
+  const proxy = await putControllerBehindProxy();
+  const fleet = await cluster.fleetsUnder("Pod")(1);
+  const isCreate = ({ method, path }) => method === "POST" && path.endsWith(`/${fleet.namespace}/pods`);
+  const create = () => proxy.requests.find(isCreate);
+  proxy.inject({ lateByMs: 3500 }, isCreate, 1);
+  const run = await fleet.submit();
+  await expect.poll(create).toBeDefined();
+  await run.edit({ skipNodes: [fleet.full("a")] });
+
+  expect((await run.ended()).states).toEqual({ a: "Succeeded" });
+  expect(fleet.started()).toEqual(["a"]);
+});
+
 it("reports no failure when a pod loses its label in the middle of a pass", async () => {
   const { client } = cluster.sandbox;
   const proxy = await putControllerBehindProxy();

@@ -25,10 +25,12 @@ test.for([
   expect(await sentOf(1, method, path, slots)).toBe(sent);
 });
 
-test("creates that hang in every namespace are bounded together, and hold up no status write", async () => {
+test("creates that hang in many namespaces are bounded together, and stop no other request", async () => {
   const slots = new Slots();
   const sent = [];
-  for (const namespace of "abcde") sent.push(await sentOf(50, "POST", podsIn(namespace), slots));
-  expect(sent).toEqual([32, 32, 32, 32, 0]);
+  for (const namespace of "abcdef") sent.push(await sentOf(50, "POST", podsIn(namespace), slots));
+  expect(sent).toEqual([32, 32, 32, 32, 5, 1]);
+  const create = (name) => slots.use({ method: "POST", path: podsIn("exempt") }, async () => name);
+  expect(await Promise.all(["a", "b", "c"].map(create))).toEqual(["a", "b", "c"]);
   expect(await sentOf(1, "PUT", "/apis/example.com/v1/namespaces/e/things/a/status", slots)).toBe(1);
 });

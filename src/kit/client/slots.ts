@@ -1,14 +1,15 @@
 import pLimit, { type LimitFunction } from "p-limit";
 
 const SLOTS_IN_ONE_NAMESPACE = 32;
-// Well below the roughly 250 requests that a default API server lets all service accounts have in flight together.
+// Half of the roughly 250 requests that a default API server lets all service accounts have in flight together.
 const SLOTS_IN_ALL_NAMESPACES = 128;
 
 const RESOURCE_PATH = /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/[^/]+(\/[^/]+)?)?/;
 
 /**
  * Bounds the requests that are in flight. An admission webhook is chosen by verb, resource and namespace, so each such
- * combination queues by itself, and a webhook that hangs holds up no request that it does not see.
+ * combination queues by itself. It also has one slot that no other namespace can take, so a webhook that hangs in many
+ * namespaces stops no request that it does not see.
  */
 export class Slots {
   readonly #queues = new Map<string, { limit: LimitFunction; users: number }>();
@@ -16,9 +17,19 @@ export class Slots {
   use<T>({ method, path }: { method: string; path: string }, send: () => Promise<T>): Promise<T> {
     const [, namespace = "", resource = "", subresource = ""] = RESOURCE_PATH.exec(path) ?? [];
     const anywhere = `${method} ${resource}${subresource}`;
-    return this.#inQueue(`${anywhere} in ${namespace}`, SLOTS_IN_ONE_NAMESPACE, () =>
-      this.#inQueue(anywhere, SLOTS_IN_ALL_NAMESPACES, send),
-    );
+    const here = `${anywhere} in ${namespace}`;
+    return this.#inQueue(here, SLOTS_IN_ONE_NAMESPACE, () => {
+      return new Promise<T>((resolve, reject) => {
+        let isSent = false;
+        const sendOnce = async (): Promise<void> => {
+          if (isSent) return;
+          isSent = true;
+          await send().then(resolve, reject);
+        };
+        this.#inQueue(`reserved for ${here}`, 1, sendOnce).catch(reject);
+        this.#inQueue(anywhere, SLOTS_IN_ALL_NAMESPACES, sendOnce).catch(reject);
+      });
+    });
   }
 
   async #inQueue<T>(key: string, slots: number, work: () => Promise<T>): Promise<T> {

@@ -26,6 +26,9 @@ interface UnconfirmedCreate {
   ref: ChildRef;
   node: string;
   error: unknown;
+  mayArriveUntil: number;
+  /** We have looked for it, and no watch has shown it since. */
+  isAwaited?: boolean;
 }
 
 /** Creates the children of one run, and remembers what the watches cannot show yet. */
@@ -63,21 +66,30 @@ export class ChildCreator {
       this.#note(await createChild(this.client, manifest));
       this.onCreated();
     } catch (error) {
-      if (isAlreadyExists(error) || isOutcomeUnknown(error)) this.#unconfirmed.add({ ref, node, error });
+      if (isAlreadyExists(error) || isOutcomeUnknown(error))
+        this.#unconfirmed.add({ ref, node, error, mayArriveUntil: mayArriveUntil(error) });
       else this.#refuse(node, messageOf(error), hasCode(error, 400, 413, 422));
     }
   }
 
-  /** Finds out what became of every create. If this rejects, do not decide anything about the run. */
-  async confirmCreates(): Promise<void> {
+  /**
+   * Finds out what became of every create. Do not decide anything about the run if this rejects, or resolves with a time:
+   * until then a create may yet arrive, and its node must not be given up or sent another.
+   */
+  async confirmCreates(): Promise<number | undefined> {
     const overdue = [...this.#unseen.values()].filter(({ seenAt }) => Date.now() >= seenAt + LONGEST_WATCH_DELAY);
     for (const child of overdue) await this.refresh(child);
     for (const create of this.#unconfirmed) {
+      const mayArrive = Date.now() < create.mayArriveUntil;
+      if (mayArrive && create.isAwaited) return create.mayArriveUntil;
+      create.isAwaited = true;
       const child = await findChild(this.client, create.ref);
+      if (mayArrive && !child) return create.mayArriveUntil;
       if (child?.genuine && !child.orphaned && child.runUid === this.runUid) this.#note(child);
-      else this.#refuse(create.node, messageOf(create.error), child !== undefined, mayArriveUntil(create.error));
+      else this.#refuse(create.node, messageOf(create.error), child !== undefined);
       this.#unconfirmed.delete(create);
     }
+    return undefined;
   }
 
   /** Reads a child again if no watch has shown it yet. */
@@ -98,6 +110,7 @@ export class ChildCreator {
 
   /** A child with our finalizer cannot be gone. If it leaves the watch it has lost its label, so we poll it instead. */
   observe(next: Child | undefined, previous: Child | undefined): void {
+    for (const create of this.#unconfirmed) if (create.ref.name === next?.name) create.isAwaited = false;
     if (next) this.#unseen.delete(next.uid);
     else if (previous?.hasResultFinalizer && previous.deleteBy === undefined && previous.runUid === this.runUid) {
       this.#unseen.set(previous.uid, { ...previous, seenAt: 0 });
@@ -124,9 +137,8 @@ export class ChildCreator {
     this.refusals.delete(child.node);
   }
 
-  #refuse(node: string, message: string, permanent: boolean, notBefore = 0): void {
+  #refuse(node: string, message: string, permanent: boolean): void {
     const count = (this.refusals.get(node)?.count ?? 0) + 1;
-    const retryAt = Math.max(notBefore, Date.now() + delayAfter(count, REFUSAL_BACKOFF));
-    this.refusals.set(node, { message, permanent, count, retryAt });
+    this.refusals.set(node, { message, permanent, count, retryAt: Date.now() + delayAfter(count, REFUSAL_BACKOFF) });
   }
 }

@@ -96,7 +96,8 @@ export class RunDriver {
     if (Date.now() < this.pace.restUntil) return this.pace.restUntil;
     this.isTakingLock = false;
     this.#recorder.outputs.update(run);
-    await this.#creator.confirmCreates();
+    const mayArriveUntil = await this.#creator.confirmCreates();
+    if (mayArriveUntil) return mayArriveUntil;
     if (!(await this.#nodes.confirmWrites())) return Date.now() + CACHE_LAG_MS;
     for (const node of this.takingOut) if (!this.#nodes.isUnsettled(node)) this.takingOut.delete(node);
     if (this.#attempt !== run.spec.attempt) {

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { pinsOf } from "../../api/pinned-nodes.js";
 import { type Client, type Context, hasCode, type Node, type Page } from "../../kit/index.js";
-import type { PendingReboot } from "../../nodes/claim.js";
+import { type PendingReboot, pendingReboots } from "../../nodes/claim.js";
 import { MOST_NODE_QUERIES, type NodeQuery, queriesFor, queryByName, selectorOf } from "../../nodes/selection.js";
 import type { NodeView } from "../../nodes/view.js";
 import type { Action } from "../task/task.js";
@@ -55,9 +55,11 @@ export class FreshNodes {
   /** Call it before the actions are sent. */
   noteActions(actions: readonly Action[]): void {
     for (const action of actions) {
-      if (action.type !== "patchNode" || !action.change.pendingReboot?.lockName) continue;
+      if (action.type !== "patchNode") continue;
+      const reboot = pendingReboots(action.change).find(({ lockName }) => lockName);
+      if (!reboot) continue;
       for (const mark of this.#marks) if (mark.reboot.until <= Date.now()) this.#marks.delete(mark);
-      this.#marks.add({ node: action.node.name, reboot: action.change.pendingReboot });
+      this.#marks.add({ node: action.node.name, reboot });
     }
   }
 

@@ -1,5 +1,5 @@
-// A create that got no answer may still be on its way, as in a gateway. If we sent another at once, the first could
-// arrive when the second's object has come and gone, and its task would run again.
+// A create that got no answer may still be on its way, as in a gateway. If we went on at once, it could
+// arrive after its node was given up, or after a second create's object has come and gone.
 
 import { hasCode, isOutcomeUnknown } from "../../kit/index.js";
 import { SECOND } from "../../time/instants.js";

@@ -1,7 +1,7 @@
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { RUN_FINALIZER } from "../../api/names.js";
-import type { PendingReboot } from "../../nodes/claim.js";
-import { awaitedReboot, type NodeView } from "../../nodes/view.js";
+import { pendingReboots } from "../../nodes/claim.js";
+import { awaitedReboot } from "../../nodes/view.js";
 import { attemptHasEnded } from "../status/conditions.js";
 import { awaitingHealth, hasEnded, hasNodeIn, type Rollout } from "./state/rollout.js";
 import type { Snapshot } from "./state/snapshot.js";
@@ -45,11 +45,6 @@ function runAhead({ run, rivals, now }: Snapshot): ClusterJob | undefined {
   return rivals
     .filter(isAhead)
     .reduce<ClusterJob | undefined>((last, rival) => (last && place(last) > place(rival) ? last : rival), undefined);
-}
-
-/** If its run has vanished, a claim is released only after the lock is free. Until then it stands in for the mark. */
-function pendingReboots({ claim, pendingReboot }: NodeView): PendingReboot[] {
-  return [...(pendingReboot ? [pendingReboot] : []), ...(claim?.rebootBy ? [{ ...claim, until: claim.rebootBy }] : [])];
 }
 
 function lockWaitOf(snapshot: Snapshot): Rollout["lockWait"] {

@@ -67,7 +67,7 @@ export type Action =
   | { type: "endPod"; child: PodView }
   /** Makes the Job controller try again at once to create the pod. */
   | { type: "nudge"; child: JobView; value: string }
-  /** Also sets the template's TTL on a Job. With `isLastUse`, no decision will read the child again. */
+  /** Also sets the template's TTL on a Job. With `isLastUse`, no decision will need the time of its end again. */
   | { type: "removeFinalizer"; child: Child; isLastUse?: boolean }
   /** Takes effect only if the node has not changed since this view of it. */
   | { type: "patchNode"; node: NodeView; change: NodeChange }
