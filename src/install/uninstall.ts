@@ -26,8 +26,8 @@ import {
   UserError,
 } from "../kit/index.js";
 import { isClaimed, viewNode } from "../nodes/view.js";
-import { deleteChild, removeResultFinalizer } from "../run/controller/child-requests.js";
-import { patchNode } from "../run/controller/node-writer.js";
+import { deleteChild, removeResultFinalizer } from "../run/controller/actions/child-requests.js";
+import { patchNode } from "../run/controller/actions/node-writer.js";
 import { releaseWithoutRun } from "../run/maintenance/release.js";
 import { attemptHasEnded } from "../run/status/conditions.js";
 import { listNames } from "../run/status/messages.js";

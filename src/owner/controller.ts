@@ -14,7 +14,7 @@ import {
   type ObjectRef,
   watch,
 } from "../kit/index.js";
-import { mayArriveUntil } from "../run/controller/late-create.js";
+import { mayArriveUntil } from "../run/controller/actions/late-create.js";
 import type { RunEvent } from "../run/status/events.js";
 import type { OwnedRun, Ownership } from "./owned-run.js";
 

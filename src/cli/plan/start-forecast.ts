@@ -7,7 +7,7 @@ import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, isForbidden } from "../../kit/index.js";
 import { isUnavailable, unavailableLimit } from "../../nodes/availability.js";
 import { selectorOf } from "../../nodes/selection.js";
-import { ask } from "../../run/controller/poller.js";
+import { ask } from "../../run/controller/actions/poller.js";
 import { listNames } from "../../run/status/messages.js";
 import { ignoreForbidden } from "../lookup/errors.js";
 import { listNodes } from "../lookup/nodes.js";

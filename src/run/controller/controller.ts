@@ -16,11 +16,11 @@ import { SECOND } from "../../time/instants.js";
 import { holdsLock, namedAhead, waitsOn } from "../rollout/lock.js";
 import { storedResults } from "../status/results.js";
 import type { Child } from "../task/child-view.js";
-import { ChildCleaner } from "./child-cleaner.js";
+import { ChildCleaner } from "./actions/child-cleaner.js";
+import { WORKLOAD_KINDS } from "./actions/poller.js";
 import { RunDriver } from "./driver.js";
 import { FreshNodes } from "./fresh-nodes.js";
 import { registerMetrics } from "./metrics.js";
-import { WORKLOAD_KINDS } from "./poller.js";
 import {
   deletedNamespaceSource,
   jobSource,

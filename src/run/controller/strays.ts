@@ -4,9 +4,9 @@ import { isClaimed, isClaimedBy } from "../../nodes/view.js";
 import { earliest, SECOND } from "../../time/instants.js";
 import { releaseWithoutRun, removalOfStaleMarks } from "../maintenance/release.js";
 import { belongsTo } from "../task/child-view.js";
-import type { ChildCleaner } from "./child-cleaner.js";
+import type { ChildCleaner } from "./actions/child-cleaner.js";
+import { explainRefusal, patchNode } from "./actions/node-writer.js";
 import { cachedChildren } from "./child-list.js";
-import { explainRefusal, patchNode } from "./node-writer.js";
 import { nodeSource } from "./sources.js";
 
 /** Removes our finalizer from children that belong to no run. Resolves with the time to call it again. */

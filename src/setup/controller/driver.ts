@@ -16,7 +16,7 @@ import {
 } from "../../kit/index.js";
 import type { NodeView } from "../../nodes/view.js";
 import { createRun, deleteOldRun, removeOwnersFinalizer } from "../../owner/controller.js";
-import { explainRefusal } from "../../run/controller/node-writer.js";
+import { explainRefusal } from "../../run/controller/actions/node-writer.js";
 import { nodeSource } from "../../run/controller/sources.js";
 import type { RunEvent } from "../../run/status/events.js";
 import { earliest, SECOND } from "../../time/instants.js";

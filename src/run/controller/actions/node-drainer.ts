@@ -1,9 +1,9 @@
 import pLimit from "p-limit";
-import { EVICTED_BY_ANNOTATION } from "../../api/names.js";
-import { type Client, hasCode, messageOf, PersistentVolume, PersistentVolumeClaim, Pod } from "../../kit/index.js";
-import { markReturningPods, type NodePod, OPERATOR_PODS, viewNodePod } from "../../nodes/drain-rules.js";
-import type { DrainProgress, Volume } from "../maintenance/facts.js";
-import type { Action } from "../task/task.js";
+import { EVICTED_BY_ANNOTATION } from "../../../api/names.js";
+import { type Client, hasCode, messageOf, PersistentVolume, PersistentVolumeClaim, Pod } from "../../../kit/index.js";
+import { markReturningPods, type NodePod, OPERATOR_PODS, viewNodePod } from "../../../nodes/drain-rules.js";
+import type { DrainProgress, Volume } from "../../maintenance/facts.js";
+import type { Action } from "../../task/task.js";
 import { explainRefusal } from "./node-writer.js";
 
 type Round = Extract<Action, { type: "drain" }>;

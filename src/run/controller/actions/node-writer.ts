@@ -3,7 +3,7 @@ import {
   LEFT_CORDONED_ANNOTATION,
   NODE_FIELD_MANAGER,
   REBOOT_PENDING_ANNOTATION,
-} from "../../api/names.js";
+} from "../../../api/names.js";
 import {
   ApiError,
   type Client,
@@ -14,13 +14,13 @@ import {
   Node,
   OwnWrites,
   type Store,
-} from "../../kit/index.js";
-import type { NodeChange } from "../../nodes/claim.js";
-import { guardPatch } from "../../nodes/guards.js";
-import { type NodeView, viewNode } from "../../nodes/view.js";
-import { SECOND } from "../../time/instants.js";
-import type { Nodes } from "../rollout/state/snapshot.js";
-import type { Refusal } from "../task/task.js";
+} from "../../../kit/index.js";
+import type { NodeChange } from "../../../nodes/claim.js";
+import { guardPatch } from "../../../nodes/guards.js";
+import { type NodeView, viewNode } from "../../../nodes/view.js";
+import { SECOND } from "../../../time/instants.js";
+import type { Nodes } from "../../rollout/state/snapshot.js";
+import type { Refusal } from "../../task/task.js";
 
 const RETRY_AFTER = 5 * SECOND;
 

@@ -1,10 +1,10 @@
-import { type Client, DaemonSet, Deployment, messageOf, Pod, StatefulSet } from "../../kit/index.js";
-import { viewNodePod } from "../../nodes/drain-rules.js";
-import { formatSelector } from "../../nodes/labels.js";
-import { SECOND } from "../../time/instants.js";
-import { faultsIn, type Workload } from "../health/workloads.js";
-import { type Finding, nextFinding, type Query } from "../task/polls.js";
-import type { Action } from "../task/task.js";
+import { type Client, DaemonSet, Deployment, messageOf, Pod, StatefulSet } from "../../../kit/index.js";
+import { viewNodePod } from "../../../nodes/drain-rules.js";
+import { formatSelector } from "../../../nodes/labels.js";
+import { SECOND } from "../../../time/instants.js";
+import { faultsIn, type Workload } from "../../health/workloads.js";
+import { type Finding, nextFinding, type Query } from "../../task/polls.js";
+import type { Action } from "../../task/task.js";
 
 type Poll = Extract<Action, { type: "poll" }>;
 

@@ -1,9 +1,9 @@
-import type { ClusterJob } from "../../api/cluster-job.js";
-import { type Client, type Context, messageOf, type ReconcileContext } from "../../kit/index.js";
-import { SECOND } from "../../time/instants.js";
-import type { RunEvent } from "../status/events.js";
-import type { Child } from "../task/child-view.js";
-import type { Action } from "../task/task.js";
+import type { ClusterJob } from "../../../api/cluster-job.js";
+import { type Client, type Context, messageOf, type ReconcileContext } from "../../../kit/index.js";
+import { SECOND } from "../../../time/instants.js";
+import type { RunEvent } from "../../status/events.js";
+import type { Child } from "../../task/child-view.js";
+import type { Action } from "../../task/task.js";
 import { deleteChild, endPod, nudgeJob, removeResultFinalizer } from "./child-requests.js";
 
 export type Chore = Extract<Action, { child: Child }>;

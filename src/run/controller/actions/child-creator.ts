@@ -1,8 +1,8 @@
-import { type Client, delayAfter, hasCode, isAlreadyExists, isOutcomeUnknown, messageOf } from "../../kit/index.js";
-import { SECOND } from "../../time/instants.js";
-import type { Child } from "../task/child-view.js";
-import { isQuotaRefusal } from "../task/executor.js";
-import type { Action, Refusal } from "../task/task.js";
+import { type Client, delayAfter, hasCode, isAlreadyExists, isOutcomeUnknown, messageOf } from "../../../kit/index.js";
+import { SECOND } from "../../../time/instants.js";
+import type { Child } from "../../task/child-view.js";
+import { isQuotaRefusal } from "../../task/executor.js";
+import type { Action, Refusal } from "../../task/task.js";
 import { type ChildRef, createChild, findChild } from "./child-requests.js";
 import { mayArriveUntil } from "./late-create.js";
 

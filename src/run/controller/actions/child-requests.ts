@@ -1,4 +1,4 @@
-import { NUDGE_ANNOTATION, RESULT_FINALIZER } from "../../api/names.js";
+import { NUDGE_ANNOTATION, RESULT_FINALIZER } from "../../../api/names.js";
 import {
   ApiError,
   type Client,
@@ -9,10 +9,10 @@ import {
   type ObjectRef,
   Pod,
   type Stored,
-} from "../../kit/index.js";
-import { type Child, viewJob, viewPod } from "../task/child-view.js";
-import { ENDING_DEADLINE_SECONDS } from "../task/pod-state.js";
-import type { Manifest } from "../task/task.js";
+} from "../../../kit/index.js";
+import { type Child, viewJob, viewPod } from "../../task/child-view.js";
+import { ENDING_DEADLINE_SECONDS } from "../../task/pod-state.js";
+import type { Manifest } from "../../task/task.js";
 
 export type ChildRef = ObjectRef & Pick<Child, "kind">;
 
