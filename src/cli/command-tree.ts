@@ -44,6 +44,10 @@ export function createCommandTree(): Command {
 
   program.commandsGroup("The operator:");
   addOperatorCommands(program, async () => (await import("../operator.js")).operator);
+  program.hook("preAction", async (_, command) => {
+    // V8's optimizing compiler costs this controller over 10 MiB, and about as much CPU time as it saves.
+    if (command.name() === "controller") (await import("node:v8")).setFlagsFromString("--no-opt");
+  });
 
   program.commandsGroup("Other commands:");
   addConvertCommand(program);

@@ -290,9 +290,12 @@ describe("the requests of small runs", () => {
     expect((await run.ended()).reason).toBe("NoMatchingNodes");
   });
 
+  /** The controller gets no chance to release the run's node. */
   async function removeByForce(run) {
-    await run.delete();
+    const deliver = proxy.holdWatches(({ path }) => path.endsWith("/clusterjobs"));
     await cluster.sandbox.client.patch(ClusterJob, run.ref, { metadata: { finalizers: [] } });
+    await run.delete();
+    deliver();
   }
 
   it.for([
