@@ -59,9 +59,8 @@ export function targetsOf(median: (scenario: string, figure: string, subject?: s
       figure(scenario, "slowestPodsBySelector", 1),
     ]),
     figure("lock-200", "mostStatusWrites", 8),
-    figure("runs-300", "nodeListsWithoutSelector", 0),
-    // All the runs together are sent fewer nodes than one full list has.
-    figure("runs-300", "listedNodes", 4999),
+    // All the runs together make the API server look at every node no more than 30 times.
+    figure("runs-300", "scannedNodes", 30 * 5000),
     overFloor("job-200", 1.1),
     overFloor("job-20-serial", 1.1),
     figure("fat-5000", "peakMiB", 200),

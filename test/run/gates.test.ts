@@ -274,6 +274,21 @@ describe("the requests of small runs", () => {
     expect(proxy.requests.filter(isFullList)).toEqual([]);
   });
 
+  it("share a list of all nodes while many lists by label are under way", async ({ expect, onTestFinished }) => {
+    const fleets = await Promise.all(Array.from({ length: 10 }, () => cluster.fleetsUnder("Pod")(1)));
+    const answer = latch();
+    onTestFinished(proxy.intercept((request) => (isNodeList(request) ? answer.opened : undefined)));
+    const runs = await Promise.all(fleets.map((fleet) => fleet.submit()));
+    // A run gets its finalizer while it waits for its list.
+    for (const run of runs) await expect.poll(async () => (await run.find()).metadata.finalizers).toHaveLength(1);
+    answer.open();
+    for (const run of runs) expect((await run.ended()).groups).toEqual([["a"]]);
+
+    const lists = proxy.requests.filter(isNodeList);
+    expect(lists.filter(({ query }) => query.has("labelSelector"))).toHaveLength(4);
+    expect(lists.length).toBeLessThanOrEqual(6);
+  });
+
   it("leave out a node that has lost its label while the watch is stuck", async ({ expect, onTestFinished }) => {
     const fleet = await cluster.fleetsUnder("Pod")(2);
     await (await fleet.submit({}, { name: "both" })).ended();

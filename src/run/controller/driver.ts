@@ -36,6 +36,12 @@ type RunContext = ReconcileContext<ClusterJob>;
 /** What a run must know of the others. It is read right before each decision. */
 type Others = () => Pick<Snapshot, "rivals" | "leaving">;
 
+/** Waits for all of them even if one fails, so that no request runs on into the next pass. */
+async function allOf(requests: Promise<void>[]): Promise<void> {
+  await Promise.allSettled(requests);
+  await Promise.all(requests);
+}
+
 /** Carries one run forward: snapshot, decide, act. It is safe to lose all that it remembers, as a restart does. */
 export class RunDriver {
   readonly runUid: string;
@@ -110,7 +116,8 @@ export class RunDriver {
     const decideNow = (): Decision => decide(this.#snapshot(run, others(), isBusy, context));
     let decision = this.pace.restAfter(decideNow);
     if (decision.needsFreshNodes) {
-      await this.freshNodes.catchUp(run, context);
+      // Side by side, since on a busy API server each request adds to the wait for the first pod.
+      await allOf([this.freshNodes.catchUp(run, context), context.setFinalizer(RUN_FINALIZER, true)]);
       decision = decideNow();
     }
     // Another run has held the lock in the meantime.
@@ -227,9 +234,7 @@ export class RunDriver {
     }
     if (creates.length > 0) requests.push(this.#create(creates, saySlow));
     else this.#areCreatesSlow = false;
-    // Wait for all of them even if one fails, so that no request runs on into the next pass.
-    await Promise.allSettled(requests);
-    await Promise.all(requests);
+    await allOf(requests);
     const { touched, wakeAt } = await this.#cleaner.clean(chores, context);
     for (const child of touched) await this.#creator.refresh(child);
     // A refused write causes no watch event, so ask for the next pass at once.

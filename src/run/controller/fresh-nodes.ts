@@ -12,6 +12,9 @@ import { nodeSource } from "./sources.js";
 const METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json";
 const PAGE_SIZE = 500;
 
+// To list by label, the API server looks at every node. Beyond this many such lists at once, runs share one of all nodes.
+const MOST_SCANS = 4;
+
 // A watch that takes longer than all of these together counts as stuck.
 const PAUSES_MS = [5, 10, 20, 40, 80, 160, 320, 640, 1280];
 
@@ -43,7 +46,7 @@ export class FreshNodes {
   /** For each check that is under way, the versions that the cache has replaced since it began, as "name/version". */
   readonly #replaced = new Set<Set<string>>();
   /** By query: the latest list, which has not begun as long as it `isWaiting` for the one before it. */
-  readonly #lists = new Map<string, { versions: Promise<Versions>; isWaiting: boolean }>();
+  readonly #lists = new Map<string, { versions: Promise<Versions>; isWaiting: boolean; isScan: boolean }>();
   /** The pending reboots that runs have set out to write, and that the cache may lack. */
   readonly #marks = new Set<{ node: string; reboot: PendingReboot }>();
 
@@ -99,36 +102,35 @@ export class FreshNodes {
     const countsOthers = pinsOf(run) && run.spec.maintenance?.maxUnavailable !== undefined;
     const spec = countsOthers ? { ...run.spec, nodeNames: undefined } : run.spec;
     const isSelected = selectorOf(spec);
-    const expected: Versions = new Map();
-    const ask = async (queries: NodeQuery[]): Promise<void> => {
-      const lists = await Promise.all(queries.map((query) => this.#list(query, context.client)));
-      for (const versions of lists) for (const [name, version] of versions) expected.set(name, version);
-    };
+    const ask = (queries: NodeQuery[]) => Promise.all(queries.map((query) => this.#list(query, context.client)));
     // A heartbeat may take the cache past the listed version before we look.
     const wasShown = ([name, version]: [string, string | undefined]): boolean =>
       cache.get({ name })?.version === version || replaced.has(`${name}/${version}`);
 
-    await ask(queriesFor(spec));
+    const lists = await ask(queriesFor(spec));
     for (const pause of PAUSES_MS) {
       // Such a node has left the selection, or has joined it since the list.
       const selected = [...cache.values()].filter(isSelected).map(({ name }) => name);
-      const unlisted = [...marked, ...selected].filter((name) => !expected.has(name));
+      const unlisted = [...marked, ...selected].filter((name) => !lists.some((list) => list.has(name)));
       if (unlisted.length > 0 && unlisted.length <= MOST_NODE_QUERIES) {
-        for (const name of unlisted) expected.set(name, undefined);
-        await ask(unlisted.map(queryByName));
-      } else if (unlisted.length === 0 && [...expected].every(wasShown)) return true;
+        const found = await ask(unlisted.map(queryByName));
+        lists.push(new Map(unlisted.map((name, index) => [name, found[index]?.get(name)])));
+      } else if (unlisted.length === 0 && lists.every((list) => [...list].every(wasShown))) return true;
       else await sleep(pause);
     }
     return false;
   }
 
   /** A list that begins after this call. Callers that come while an equal one is under way share the next. */
-  #list(query: NodeQuery, client: Client): Promise<Versions> {
+  #list(wanted: NodeQuery, client: Client): Promise<Versions> {
+    const isScan = wanted.fieldSelector === undefined;
+    const query = isScan && [...this.#lists.values()].filter((list) => list.isScan).length >= MOST_SCANS ? {} : wanted;
     const key = JSON.stringify(query);
     const earlier = this.#lists.get(key);
     if (earlier?.isWaiting) return earlier.versions;
     const list = {
       isWaiting: true,
+      isScan,
       versions: Promise.allSettled([earlier?.versions])
         .then(() => {
           list.isWaiting = false;
