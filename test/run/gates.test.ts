@@ -1,6 +1,7 @@
 import { beforeAll, beforeEach, describe, it } from "vitest";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { RUN_LABEL } from "../../src/api/names.js";
+import { MOST_NODE_QUERIES } from "../../src/nodes/selection.js";
 import { clusterjob } from "../support/cli.js";
 import { EXECUTORS, latch, oneAtATime, useCluster } from "../support/cluster.js";
 import { startFaultProxy } from "../support/fault-proxy.js";
@@ -297,6 +298,20 @@ describe("the requests of small runs", () => {
 
     expect((await (await fleet.submit()).ended()).groups).toEqual([["a"]]);
     expect(fleet.started()).toEqual(["a", "a", "b"]);
+  });
+
+  it("keep the watch of nodes when it is late to show that many have lost their label", async ({ expect }) => {
+    const names = Array.from({ length: MOST_NODE_QUERIES + 1 }, (_, index) => `n${index}`);
+    const fleet = await cluster.fleetsUnder("Pod")(Object.fromEntries(["a", ...names].map((name) => [name, {}])));
+    await fleet.controllerSeesNodes();
+    const deliver = proxy.holdWatches(isNodes);
+    await Promise.all(names.map((name) => fleet.patchNode(name, { metadata: { labels: { fleet: null } } })));
+    proxy.requests.splice(0);
+    const stopIntercepting = proxy.intercept((request) => void (isFullList(request) && deliver()));
+
+    expect((await (await fleet.submit()).ended()).groups).toEqual([["a"]]);
+    stopIntercepting();
+    expect(proxy.requests.filter((request) => isNodes(request) && request.watch)).toEqual([]);
   });
 
   it("find that a selector which the API server refuses matches no node", async ({ expect }) => {

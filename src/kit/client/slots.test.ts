@@ -1,4 +1,6 @@
 import { setImmediate as untilIdle } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { expect, test } from "vitest";
 import { Slots } from "./slots.js";
 
@@ -33,4 +35,15 @@ test("creates that hang in many namespaces are bounded together, and stop no oth
   const create = (name) => slots.use({ method: "POST", path: podsIn("exempt") }, async () => name);
   expect(await Promise.all(["a", "b", "c"].map(create))).toEqual(["a", "b", "c"]);
   expect(await sentOf(1, "PUT", "/apis/example.com/v1/namespaces/e/things/a/status", slots)).toBe(1);
+});
+
+test("a request that hangs keeps no other's reply in memory", async () => {
+  const slots = new Slots();
+  await sentOf(1, "POST", podsIn("a"), slots);
+  const reply = await slots.use({ method: "POST", path: podsIn("a") }, async () => ({})).then((it) => new WeakRef(it));
+  await untilIdle();
+  setFlagsFromString("--expose-gc");
+  runInNewContext("gc")();
+  expect(reply.deref()).toBeUndefined();
+  expect(await sentOf(32, "POST", podsIn("a"), slots)).toBe(31);
 });

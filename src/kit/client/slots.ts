@@ -20,16 +20,16 @@ export class Slots {
     const here = `${anywhere} in ${namespace}`;
     return this.#inQueue(here, SLOTS_IN_ONE_NAMESPACE, () => {
       return new Promise<T>((resolve, reject) => {
-        let isSent = false;
-        const sendOnce = async (): Promise<void> => {
-          if (isSent) return;
-          isSent = true;
-          await send().then(resolve, reject);
-        };
-        this.#inQueue(`reserved for ${here}`, 1, sendOnce).catch(reject);
-        this.#inQueue(anywhere, SLOTS_IN_ALL_NAMESPACES, sendOnce).catch(reject);
+        this.#inFirstFreeSlot(here, anywhere, [() => Promise.resolve().then(send).then(resolve, reject)]);
       });
     });
+  }
+
+  /** The first slot empties `unsent`, so the entry that stays in the other queue keeps no request or reply in memory. */
+  #inFirstFreeSlot(here: string, anywhere: string, unsent: (() => Promise<void>)[]): void {
+    const sendOnce = async (): Promise<void> => unsent.pop()?.();
+    void this.#inQueue(`reserved for ${here}`, 1, sendOnce);
+    void this.#inQueue(anywhere, SLOTS_IN_ALL_NAMESPACES, sendOnce);
   }
 
   async #inQueue<T>(key: string, slots: number, work: () => Promise<T>): Promise<T> {

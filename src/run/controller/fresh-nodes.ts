@@ -111,11 +111,11 @@ export class FreshNodes {
     for (const pause of PAUSES_MS) {
       // Such a node has left the selection, or has joined it since the list.
       const selected = [...cache.values()].filter(isSelected).map(({ name }) => name);
-      const unlisted = [...marked, ...selected].filter((name) => !lists.some((list) => list.has(name)));
-      if (unlisted.length > 0 && unlisted.length <= MOST_NODE_QUERIES) {
-        const found = await ask(unlisted.map(queryByName));
-        lists.push(new Map(unlisted.map((name, index) => [name, found[index]?.get(name)])));
-      } else if (unlisted.length === 0 && lists.every((list) => [...list].every(wasShown))) return true;
+      const unlisted = [...new Set([...marked, ...selected])].filter((name) => !lists.some((list) => list.has(name)));
+      if (unlisted.length > 0) {
+        const found = await ask(unlisted.length <= MOST_NODE_QUERIES ? unlisted.map(queryByName) : [{}]);
+        lists.push(new Map(unlisted.map((name) => [name, found.find((list) => list.has(name))?.get(name)])));
+      } else if (lists.every((list) => [...list].every(wasShown))) return true;
       else await sleep(pause);
     }
     return false;
