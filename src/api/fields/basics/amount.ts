@@ -4,10 +4,13 @@ import { intOrString, withRules } from "../../../kit/index.js";
 export type Amount = number | string;
 
 /** An amount that is, as a number and as a percentage, at least `least`. */
-export function amount(least: 0 | 1) {
-  const percentage = `^(${least === 0 ? "0|" : ""}[1-9][0-9]?|100)%$`;
+export function amount(least: 0 | 1, { isListItem = false } = {}) {
+  // Kubernetes 1.30 ignores maxLength here when it estimates a rule's cost, so a list cannot afford the pattern.
+  const isPercentage = isListItem
+    ? `self in [${Array.from({ length: 101 - least }, (_, index) => `'${least + index}%'`)}]`
+    : `self.matches('^(${least === 0 ? "0|" : ""}[1-9][0-9]?|100)%$')`;
   return withRules(intOrString({ maxLength: 64 }), {
-    rule: `type(self) == int ? self >= ${least} : self.matches('${percentage}')`,
+    rule: `type(self) == int ? self >= ${least} : ${isPercentage}`,
     message: `use an unquoted whole number of ${least} or more, or a percentage from ${least}% to 100%`,
   });
 }
