@@ -4672,7 +4672,7 @@ spec:
                       type: object
                       properties:
                         firstSizes:
-                          maxItems: 32
+                          maxItems: 16
                           type: array
                           items:
                             x-kubernetes-int-or-string: true
@@ -10782,7 +10782,7 @@ spec:
                               type: object
                               properties:
                                 firstSizes:
-                                  maxItems: 32
+                                  maxItems: 16
                                   type: array
                                   items:
                                     x-kubernetes-int-or-string: true
@@ -16321,7 +16321,7 @@ spec:
                               type: object
                               properties:
                                 firstSizes:
-                                  maxItems: 32
+                                  maxItems: 16
                                   type: array
                                   items:
                                     x-kubernetes-int-or-string: true

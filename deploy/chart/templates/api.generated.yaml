@@ -4679,7 +4679,7 @@ spec:
                       type: object
                       properties:
                         firstSizes:
-                          maxItems: 32
+                          maxItems: 16
                           type: array
                           items:
                             x-kubernetes-int-or-string: true
@@ -10790,7 +10790,7 @@ spec:
                               type: object
                               properties:
                                 firstSizes:
-                                  maxItems: 32
+                                  maxItems: 16
                                   type: array
                                   items:
                                     x-kubernetes-int-or-string: true
@@ -16330,7 +16330,7 @@ spec:
                               type: object
                               properties:
                                 firstSizes:
-                                  maxItems: 32
+                                  maxItems: 16
                                   type: array
                                   items:
                                     x-kubernetes-int-or-string: true

@@ -7,7 +7,7 @@ import { labelKey, labelValue } from "./node-selection.js";
 const batch = z.object({
   firstSizes: z
     .array(amount(1, { isListItem: true }))
-    .max(32)
+    .max(16)
     .optional()
     .describe("The sizes of the first groups, after any canary. size serves the rest."),
   size: amount(1)
