@@ -91,7 +91,7 @@ export {
   quantity,
   servicePort,
 } from "./schema/embedded.js";
-export { intOrString, type Rule, withRules } from "./schema/extensions.js";
+export { intOrString, type Rule, withListKeys, withRules } from "./schema/extensions.js";
 export {
   type Column,
   type CustomObject,

@@ -152,7 +152,7 @@ describe.concurrent("a SuperService", () => {
     ["x".repeat(64), {}, "at most 63"],
     ["high-port", { ports: [{ port: 65536 }] }, "spec.ports[0].port"],
     ["zero-target", { ports: [{ port: 80, targetPort: 0 }] }, "from 1 to 65535"],
-    ["quoted-target", { ports: [{ port: 80, targetPort: "80" }] }, "a name such as http"],
+    ["quoted-target", { ports: [{ port: 80, targetPort: "80" }] }, "targetPort in body should match"],
     ["same-port", twoPorts({ port: 80 }), "Duplicate value"],
     ["unnamed", twoPorts({ name: undefined }), "a name of its own"],
     ["same-name", twoPorts({ name: "a" }), "a name of its own"],

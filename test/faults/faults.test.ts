@@ -116,7 +116,16 @@ async function goThroughEveryFault(seed) {
   }
   pace.finish();
 
-  for (const { verify } of workloads) await verify();
+  async function verifyAll() {
+    for (const { verify, namespace } of workloads) {
+      await verify().catch((cause) => {
+        const ran = simulated.executions.filter((execution) => execution.namespace === namespace);
+        const lines = ran.map(({ pod, startedAt, endedAt, exitCode }) => `${pod} ${startedAt}-${endedAt} ${exitCode}`);
+        throw new Error(`${cause.message}\nThe pods that ran in ${namespace}:\n${lines.join("\n")}`, { cause });
+      });
+    }
+  }
+  await verifyAll();
   for (const kind of [Job, Pod]) {
     expect(sweptEarly[kind.kind], `${kind.kind}s swept before they were let go`).toBeGreaterThan(0);
     const held = async () =>
@@ -124,7 +133,7 @@ async function goThroughEveryFault(seed) {
     await expect.poll(held).toEqual([]);
   }
   // Once more, for a task that started after its run had ended.
-  for (const { verify } of workloads) await verify();
+  await verifyAll();
   await verifyRecords(cluster.sandbox);
 }
 

@@ -115,7 +115,9 @@ describeOnRealNodes("a run on real nodes", () => {
 
   it.concurrent.for(EXECUTORS)(
     "gives a task beside an injected container that never ends its own result, under the %s executor",
-    async (executor, { expect }) => {
+    async (executor, { expect, skip }) => {
+      const { minor } = await cluster.sandbox.client.request({ method: "GET", path: "/version" });
+      skip(Number.parseInt(minor, 10) < 34, "mutating admission policies need Kubernetes 1.34");
       const name = `meshed-${executor.toLowerCase()}`;
       await injectProxy(name, expect);
       const script = `echo $NODE_NAME >> /host/etc/${name}; echo from $NODE_NAME; [ $NODE_NAME = node-1 ] || exit 3`;

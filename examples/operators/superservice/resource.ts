@@ -1,13 +1,21 @@
-import { defineResource, deploymentStatus, envVar, servicePort, withRules, z } from "clusterjob/kit";
+import {
+  defineResource,
+  deploymentStatus,
+  envVar,
+  intOrString,
+  servicePort,
+  withListKeys,
+  withRules,
+  z,
+} from "clusterjob/kit";
 
 // These rules catch invalid ports when the SuperService is written, instead of later when its Service or pods are.
-const port = withRules(servicePort, {
-  rule: `!has(self.targetPort) || (type(self.targetPort) == int
-    ? self.targetPort >= 1 && self.targetPort <= 65535
-    : self.targetPort.matches('^[a-z0-9]+(-[a-z0-9]+)*$') && self.targetPort.matches('[a-z]'))`,
+// They compare targetPort with `in`, because Kubernetes 1.30 finds `==` too costly.
+const targetPort = withRules(intOrString({ maxLength: 15, pattern: "^([0-9]-?)*[a-z](-?[a-z0-9])*$" }), {
+  rule: "type(self) in [string] || (self >= 1 && self <= 65535)",
   message: "must be a number from 1 to 65535, or a name such as http",
-  fieldPath: ".targetPort",
 });
+const port = withListKeys(servicePort.extend({ targetPort: targetPort.optional() }), "port", "protocol");
 
 const ports = withRules(
   z.array(port).max(32),
@@ -21,8 +29,8 @@ const ports = withRules(
     message: "use each nodePort once per protocol",
   },
   {
-    rule: `self.all(a, !has(a.targetPort) || type(a.targetPort) == int ||
-      self.exists_one(b, has(b.targetPort) && b.targetPort == a.targetPort))`,
+    rule: `self.all(a, !has(a.targetPort) || type(a.targetPort) in [int] ||
+      self.exists_one(b, has(b.targetPort) && b.targetPort in [a.targetPort]))`,
     message: "use each targetPort name once, or give the number",
   },
 );

@@ -40,14 +40,34 @@ export function withRules<Schema extends z.ZodType>(schema: Schema, ...rules: Ru
 }
 
 /**
+ * Returns a copy of an item's schema, whose lists hold each combination of these fields once. The fields must be required
+ * or have defaults. Call it after `.extend()`, which drops the keys.
+ *
+ * @example
+ * const disks = z.array(withListKeys(z.object({ name: z.string(), size: z.int() }), "name"));
+ */
+export function withListKeys<Schema extends z.ZodObject>(
+  schema: Schema,
+  ...listMapKeys: (keyof Schema["shape"] & string)[]
+): Schema {
+  const copy = schema.clone();
+  extensions.add<z.ZodType>(copy, { listMapKeys });
+  return copy;
+}
+
+/**
  * The schema of an integer or a string, the only union that a CRD can express. Rules on it fit the CEL cost budget more
- * easily with a `maxLength`.
+ * easily with a `maxLength`. Kubernetes 1.30 ignores that in its estimate, so in a list use `pattern`, not `matches()`.
  *
  * @example
  * const spec = z.object({ maxUnavailable: intOrString({ maxLength: 4 }).default("25%") });
  */
-export function intOrString(bounds: { maxLength?: number } = {}): z.ZodType<number | string, number | string> {
-  const text = bounds.maxLength === undefined ? z.string() : z.string().max(bounds.maxLength);
+export function intOrString(
+  bounds: { maxLength?: number; pattern?: string } = {},
+): z.ZodType<number | string, number | string> {
+  let text = z.string();
+  if (bounds.maxLength !== undefined) text = text.max(bounds.maxLength);
+  if (bounds.pattern !== undefined) text = text.regex(new RegExp(bounds.pattern));
   return z.union([z.int(), text]).register(extensions, {
     structural: { "x-kubernetes-int-or-string": true, ...bounds },
   });

@@ -74,20 +74,20 @@ export function followMaintenance(attemptStartedAt: number, facts: MaintenanceFa
   // Store the result before uncordoning, or a restarted controller would drain the node again. So omit shownByChildren.
   if (isFinal(update.result)) return { result: update.result };
   const aborted = updateIfAborted(task, now);
-  if (aborted) return aborted;
+  if (aborted && !update.awaitsPods) return aborted;
 
   const { reason, message } = update.result;
-  const wakeAt = earliest(update.wakeAt, task.abort?.at);
+  const wakeAt = earliest(update.wakeAt, aborted ? undefined : task.abort?.at);
   const result: Result = {
     state: "Running",
     reason: node.claim.step,
     message: reason && reason !== node.claim.step ? `${reason}: ${message}` : message,
   };
   const beforeTask = !node.claim.taskRan && !facts.children.some(({ role }) => role === "task");
-  // The pods of earlier steps are done with, and so is the task's pod once the reboot is awaited.
+  // A check's pod is done with once it has passed, even if the node is then held. So is the task's once the reboot is awaited.
   const isRebooting = reason === "Rebooting";
   const pods = facts.children.filter((child) => child.kind === "Pod");
-  const done = pods.filter(({ role }) => isRebooting || (role === "check" && node.claim.step !== "Checking"));
+  const done = pods.filter(({ role, end }) => isRebooting || (role === "check" && end?.succeeded));
   const actions = [...(update.actions ?? []), ...endLingeringPods(done)];
   return {
     ...update,

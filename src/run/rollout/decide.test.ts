@@ -150,6 +150,28 @@ describe("under maintenance", () => {
     expect(resultOf(snapshot).reason).toBe("Cancelled");
   });
 
+  it.each([
+    ["with", maintained],
+    ["without", oneNode],
+  ])("takes no Job's word for a success at a cancel, %s maintenance", (_, snapshotWith) => {
+    const job = jobView({ finished: true, endedPods: 1, seenAt: at(-1), outcome: { succeeded: true } });
+    const withPods = (...pods) => snapshotWith({ spec: { executor: "Job", cancel: true }, children: [job, ...pods] });
+    const podOn = (nodeName) => podView("a", { end: exit(0), state: { nodeName, containers: [{ name: "task" }] } });
+    expect(decide(withPods())).toMatchObject({ wakeAt: at(29), status: { results: [{ state: "Running" }] } });
+    expect(resultOf(withPods(podOn("a"))).state).toBe("Succeeded");
+    expect(resultOf(withPods(podOn("b"))).reason).toBe("Misplaced");
+  });
+
+  it("ends a check's added container while the node is held, since it may fill the quota that others wait for", () => {
+    const snapshot = maintained({
+      spec: { maintenance: { cordon: true, check: { command: ["is-needed"] }, maxUnavailable: 1 } },
+      nodes: [...claimed({ step: "Checking" }, { unschedulable: false }), nodeView("b", { unschedulable: true })],
+      children: [podView("a", { role: "check", end: exit(0), finished: false })],
+    });
+    expect(resultOf(snapshot).reason).toBe("TooManyUnavailable");
+    expect(actionsOf(snapshot, "endPod")).toHaveLength(1);
+  });
+
   it("uncordons although a pod that was placed elsewhere never stops", () => {
     const state = { nodeName: "b", containers: [{ name: "task" }] };
     const children = [jobView({ deleteBy: at(-900) }), podView("a", { state, deleteBy: at(-900) })];

@@ -13,6 +13,8 @@ export interface Observation {
   lasting?: boolean;
   /** The pods show this result, but their Job has not confirmed it. It is used if the node is given up on meanwhile. */
   likely?: Result;
+  /** The Job has succeeded, but its pods have yet to show that it ran as this task, on this node. */
+  awaitsPods?: boolean;
   obstacle?: Obstacle;
   /** The child waits for the cluster's Job controller or scheduler. */
   queued?: boolean;

@@ -140,7 +140,9 @@ export const jobExecutor: Executor = {
       const result = resultOf(job.outcome, pods);
       if (pods.filter(({ finished }) => finished).length >= job.endedPods) return { result, lasting: true };
       const podsDueAt = job.seenAt + POD_LAG;
-      return facts.now < podsDueAt ? { likely: result, wakeAt: podsDueAt } : { result };
+      if (facts.now >= podsDueAt) return { result };
+      const hasSeenPlacement = pods.filter(({ started }) => started).length >= job.endedPods;
+      return { likely: result, wakeAt: podsDueAt, awaitsPods: job.outcome.succeeded && !hasSeenPlacement };
     }
     const interruption = job && observeInterruption(job, pods, task, facts);
     if (interruption) return interruption;

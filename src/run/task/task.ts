@@ -89,6 +89,8 @@ export type Action =
 
 /** Where one node stands now, and what to do about it. */
 export interface NodeUpdate {
+  /** The task has ended, and its result needs only the pod watch to catch up. An abort waits for that. */
+  awaitsPods?: boolean;
   result: Result;
   /** A restarted controller would read the same result from the node's children, so it need not be stored first. */
   shownByChildren?: boolean;

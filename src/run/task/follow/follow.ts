@@ -157,6 +157,8 @@ function judgeTask(task: TaskSpec, facts: TaskFacts): NodeUpdate {
     return { result: deletedNodeResult("while its task ran", "NodeDeleted", task) };
   }
   if (seen.result) return { result: seen.result, shownByChildren: seen.lasting && !isNodeGone };
+  // No deadline applies, since the task has ended.
+  if (seen.awaitsPods) return { result: RUNNING, wakeAt: seen.wakeAt, awaitsPods: true };
   // Do not wait for the Job, which could start a pod on the next node of that name.
   if (isNodeGone && seen.likely) return { result: seen.likely };
 
