@@ -132,7 +132,7 @@ export const byWeight = (table) =>
 export const disturbancesOf = ({ maintenance }) => byWeight({ ...ANYWHERE, ...(maintenance && WITH_MAINTENANCE) });
 
 const INTERRUPTIONS = {
-  cancel: [4, (run, _, world) => edit(run, { cancel: true }, world)],
+  cancel: [6, (run, _, world) => edit(run, { cancel: true }, world)],
   deleteRun: [5, (run, _, world) => deleteRun(run, world)],
   uncordon: [3, (_, node, world) => uncordon(node, world)],
   recreateNode: [1, (_, node, world) => node && recreateNode(node, world)],
@@ -146,6 +146,7 @@ export function randomInterruption(dice) {
     "Draining",
     "RunningTask",
     "RunningTask",
+    "Rebooting",
     "Rebooting",
     "Rebooting",
     "Verifying",

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import pLimit from "p-limit";
+import pLimit, { type LimitFunction } from "p-limit";
 import type { Client } from "../client/client.js";
 import { Event } from "../core/builtins.js";
 import { isNotFound, messageOf } from "../core/errors.js";
@@ -20,11 +20,14 @@ interface Series {
   created: boolean;
 }
 
-/** Writes Events in the background, in order. They are best effort: one that cannot be written is logged and lost. */
+/**
+ * Writes Events in the background, in order within each namespace, so that a backlog in one delays no other. They are best
+ * effort: one that cannot be written is logged and lost.
+ */
 export class EventRecorder {
   readonly #series = new Map<string, Series>();
   readonly #buckets = new Map<string, { left: number; at: number }>();
-  readonly #inOrder = pLimit(1);
+  readonly #queues = new Map<string, LimitFunction>();
 
   constructor(
     private readonly client: Client,
@@ -52,15 +55,21 @@ export class EventRecorder {
     }));
     series.event.count++;
     series.event.lastTimestamp = now;
-    if (this.#inOrder.pendingCount >= MAX_QUEUED || !this.#takeToken(`${uid} ${reason}`)) return;
-    this.#inOrder(() => this.#write(series)).catch((error) => {
-      this.log.warn({ error: messageOf(error), reason }, "cannot record an event");
+    const { namespace: key } = series.event.metadata;
+    const inOrder = this.#queues.get(key) ?? pLimit(1);
+    if (inOrder.pendingCount >= MAX_QUEUED || !this.#takeToken(`${uid} ${reason}`)) return;
+    this.#queues.set(key, inOrder);
+    void inOrder(async () => {
+      await this.#write(series).catch((error) => {
+        this.log.warn({ error: messageOf(error), reason }, "cannot record an event");
+      });
+      if (inOrder.pendingCount === 0) this.#queues.delete(key);
     });
   }
 
   /** Resolves when every Event recorded so far has been written or lost. */
-  flush(): Promise<void> {
-    return this.#inOrder(() => {});
+  async flush(): Promise<void> {
+    await Promise.all([...this.#queues.values()].map((inOrder) => inOrder(() => {})));
   }
 
   #takeToken(key: string): boolean {

@@ -33,11 +33,11 @@ async function drainedInMidTask(executor, expect) {
 describe.concurrent("a webhook that hangs", () => {
   const fleetOf = cluster.fleetsUnder("Pod");
 
-  /** `asked` has the pods that the webhook has been asked about. It admits them all at `answer`. */
-  async function hangIn({ namespace }) {
+  /** `asked` has the objects that the webhook has been asked about. It admits them all at `answer`. */
+  async function hangIn({ namespace }, resources = ["pods"]) {
     const [asked, answering] = [[], latch()];
-    await startWebhook(cluster.sandbox.client, { resources: ["pods"], namespace, timeoutSeconds: 30 }, (pod) => {
-      asked.push(pod);
+    await startWebhook(cluster.sandbox.client, { resources, namespace, timeoutSeconds: 30 }, (object) => {
+      asked.push(object);
       return answering.opened;
     });
     return { asked, answer: () => answering.open() };
@@ -56,6 +56,17 @@ describe.concurrent("a webhook that hangs", () => {
     answer();
     for (const run of runs) expect(await run.ended()).toMatchObject({ phase: "Completed" });
     expect(stuck.started()).toHaveLength(36);
+  });
+
+  it("holds up no Event in another namespace", async ({ expect }) => {
+    const [stuck, other] = [await fleetOf(1), await fleetOf(1)];
+    const { asked, answer } = await hangIn(stuck, ["events"]);
+    await (await stuck.submit()).ended();
+    await (await other.submit()).ended();
+    await expect.poll(() => cluster.sandbox.client.list(Event, { namespace: other.namespace })).not.toEqual([]);
+    // No request has had to time out first.
+    expect(asked).toHaveLength(1);
+    answer();
   });
 
   it("shows in the run's status, and a cancel then sends no more pods", async ({ expect }) => {
