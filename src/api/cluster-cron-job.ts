@@ -3,7 +3,7 @@ import { defineResource, type ObjectOf } from "../kit/index.js";
 import { conditions } from "./fields/basics/conditions.js";
 import { count, time } from "./fields/basics/scalars.js";
 import { runTemplate } from "./fields/run-template.js";
-import { GROUP, VERSION } from "./names.js";
+import { GROUP, OWNER_NAME_RULE, VERSION } from "./names.js";
 
 const spec = z.object({
   schedule: z.string().min(1).max(1000).describe('When to run, in the syntax of a CronJob, such as "30 2 * * *".'),
@@ -51,7 +51,7 @@ export const ClusterCronJob = defineResource({
   description: "Creates a ClusterJob on a schedule. Each run plans afresh.",
   spec: spec.describe("When to run, and what."),
   status: status.describe("The active runs, and the last and next tick."),
-  rules: [{ rule: "size(self.metadata.name) <= 52", message: "metadata.name is too long: use at most 52 characters" }],
+  rules: [OWNER_NAME_RULE],
   columns: [
     { name: "Schedule", type: "string", jsonPath: ".spec.schedule" },
     { name: "Timezone", type: "string", jsonPath: ".spec.timeZone" },

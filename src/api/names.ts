@@ -117,3 +117,11 @@ const RUN_MARKS = new Set([
 export function withoutRunMarks(entries: Record<string, string> = {}): Record<string, string> {
   return Object.fromEntries(Object.entries(entries).filter(([key]) => !RUN_MARKS.has(key)));
 }
+
+/** Of a ClusterCronJob or a NodeSetup. It leaves room for what the names of their runs add. */
+export const MAX_OWNER_NAME = 52;
+
+export const OWNER_NAME_RULE = {
+  rule: `size(self.metadata.name) <= ${MAX_OWNER_NAME}`,
+  message: `metadata.name is too long: use at most ${MAX_OWNER_NAME} characters`,
+};

@@ -4,7 +4,7 @@ import { refuse } from "./fields/basics/cel.js";
 import { conditions } from "./fields/basics/conditions.js";
 import { count } from "./fields/basics/scalars.js";
 import { type RunTemplate, runTemplate } from "./fields/run-template.js";
-import { GROUP, VERSION } from "./names.js";
+import { GROUP, OWNER_NAME_RULE, VERSION } from "./names.js";
 import type { SetupReason } from "./reasons.js";
 
 export const MOST_FAILED_NODES = 20;
@@ -127,7 +127,7 @@ export const NodeSetup = defineResource({
     "Keeps a task done on every selected node, also on nodes that join later. It works by creating ClusterJobs.",
   spec: spec.describe("What to run, and on which nodes."),
   status: status.describe("The revisions, and how many nodes have the current one."),
-  rules: [{ rule: "size(self.metadata.name) <= 52", message: "metadata.name is too long: use at most 52 characters" }],
+  rules: [OWNER_NAME_RULE],
   columns: [
     { name: "Revision", type: "string", jsonPath: ".status.revision" },
     { name: "Up-To-Date", type: "string", jsonPath: ".status.nodesUpToDate" },

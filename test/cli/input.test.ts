@@ -10,6 +10,8 @@ import { findKubernetesPrograms } from "../../src/sandbox/programs/kubernetes.js
 import { clusterjob, programPath, start } from "../support/cli.js";
 import { runManifest } from "../support/cluster.js";
 
+const { kubectl: LARGE_FILE } = await findKubernetesPrograms({ kubelet: false });
+
 const POD = `apiVersion: v1
 kind: Pod
 metadata: {name: probe}
@@ -299,10 +301,7 @@ describe.concurrent("bad input", () => {
     ["Add --host to put them on the nodes", ["--copy", "package.json:/etc/"]],
     ["where DEST begins with /", ["--copy", "package.json:etc/"]],
     ["--copy no-such:/etc/: ENOENT", ["--copy", "no-such:/etc/"]],
-    [
-      "more than 1 MiB, which is all that a Secret holds.\nPut large files in an image",
-      ["--copy", `${process.execPath}:/`],
-    ],
+    ["more than 1 MiB, which is all that a Secret holds.\nPut large files in an image", ["--copy", `${LARGE_FILE}:/`]],
     ['--env-from-secret cannot be "A_B"', [...IMAGE, "--env-from-secret", "A_B"]],
     ['--batch cannot be "0"', [...IMAGE, "--batch", "0"]],
     ['--batch cannot be ""', [...IMAGE, "--batch", "1,,5"]],

@@ -356,6 +356,14 @@ describe.concurrent("steering", () => {
     expect([notesOf(copy), copy.spec.output]).toEqual([[], { keep: "All", tailBytes: 99 }]);
   });
 
+  it("says that a trigger needs the CRD of ClusterCronJobs", async ({ expect, onTestFinished }) => {
+    const proxy = await startFaultProxy(cluster.sandbox.kubeconfig);
+    onTestFinished(proxy.stop);
+    proxy.intercept(({ path }) => (path.includes("/clustercronjobs/") ? 404 : undefined));
+    const { code, stderr } = await clusterjob(["trigger", "nightly"], proxy);
+    expect([code, stderr]).toEqual([2, expect.stringMatching(/ClusterCronJob is not installed.*\n.*install` first\./)]);
+  });
+
   it("goes on if the API server does not say who the user is", async ({ expect, onTestFinished }) => {
     const { fleet, runArgs, task } = await fleetWithCli(1);
     const proxy = await startFaultProxy(cluster.sandbox.kubeconfig);

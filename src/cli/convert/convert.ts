@@ -1,5 +1,6 @@
 import { ClusterJob } from "../../api/cluster-job.js";
 import { hashOf } from "../../api/hash.js";
+import { MAX_OWNER_NAME } from "../../api/names.js";
 import { NodeSetup } from "../../api/node-setup.js";
 import { apiVersionOf, type ObjectMeta, UserError } from "../../kit/index.js";
 import { checkSpec } from "../input/check-spec.js";
@@ -10,8 +11,6 @@ import { type Conversion, NotConvertible, readLabels, type Source } from "./conv
 import { convertDaemonSet } from "./daemon-set.js";
 import { Fields } from "./fields.js";
 import { convertPlan } from "./upgrade-plan.js";
-
-const MAX_SETUP_NAME = 52;
 
 const CONVERTERS: Record<ConvertibleKind, (source: Source) => Conversion> = {
   DaemonSet: convertDaemonSet,
@@ -26,10 +25,10 @@ function readMetadata(fields: Fields, note: Source["note"]): ObjectMeta {
 }
 
 function setupName({ metadata: { name }, note }: Source): string | undefined {
-  if (!name || name.length <= MAX_SETUP_NAME) return name;
+  if (!name || name.length <= MAX_OWNER_NAME) return name;
   // The hash keeps two long names with the same beginning apart.
-  const short = `${name.slice(0, MAX_SETUP_NAME - 6).replace(/[-.]+$/, "")}-${hashOf(name).slice(0, 5)}`;
-  note(`It is renamed to ${short}: a NodeSetup's name has at most ${MAX_SETUP_NAME} characters.`);
+  const short = `${name.slice(0, MAX_OWNER_NAME - 6).replace(/[-.]+$/, "")}-${hashOf(name).slice(0, 5)}`;
+  note(`It is renamed to ${short}: a NodeSetup's name has at most ${MAX_OWNER_NAME} characters.`);
   return short;
 }
 

@@ -71,7 +71,9 @@ async function annotate(client: Client, name: string, value: string): Promise<Cl
   void userOf(client);
   const annotations = { [TRIGGER_ANNOTATION]: value };
   try {
-    const cronJob = await client.get(ClusterCronJob, { name }).catch((error) => explainMissingCrd(error, client));
+    const cronJob = await client
+      .get(ClusterCronJob, { name })
+      .catch((error) => explainMissingCrd(error, client, ClusterCronJob));
     return await patchWithNote(client, ClusterCronJob, cronJob, { action: "trigger", annotations });
   } catch (error) {
     if (!isNotFound(error)) throw error;

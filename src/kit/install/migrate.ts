@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import type { Client } from "../client/client.js";
 import { CustomResourceDefinition } from "../core/builtins.js";
@@ -12,6 +13,7 @@ import { storageVersionOf } from "./fit-crds.js";
 import type { InstallObject } from "./objects.js";
 import { firstFew, type Reporting, waitUntil } from "./steps.js";
 
+const COLLECTOR_LOOKUP_MS = 3000;
 const CONCURRENT_WRITES = 8;
 const MOST_PASSES = 5;
 
@@ -148,12 +150,16 @@ export async function releaseDroppedVersions(client: Client, operator: Operator,
     });
   }
   const owners = operator.controllers.filter((each) => each.for.group === group && each.for.kind === kind.kind);
+  let hasMovedReference = false;
   for (const owned of new Set(owners.flatMap(({ owns }) => owns))) {
     for (const child of await client.list(owned, { labelSelector: `${MANAGED_BY_LABEL}=${operator.name}` })) {
       await amend(client, owned, child, (metadata) => {
         const ownerReferences = moved(metadata.ownerReferences);
+        hasMovedReference ||= ownerReferences !== undefined;
         return ownerReferences && { ownerReferences };
       });
     }
   }
+  // An older garbage collector that has just read a child would look for its owner in the dropped version, and delete it.
+  if (hasMovedReference) await sleep(COLLECTOR_LOOKUP_MS);
 }

@@ -1,5 +1,5 @@
+import { isObject } from "../../../kit/core/json.js";
 import { UserError } from "../../../kit/index.js";
-import { isRecord } from "./yaml-documents.js";
 import { hiddenCharacterAdvice } from "./yaml-scalars.js";
 
 /** The parts of a CRD's structural schema that say which fields exist, and their types. */
@@ -16,7 +16,7 @@ export const TEXT: Shape = { type: "string" };
 export const TEXTS: Shape = { type: "object", additionalProperties: TEXT };
 
 const TYPES: Record<string, { name: string; test(value: unknown): boolean }> = {
-  object: { name: "a map", test: isRecord },
+  object: { name: "a map", test: isObject },
   array: { name: "a list", test: Array.isArray },
   string: { name: "a string", test: (value) => typeof value === "string" },
   integer: { name: "a whole number", test: Number.isSafeInteger },
@@ -44,7 +44,7 @@ export function conform(value: unknown, shape: Shape, path = ""): unknown {
   if (!type && typeof value !== "string" && !Number.isFinite(value))
     throw wrongType(path, "a number or a string", value);
   if (Array.isArray(value)) return value.map((item, index) => conform(item, shape.items ?? {}, `${path}[${index}]`));
-  if (!isRecord(value)) return value;
+  if (!isObject(value)) return value;
 
   const { properties, additionalProperties, required = [] } = shape;
   if (!properties && !additionalProperties) return value;

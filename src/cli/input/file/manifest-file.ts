@@ -4,6 +4,7 @@ import { ClusterJob } from "../../../api/cluster-job.js";
 import type { JobSpec } from "../../../api/fields/template-parts.js";
 import { NodeSetup } from "../../../api/node-setup.js";
 import { withClient } from "../../../kit/commands/with-client.js";
+import { isObject } from "../../../kit/core/json.js";
 import { apiVersionOf, type InputOf, Job, type Kind, type ObjectMeta, Pod, UserError } from "../../../kit/index.js";
 import { type FieldSchema, type OpenApiDocument, widenKubernetesTypes } from "../../../kit/schema/kubernetes-types.js";
 import { structuralSchemaOf } from "../../../kit/schema/structural.js";
@@ -11,7 +12,6 @@ import type { Payload } from "../../task/payload.js";
 import { conform, type Shape, TEXT, TEXTS } from "./conform.js";
 import { type FileContent, namingFile, readObject } from "./read-object.js";
 import { authoredMetadata, SERVER_METADATA, stripJob, stripStoredPod } from "./server-additions.js";
-import { isRecord } from "./yaml-documents.js";
 
 export type Draft = InputOf<typeof ClusterJob>;
 
@@ -35,7 +35,7 @@ export function validateAs<T extends Draft | Job | Pod | InputOf<typeof NodeSetu
     throw new UserError(`a ${kind.kind} needs apiVersion: ${apiVersionOf(kind)}. Set it.`);
   const spec = path.reduce((shape, field) => shape.properties?.[field] ?? {}, root);
   const { status: _, ...fields } = object;
-  if (isRecord(fields.metadata)) {
+  if (isObject(fields.metadata)) {
     fields.metadata = Object.fromEntries(
       Object.entries(fields.metadata).filter(([key]) => !SERVER_METADATA.includes(key)),
     );
@@ -59,7 +59,7 @@ function draftOf(object: Record<string, unknown>, root: Shape): Draft {
       `it is a ${object.kind}, which makes its own runs. Use \`kubectl apply -f\`; \`plan -f\` previews that.`,
     );
   }
-  const wasStored = isRecord(object.metadata) && object.metadata.uid !== undefined;
+  const wasStored = isObject(object.metadata) && object.metadata.uid !== undefined;
   if (object.kind === ClusterJob.kind) {
     const { metadata = {}, spec } = validateAs<Draft>(object, ClusterJob, root, []);
     // These were set while the exported run was under way. A copy must not start out cancelled or approved.

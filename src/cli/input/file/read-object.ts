@@ -2,12 +2,13 @@ import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
 import * as z from "zod";
 import { sanitizeLine } from "../../../kit/commands/sanitize.js";
+import { isObject } from "../../../kit/core/json.js";
 import { decodeText } from "../../../kit/core/text.js";
 import { messageOf, Secret, UserError } from "../../../kit/index.js";
 import { listNames } from "../../../run/status/messages.js";
 import { isPayloadName, type Payload, payloadIn } from "../../task/payload.js";
 import { convertibleKindOf } from "./convertible-kinds.js";
-import { documentsOf, isRecord } from "./yaml-documents.js";
+import { documentsOf } from "./yaml-documents.js";
 import { hiddenCharacterAdvice } from "./yaml-scalars.js";
 
 const MAX_BYTES = 4 * 2 ** 20;
@@ -47,13 +48,13 @@ export async function readText(path: string): Promise<string> {
 }
 
 export function describeObject({ kind, metadata }: Record<string, unknown>): string {
-  const name = isRecord(metadata) && typeof metadata.name === "string" ? ` ${metadata.name}` : "";
+  const name = isObject(metadata) && typeof metadata.name === "string" ? ` ${metadata.name}` : "";
   return `${typeof kind === "string" ? kind : "an object without a kind"}${name}`;
 }
 
 /** Without this, the error would be about a `kind` or `apiVersion` that looks right. */
 function refuseHiddenCharacters(object: unknown): void {
-  const values = isRecord(object) ? { "its apiVersion": object.apiVersion, "its kind": object.kind } : { it: object };
+  const values = isObject(object) ? { "its apiVersion": object.apiVersion, "its kind": object.kind } : { it: object };
   for (const [subject, value] of Object.entries(values)) {
     const advice = hiddenCharacterAdvice(value);
     if (advice) throw new UserError(`${subject} ${advice}`);
@@ -67,10 +68,10 @@ function refuseHiddenCharacters(object: unknown): void {
 export async function readObjects(path: string, advice: string): Promise<Record<string, unknown>[]> {
   const text = await readText(path);
   const objects = documentsOf(text.replace(/\r\n?/g, "\n")).flatMap((document) =>
-    isRecord(document) && Array.isArray(document.items) ? document.items : [document],
+    isObject(document) && Array.isArray(document.items) ? document.items : [document],
   );
   for (const object of objects) refuseHiddenCharacters(object);
-  if (!objects.every(isRecord)) throw new UserError(`it holds something other than Kubernetes objects. ${advice}`);
+  if (!objects.every(isObject)) throw new UserError(`it holds something other than Kubernetes objects. ${advice}`);
   if (objects.length === 0) throw new UserError(`it holds no object. ${advice}`);
   return objects;
 }
@@ -87,7 +88,7 @@ const secretData = z.object({
 });
 
 function isPayloadSecret({ kind, metadata }: Record<string, unknown>): boolean {
-  return kind === Secret.kind && isRecord(metadata) && isPayloadName(metadata.name);
+  return kind === Secret.kind && isObject(metadata) && isPayloadName(metadata.name);
 }
 
 function readPayload(secret: Record<string, unknown> = {}): Payload {

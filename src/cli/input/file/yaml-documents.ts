@@ -10,6 +10,7 @@ import {
   Scalar,
   type YAMLMap,
 } from "yaml";
+import { isObject } from "../../../kit/core/json.js";
 import { UserError } from "../../../kit/index.js";
 import { HIDDEN_CHARACTER, hiddenCharacterAdvice, plainScalarOf } from "./yaml-scalars.js";
 
@@ -18,10 +19,6 @@ const MAX_TOKENS = 150_000;
 const MAX_DEPTH = 100;
 const MAX_EXPANDED_SIZE = 8 * 2 ** 20;
 const SIZE_OF_A_VALUE = 32;
-
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
 
 /** Parses YAML or JSON as kubectl does, and skips empty documents. Aliases of one anchor share the same object. */
 export function documentsOf(text: string): unknown[] {
@@ -120,7 +117,7 @@ class ValueReader {
       if (key === "<<") {
         // As in kubectl: the first map in a list wins, and merged keys override those written above the <<.
         for (const merged of [value].flat().reverse()) {
-          if (!isRecord(merged)) throw this.fault(offset, "<< merges only maps. Give it a map or a list of maps.");
+          if (!isObject(merged)) throw this.fault(offset, "<< merges only maps. Give it a map or a list of maps.");
           for (const entry of Object.entries(merged)) entries.push(entry);
         }
         continue;
