@@ -17,7 +17,7 @@ const KIT = `
   ReconcileContext Resource Rule Secret Service ServiceAccount StatefulSet Store Stored UserError Wire apiVersionOf
   condition conditionFor controllerOf defineController defineOperator defineResource defineSource delayAfter
   deploymentStatus envVar hasCode intOrString isAlreadyExists isForbidden isNotFound isOutcomeUnknown isOvertaken
-  jobTemplateSpec keyOf messageOf ownerReferenceTo quantity runCommandLine servicePort watch withRules z
+  jobTemplateSpec keyOf messageOf ownerReferenceTo quantity runCommandLine servicePort watch withListKeys withRules z
 
   Counter Gauge Histogram ReadOnly Reference TerminalError generationChanged references
 

@@ -63,7 +63,7 @@ const SEARCHES = [
   {
     name: "maintenance",
     maintenance: true,
-    usualRuns: 300,
+    usualRuns: 400,
     situations: [
       ...["start by Job", "start by Pod", "start in a retry", "another try", "lock handed over", "Waiting Claimed"],
       ...HEALTH_SITUATIONS,
