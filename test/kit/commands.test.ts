@@ -338,8 +338,26 @@ describe.concurrent("versions", () => {
 
     const lines = [];
     await install(client, storesV1, { ...crdsOnly, progress: (line) => lines.push(line) });
-    const first = await serve(storesV1);
-    expect((await client.get(V2, { name: "box-3" }).finally(() => first.close())).spec).toEqual({ width: 3 });
+    const owning = (operator, kind) => ({
+      ...operator,
+      controllers: [defineController({ for: kind, owns: [ConfigMap], async reconcile() {} })],
+    });
+    async function createChild(name, kind) {
+      const ownerReferences = [ownerReferenceTo(kind, await client.get(kind, { name: "box-0" }))];
+      const labels = { "app.kubernetes.io/managed-by": "moves" };
+      await client.create(ConfigMap, { metadata: { name, labels, ownerReferences } });
+    }
+    const ownerOf = async (name) => (await client.get(ConfigMap, { name })).metadata.ownerReferences;
+    const first = await serve(owning(storesV1, V2));
+    try {
+      expect((await client.get(V2, { name: "box-3" })).spec).toEqual({ width: 3 });
+      await createChild("of-v2", V2);
+    } finally {
+      await first.close();
+    }
+    // v2 is not served now, so the garbage collector would find no owner there.
+    expect(await ownerOf("of-v2")).toMatchObject([{ apiVersion: "moves.test/v1", name: "box-0" }]);
+    await client.delete(ConfigMap, { name: "of-v2" });
     await expect(migrate(client, storesV2)).rejects.toThrow(/stores v1, and this program stores v2/);
 
     await install(client, storesV2, { ...crdsOnly, progress: (line) => lines.push(line) });
@@ -361,15 +379,10 @@ describe.concurrent("versions", () => {
     await migrate(client, storesV2);
     expect((await crd()).status.storedVersions).toEqual(["v2"]);
 
-    const labels = { "app.kubernetes.io/managed-by": "moves" };
-    const ownerReferences = [ownerReferenceTo(V1, await client.get(V1, { name: "box-0" }))];
-    const child = await client.create(ConfigMap, { metadata: { name: "of-box", labels, ownerReferences } });
+    await createChild("of-v1", V1);
+    await install(client, owning(onlyV2, V2), crdsOnly);
     await second.close();
-    const controllers = [defineController({ for: V2, owns: [ConfigMap], async reconcile() {} })];
-    await install(client, { ...onlyV2, controllers }, crdsOnly);
-    expect((await client.get(ConfigMap, child.metadata)).metadata.ownerReferences).toEqual([
-      { ...ownerReferences[0], apiVersion: "moves.test/v2" },
-    ]);
+    expect(await ownerOf("of-v1")).toMatchObject([{ apiVersion: "moves.test/v2", name: "box-0", controller: true }]);
     const widths = (await client.list(V2)).map(({ spec }) => spec.width);
     expect(widths).toEqual([0, 100, 10, 2, 3, 4, 5, 6, 7, 8, 9]);
     await expect

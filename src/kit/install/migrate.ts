@@ -13,7 +13,7 @@ import { storageVersionOf } from "./fit-crds.js";
 import type { InstallObject } from "./objects.js";
 import { firstFew, type Reporting, waitUntil } from "./steps.js";
 
-const COLLECTOR_LOOKUP_MS = 3000;
+const COLLECTOR_LOOKUP_MS = 1000;
 const CONCURRENT_WRITES = 8;
 const MOST_PASSES = 5;
 
@@ -122,44 +122,64 @@ async function amend(
   }
 }
 
+type IsKept = (version?: string) => boolean;
+
+/** The entries, with those that name another version of `kind` than a kept one moved to its version. Undefined if none does. */
+function movedTo<Entry extends { apiVersion?: string; kind?: string }>(
+  kind: Kind,
+  isKept: IsKept,
+  entries: Entry[] = [],
+) {
+  const isStale = ({ apiVersion = "", kind: name = kind.kind }: Entry) =>
+    name === kind.kind && apiVersion.startsWith(`${kind.group}/`) && !isKept(apiVersion.split("/")[1]);
+  if (!entries.some(isStale)) return undefined;
+  return entries.map((each) => (isStale(each) ? { ...each, apiVersion: apiVersionOf(kind) } : each));
+}
+
+/**
+ * Call this before versions of `kind` stop being served. The garbage collector looks for a child's owner in the version that
+ * the reference names. Once that has gone, it deletes the child at once or never.
+ */
+export async function moveOwnerReferences(
+  client: Client,
+  operator: Operator,
+  kind: Kind,
+  { isKept, namespaces = [undefined] }: { isKept: IsKept; namespaces?: (string | undefined)[] },
+): Promise<void> {
+  const owners = operator.controllers.filter((each) => each.for.group === kind.group && each.for.kind === kind.kind);
+  const labelSelector = `${MANAGED_BY_LABEL}=${operator.name}`;
+  let hasMoved = false;
+  for (const owned of new Set(owners.flatMap(({ owns }) => owns))) {
+    const lists = await Promise.all(namespaces.map((namespace) => client.list(owned, { namespace, labelSelector })));
+    for (const child of lists.flat()) {
+      await amend(client, owned, child, (metadata) => {
+        const ownerReferences = movedTo(kind, isKept, metadata.ownerReferences);
+        hasMoved ||= ownerReferences !== undefined;
+        return ownerReferences && { ownerReferences };
+      });
+    }
+  }
+  // The garbage collector may have read a child just before.
+  if (hasMoved) await sleep(COLLECTOR_LOOKUP_MS);
+}
+
 /**
  * Call this before a CRD is applied. Whatever names a version that it drops is moved to the stored version. Otherwise the
- * API server would refuse every server-side apply to an object with such `managedFields`, and the garbage collector would
- * never delete a child with such an owner reference.
+ * API server would refuse every server-side apply to an object with such `managedFields`.
  */
 export async function releaseDroppedVersions(client: Client, operator: Operator, { object }: InstallObject) {
   const { group, names, scope, versions } = (object as CustomResourceDefinition).spec;
   const installed = await client.find(CustomResourceDefinition, object.metadata);
   const version = installed && storageVersionOf(installed);
-  const isKept = (name?: string) => versions.some((each) => each.name === name);
+  const isKept: IsKept = (name) => versions.some((each) => each.name === name);
   if (!version || installed.metadata.deletionTimestamp || installed.spec.versions.every(({ name }) => isKept(name)))
     return;
   const kind: Kind = { group, version, kind: names.kind, plural: names.plural, namespaced: scope === "Namespaced" };
-
-  /** Undefined if no entry is stale. */
-  function moved<Entry extends { apiVersion?: string; kind?: string }>(entries: Entry[] = []): Entry[] | undefined {
-    const isStale = ({ apiVersion = "", kind: name = kind.kind }: Entry) =>
-      name === kind.kind && apiVersion.startsWith(`${group}/`) && !isKept(apiVersion.split("/")[1]);
-    if (!entries.some(isStale)) return undefined;
-    return entries.map((each) => (isStale(each) ? { ...each, apiVersion: apiVersionOf(kind) } : each));
-  }
   for (const each of await client.list(kind)) {
     await amend(client, kind, each, (metadata) => {
-      const managedFields = moved(metadata.managedFields);
+      const managedFields = movedTo(kind, isKept, metadata.managedFields);
       return managedFields && { managedFields };
     });
   }
-  const owners = operator.controllers.filter((each) => each.for.group === group && each.for.kind === kind.kind);
-  let hasMovedReference = false;
-  for (const owned of new Set(owners.flatMap(({ owns }) => owns))) {
-    for (const child of await client.list(owned, { labelSelector: `${MANAGED_BY_LABEL}=${operator.name}` })) {
-      await amend(client, owned, child, (metadata) => {
-        const ownerReferences = moved(metadata.ownerReferences);
-        hasMovedReference ||= ownerReferences !== undefined;
-        return ownerReferences && { ownerReferences };
-      });
-    }
-  }
-  // An older garbage collector that has just read a child would look for its owner in the dropped version, and delete it.
-  if (hasMovedReference) await sleep(COLLECTOR_LOOKUP_MS);
+  await moveOwnerReferences(client, operator, kind, { isKept });
 }

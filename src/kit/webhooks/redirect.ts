@@ -4,7 +4,9 @@ import type { Client } from "../client/client.js";
 import { CustomResourceDefinition, Lease } from "../core/builtins.js";
 import { isForbidden, isNotFound, messageOf, UserError } from "../core/errors.js";
 import type { Kind } from "../core/kind.js";
+import { storageVersionOf } from "../install/fit-crds.js";
 import { listDeployments } from "../install/install.js";
+import { moveOwnerReferences } from "../install/migrate.js";
 import { installObjects, labelsOf } from "../install/objects.js";
 import {
   type ClientConfig,
@@ -142,6 +144,9 @@ export class Redirect {
 
   /** Without a webhook, the API server would pass one version off as another. So only the stored one stays served. */
   async #stopConverting(resource: Resource, crd: CustomResourceDefinition): Promise<void> {
+    const stored = { ...resource, version: storageVersionOf(crd) ?? resource.version };
+    const isKept = (version?: string) => version === stored.version;
+    await moveOwnerReferences(this.#client, this.operator, stored, { isKept, namespaces: this.options.namespaces });
     const versions = crd.spec.versions.map((each) => ({ ...each, served: each.storage && isStoredInOneVersion(crd) }));
     const patch = { spec: { versions, conversion: { strategy: "None", webhook: null } } };
     await this.#client.patch(CustomResourceDefinition, { name: crdNameOf(resource) }, patch);

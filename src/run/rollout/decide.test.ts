@@ -102,6 +102,13 @@ it("goes on with a retry although a node keeps its Misplaced failure", () => {
   expect(actionsOf(snapshot, "create")).toMatchObject([{ node: "b" }]);
 });
 
+it("records that a node was deleted during a soak, although its pod has gone", () => {
+  const spec = { strategy: { soakSeconds: 10 }, deletedNodePolicy: "Skip" };
+  const progress = { begunGroups: 1, soakStartTime: isoAt(-20) };
+  const decision = decide(snapshotOf({ groups: "a b", states: "sw", spec, progress, nodes: [nodeView("b")] }));
+  expect(decision.endedNodes()).toMatchObject([{ node: "a", result: { state: "Skipped", reason: "NodeDeleted" } }]);
+});
+
 describe("under maintenance", () => {
   const holder = { namespace: "default", run: "run", runUid: "run-uid", attempt: 1, ownsCordon: true };
   const claim = { ...holder, step: "RunningTask", since: at(-60), bootId: "1", taskRan: false };
