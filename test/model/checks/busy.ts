@@ -55,6 +55,8 @@ export function isBusy(start, world) {
   const run = store.get("ClusterJob", start.run);
   if (!run || isDeleting(run) || run.status?.attempt !== start.attempt) return false;
   if (isFinal(history.storedResult(start)) || start.isWithdrawn) return false;
+  // It was withdrawn too, but its claim went with its node, so no release showed that.
+  if (run.status.completionTime && !start.task.at) return false;
   if (unendedPods(start, world).length > 0) return true;
   if (run.spec.maintenance) return node !== undefined;
   if (run.spec.verify && hasSucceeded(start.task)) return !exitedWith(start.verify, 0);
