@@ -17,7 +17,10 @@ export const failureOn = (fleet, node) => ({ exitCode: 7, log: logOn(fleet.full(
 function expectEntry(entry, pods, { run, outputs }) {
   const label = `${entry.node} in attempt ${entry.attempt} of ${run.metadata.name}`;
   const { exitCode, endedAt } = pods.at(-1);
-  expect(entry, label).toMatchObject({ state: exitCode === 0 ? "Succeeded" : "Failed", exitCode });
+  expect(entry.state, label).toBe(exitCode === 0 ? "Succeeded" : "Failed");
+  // A node can be back from its reboot before its pod has shown an exit code.
+  const mayLackCode = exitCode === 0 && run.spec.maintenance?.awaitReboot;
+  expect(entry.exitCode, label).toBeOneOf(mayLackCode ? [0, undefined] : [exitCode]);
   expect(entry.start, label).toBeGreaterThanOrEqual(Date.parse(run.metadata.creationTimestamp));
   expect(entry.start, label).toBeLessThanOrEqual(pods[0].startedAt);
   expect(entry.end, label).toBeGreaterThanOrEqual(floor(endedAt));
