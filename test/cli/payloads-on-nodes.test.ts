@@ -5,6 +5,7 @@ import { beforeAll, it } from "vitest";
 import { ClusterJob } from "../../src/api/cluster-job.js";
 import { ClusterJobRecord } from "../../src/api/cluster-job-record.js";
 import { Event, Pod, Secret } from "../../src/kit/core/builtins.js";
+import { cacheFolder } from "../../src/sandbox/programs/cache.js";
 import { clusterjob } from "../support/cli.js";
 import { handleOf, useCluster } from "../support/cluster.js";
 import { buildImage } from "../support/images.js";
@@ -63,7 +64,8 @@ echo "grüß 世界 $(cat /etc/hostname) \${words[1]} $2 $3 input: $(wc -c)"
     for (const node of NODES) {
       expect(linesOf(node, stdout)).toEqual([`grüß 世界 ${node} eu eu $(NODE_NAME) input: 0`]);
       expect(readFileSync(onNode(node, "root/enrolled"), "utf8")).toBe(TOKEN);
-      expect(readdirSync(onNode(node, "tmp"))).toEqual([]);
+      // A node has the cache's programs at their path on this machine, which may be under /tmp.
+      expect(readdirSync(onNode(node, "tmp")).filter((name) => !cacheFolder().startsWith(`/tmp/${name}/`))).toEqual([]);
     }
 
     const { client } = cluster.sandbox;
