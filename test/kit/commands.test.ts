@@ -28,8 +28,9 @@ import {
   Namespace,
   z,
 } from "../../src/kit/index.js";
-import { install, uninstall } from "../../src/kit/install/install.js";
-import { migrate } from "../../src/kit/install/migrate.js";
+import { install } from "../../src/kit/install/install.js";
+import { migrate, moveOwnerReferences } from "../../src/kit/install/migrate.js";
+import { uninstall } from "../../src/kit/install/uninstall.js";
 import { MutatingWebhookConfiguration, ValidatingWebhookConfiguration } from "../../src/kit/install/webhooks.js";
 import { serveWebhooks } from "../../src/kit/webhooks/serve.js";
 import { startSandbox } from "../../src/sandbox/sandbox.js";
@@ -415,6 +416,23 @@ describe.concurrent("versions", () => {
     expect((await crd()).spec.conversion).toEqual({ strategy: "None" });
     expect(await configurationsOf("keeps")).toEqual([undefined, undefined]);
     expect(await client.find(ClusterRole, { name: "keeps-webhook" })).toBeUndefined();
+  });
+
+  test("the garbage collector gets a second to finish with a moved owner reference", async ({ expect }) => {
+    const { V1, onlyV1 } = releases("waits");
+    await install(client, onlyV1, { crdsOnly: true });
+    const owner = await client.create(V1, { metadata: { name: "owner" }, spec: { size: 1 } });
+    const ownerReferences = [ownerReferenceTo({ ...V1, version: "v0" }, owner)];
+    const labels = { "app.kubernetes.io/managed-by": "waits" };
+    const child = await client.create(ConfigMap, { metadata: { name: "waits", labels, ownerReferences } });
+    const operator = { name: "waits", controllers: [{ for: V1, owns: [ConfigMap] }] };
+    const answeredAt = new Map();
+    const timed = client.fork({ onReply: ({ method }) => answeredAt.set(method, performance.now()) });
+
+    await moveOwnerReferences(timed, operator, V1, { isKept: (version) => version === "v1" });
+    expect(performance.now() - answeredAt.get("PATCH")).toBeGreaterThan(900);
+    const { metadata } = await client.get(ConfigMap, child.metadata);
+    expect(metadata.ownerReferences).toEqual([ownerReferenceTo(V1, owner)]);
   });
 
   test("an uninstall that stops late does not pass one version off as another", async ({ expect }) => {

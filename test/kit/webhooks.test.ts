@@ -22,8 +22,9 @@ import {
   Service,
   z,
 } from "../../src/kit/index.js";
-import { install, uninstall } from "../../src/kit/install/install.js";
+import { install } from "../../src/kit/install/install.js";
 import { installObjects, serviceAccountOf } from "../../src/kit/install/objects.js";
+import { uninstall } from "../../src/kit/install/uninstall.js";
 import { MutatingWebhookConfiguration, ValidatingWebhookConfiguration } from "../../src/kit/install/webhooks.js";
 import { runOperator } from "../../src/kit/process/run-operator.js";
 import { createAuthority } from "../../src/kit/webhooks/authority.js";

@@ -1,6 +1,6 @@
 import { Lease } from "../../kit/core/builtins.js";
 import type { Client, ObjectRef } from "../../kit/index.js";
-import { listDeployments } from "../../kit/install/install.js";
+import { listDeployments } from "../../kit/install/deployment.js";
 import { serviceAccountOf } from "../../kit/install/objects.js";
 import { operator } from "../../operator.js";
 import { SECOND } from "../../time/instants.js";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { UninstallOptions } from "../install/install.js";
+import type { UninstallOptions } from "../install/uninstall.js";
 import { refuseNamespace } from "./install-flags.js";
 import { examples, type LoadOperator } from "./program.js";
 import { withClient } from "./with-client.js";
@@ -14,7 +14,7 @@ export function addUninstallCommand(program: Command, loadOperator: LoadOperator
     .hook("preAction", refuseNamespace)
     .action(async (flags: UninstallOptions) => {
       const operator = await loadOperator();
-      const { uninstall } = await import("../install/install.js");
+      const { uninstall } = await import("../install/uninstall.js");
       await withClient(program, async (client) => {
         await uninstall(client, operator, { ...flags, progress: console.error });
         console.error(`Uninstalled from context ${client.context}.`);

@@ -1,9 +1,11 @@
 // The objects whose finalizers would keep a CRD from being deleted, or would wait for a controller that has gone.
 import type { Client } from "../client/client.js";
+import { CustomResourceDefinition } from "../core/builtins.js";
 import { hasCode, isNotFound } from "../core/errors.js";
 import { type Kind, keyOf, type ObjectRef } from "../core/kind.js";
 import type { Operator } from "../runtime/definitions/operator.js";
 import { crdNameOf } from "../schema/crd.js";
+import type { InstallObject } from "./objects.js";
 import { firstFew } from "./steps.js";
 
 // The garbage collector removes these.
@@ -63,4 +65,22 @@ export async function stripFinalizers(client: Client, objects: WithFinalizers[])
 
 export function describeFinalizers(objects: WithFinalizers[]): string {
   return firstFew(objects.map(({ kind, ref, blocking }) => `${kind.kind} ${keyOf(ref)} (${blocking.join(", ")})`));
+}
+
+/** For a CRD that is being deleted: what it waits for, if that takes a running controller. */
+export async function whatDelaysDeletion(client: Client, operator: Operator, { kind, object }: InstallObject) {
+  const resource = operator.resources.find((each) => crdNameOf(each) === object.metadata.name);
+  if (kind !== CustomResourceDefinition || !resource) return undefined;
+  try {
+    const objects = await findWithFinalizers(client, resource);
+    return objects.length > 0 ? `the finalizers of ${describeFinalizers(objects)}` : undefined;
+  } catch (error) {
+    if (!isUnconvertible(operator, error)) throw error;
+    return "the conversion webhook";
+  }
+}
+
+/** A list fails like this when some objects are stored in another version and the webhook does not answer. */
+export function isUnconvertible({ versions = [] }: Operator, error: unknown): boolean {
+  return versions.length > 0 && hasCode(error, 429, 500, 503, 504);
 }

@@ -5,7 +5,7 @@ import { type Client, collectionPath } from "../client/client.js";
 import type { ApiRequest } from "../client/transport.js";
 import { ConnectionError, isNotFound, isTransient, UserError } from "../core/errors.js";
 import type { Logger } from "../core/log.js";
-import { installedNamespace } from "../install/install.js";
+import { installedNamespace } from "../install/deployment.js";
 import { type Operator, servesWebhooks } from "../runtime/definitions/operator.js";
 import { runControllers } from "../runtime/manager.js";
 import { Metrics } from "../runtime/metrics.js";

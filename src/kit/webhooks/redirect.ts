@@ -4,8 +4,8 @@ import type { Client } from "../client/client.js";
 import { CustomResourceDefinition, Lease } from "../core/builtins.js";
 import { isForbidden, isNotFound, messageOf, UserError } from "../core/errors.js";
 import type { Kind } from "../core/kind.js";
+import { listDeployments } from "../install/deployment.js";
 import { storageVersionOf } from "../install/fit-crds.js";
-import { listDeployments } from "../install/install.js";
 import { moveOwnerReferences } from "../install/migrate.js";
 import { installObjects, labelsOf } from "../install/objects.js";
 import {
