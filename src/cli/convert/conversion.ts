@@ -47,6 +47,11 @@ export function readLabels(metadata: Fields, note: Source["note"]): ObjectMeta {
   return authored;
 }
 
+/** `size` nodes at a time. Only a group can soak, so with a soak they run in batches. */
+export function strategyFor(size: number | string, soakSeconds: number | undefined): Conversion["run"]["strategy"] {
+  return soakSeconds ? { type: "batch", batch: { size }, soakSeconds } : { type: "all", maxParallel: size };
+}
+
 /** Reads `spec.template`. A ClusterJob pins each pod itself, so a `nodeName` becomes `nodeNames`. */
 export function readPodTemplate({ spec, note }: Source) {
   const fields = spec.has("template") ? spec.map("template") : spec.missing("template");

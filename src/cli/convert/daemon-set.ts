@@ -2,7 +2,7 @@ import type { PodSpec } from "../../api/fields/template-parts.js";
 import { runSpecFor } from "../input/file/manifest-file.js";
 import { ENTER_HOST } from "../task/host.js";
 import type { Container } from "../task/steps.js";
-import { type Conversion, NotConvertible, readPodTemplate, type Source } from "./conversion.js";
+import { type Conversion, NotConvertible, readPodTemplate, type Source, strategyFor } from "./conversion.js";
 import { hasInnerWait, withoutWait } from "./endless-wait.js";
 
 /** The startup-script image runs the variable of that name with the node's bash, and then loops for ever. */
@@ -97,7 +97,7 @@ export function convertDaemonSet(source: Source): Conversion {
   const size = unavailable || surge || 1;
   const soakSeconds = spec.integer("minReadySeconds");
   const run = { ...runSpecFor({ template }), nodeNames, failureStrategy: "exit" as const };
-  run.strategy = soakSeconds ? { type: "batch", batch: { size }, soakSeconds } : { type: "all", maxParallel: size };
+  run.strategy = strategyFor(size, soakSeconds);
   if (soakSeconds) note("spec.minReadySeconds becomes soakSeconds, a wait after each batch.");
   note(
     `Nodes run ${size} at a time. The DaemonSet had that limit only for updates; here the first rollout has it too. ` +

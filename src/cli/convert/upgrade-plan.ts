@@ -4,7 +4,7 @@ import { DAYS } from "../../api/fields/window.js";
 import { UserError } from "../../kit/index.js";
 import { isEmptySelector } from "../input/check-spec.js";
 import { runSpecFor } from "../input/file/manifest-file.js";
-import { type Conversion, type Source, shapeAt } from "./conversion.js";
+import { type Conversion, type Source, shapeAt, strategyFor } from "./conversion.js";
 import type { Fields } from "./fields.js";
 import { upgradePodOf } from "./upgrade-pod.js";
 
@@ -123,7 +123,7 @@ export function convertPlan(source: Source): Conversion {
   const concurrency = spec.integer("concurrency") ?? 0;
   const size = Math.max(concurrency, 1);
   const soakSeconds = secondsAt(spec, "postCompleteDelay");
-  run.strategy = soakSeconds ? { type: "batch", batch: { size }, soakSeconds } : { type: "all", maxParallel: size };
+  run.strategy = strategyFor(size, soakSeconds);
   if (soakSeconds) note("spec.postCompleteDelay becomes soakSeconds, a wait after each batch.");
   run.failureStrategy = "exit";
   run.nodeLabelSelector = selectorOf(source);

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "../client/client.js";
 import { CustomResourceDefinition, Deployment, Namespace } from "../core/builtins.js";
 import { ApiError, isNotFound, UserError } from "../core/errors.js";
-import { apiVersionOf, type KubeObject, keyOf } from "../core/kind.js";
+import { apiVersionOf, type KubeObject, keyOf, type ObjectRef } from "../core/kind.js";
 import type { Operator } from "../runtime/definitions/operator.js";
 import type { InstallObject } from "./objects.js";
 
@@ -57,12 +57,14 @@ export async function isGone(client: Client, { kind, object }: InstallObject): P
   return !(await client.find(kind, object.metadata));
 }
 
+export async function isEstablished(client: Client, crd: ObjectRef): Promise<boolean> {
+  const { status } = await client.get(CustomResourceDefinition, crd);
+  return status?.conditions?.some(({ type, status }) => type === "Established" && status === "True") ?? false;
+}
+
 export async function waitUntilUsable(client: Client, entry: InstallObject): Promise<void> {
   if (entry.kind === CustomResourceDefinition) {
-    await waitUntil(nameOf(entry), "established", async () => {
-      const { status } = await client.get(CustomResourceDefinition, entry.object.metadata);
-      return status?.conditions?.some(({ type, status }) => type === "Established" && status === "True") ?? false;
-    });
+    await waitUntil(nameOf(entry), "established", () => isEstablished(client, entry.object.metadata));
   }
   const { isInForce } = entry;
   if (isInForce) await waitUntil(nameOf(entry), "in force", () => isInForce(client));

@@ -53,8 +53,12 @@ export function isElsewhere(child: Child): boolean {
   return child.kind === "Pod" && (child.state?.nodeName ?? child.node) !== child.node;
 }
 
-function viewChild({ metadata }: Stored<Job | Pod>, seenAt: number, finished: boolean): ChildView {
-  const identity = readIdentity(metadata.annotations);
+function viewChild(
+  { metadata }: Stored<Job | Pod>,
+  identity: ChildIdentity,
+  seenAt: number,
+  finished: boolean,
+): ChildView {
   const { run, runUid, node, attempt, role } = identity;
   const ttlSeconds = metadata.annotations?.[CHILD_ANNOTATIONS.ttlSeconds];
   const name = childName(identity);
@@ -92,7 +96,7 @@ export function viewJob(job: Stored<Job>, seenAt: number): JobView {
   const endedPods = succeeded + failed + uncounted;
   return {
     kind: "Job",
-    ...viewChild(job, seenAt, final !== undefined),
+    ...viewChild(job, readIdentity(job.metadata.annotations), seenAt, final !== undefined),
     outcome: final && {
       succeeded: final.type === "Complete",
       ranPastDeadline: final.reason === "DeadlineExceeded",
@@ -107,9 +111,10 @@ export function viewJob(job: Stored<Job>, seenAt: number): JobView {
 }
 
 export function viewPod(pod: Stored<Pod>, seenAt: number, previous?: Child): PodView {
-  const node = pod.metadata.annotations?.[CHILD_ANNOTATIONS.node] ?? "";
-  const state = readPodState(pod, node, seenAt, previous?.kind === "Pod" ? previous.state : undefined);
-  return Object.assign(viewChild(pod, seenAt, state.finished), readPodProgress(state), { kind: "Pod" as const, state });
+  const identity = readIdentity(pod.metadata.annotations);
+  const state = readPodState(pod, identity.node, seenAt, previous?.kind === "Pod" ? previous.state : undefined);
+  const view = viewChild(pod, identity, seenAt, state.finished);
+  return Object.assign(view, readPodProgress(state), { kind: "Pod" as const, state });
 }
 
 export function belongsTo(child: Child, run: ClusterJob | undefined): boolean {

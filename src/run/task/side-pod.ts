@@ -1,12 +1,18 @@
 // The pods of probes and hooks. They are children of the run, but belong to no node.
 
-import type { Obstacle } from "../../api/cluster-job-status.js";
 import type { SidePod } from "../../api/fields/side-pod.js";
 import { OS_LABEL } from "../../nodes/selection.js";
 import type { Role } from "./child-identity.js";
 import { ownedMetadata } from "./child-manifest.js";
 import type { Child, PodView } from "./child-view.js";
-import type { Manifest, Refusal, StartRequest, TaskFacts, TaskSpec } from "./task.js";
+import {
+  type Manifest,
+  type Refusal,
+  requestCreate,
+  type StartRequest,
+  type TaskFacts,
+  type TaskSpec,
+} from "./task.js";
 
 type SideRole = Extract<Role, "probe" | "hook">;
 
@@ -68,10 +74,7 @@ function manifestOf({ owner, attempt, role, subject, try: tryIndex, pod }: NewSi
 
 /** Asks for the pod, unless the API server has just refused it. */
 export function requestSidePod(pod: NewSidePod, { createRefusals, now }: SideFacts): StartRequest {
-  const refusal = createRefusals.get(pod.subject);
-  const obstacle: Obstacle | undefined = refusal && { reason: "FailedCreate", message: refusal.message };
-  if (refusal && now < refusal.retryAt) return { obstacle, wakeAt: refusal.retryAt };
-  return { obstacle, actions: [{ type: "create", node: pod.subject, manifest: manifestOf(pod) }] };
+  return requestCreate(pod.subject, () => manifestOf(pod), createRefusals.get(pod.subject), now);
 }
 
 /** Why a pod has not started or ended, if anything says. */

@@ -119,6 +119,18 @@ export interface StartRequest extends Pick<NodeUpdate, "actions" | "wakeAt"> {
   obstacle?: Obstacle;
 }
 
+/** Asks for the create, unless the API server has just refused one. */
+export function requestCreate(
+  node: string,
+  manifest: () => Manifest,
+  refusal: Refusal | undefined,
+  now: number,
+): StartRequest {
+  const obstacle: Obstacle | undefined = refusal && { reason: "FailedCreate", message: refusal.message };
+  if (refusal && now < refusal.retryAt) return { obstacle, wakeAt: refusal.retryAt };
+  return { obstacle, actions: [{ type: "create", node, manifest: manifest() }] };
+}
+
 /** The UID of the ClusterCronJob or NodeSetup that made the run. */
 export function parentUidOf(run: ClusterJob): string | undefined {
   return (controllerOf(run, ClusterCronJob) ?? controllerOf(run, NodeSetup))?.uid;

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { ConfigMap, CustomResourceDefinition, ServiceAccount } from "../../kit/core/builtins.js";
+import { isEstablished } from "../../kit/install/steps.js";
 import { writeKubeconfig } from "../host/kubeconfig-file.js";
 import type { ApiServer, ControlPlaneSetup } from "./api-server.js";
 
@@ -14,11 +15,7 @@ export async function completeControlPlane(
   // Create the CRDs first, because a running garbage collector looks for new kinds only every 30 s.
   for (const crd of crds) {
     const { metadata } = await client.create(CustomResourceDefinition, crd);
-    const established = async () => {
-      const { status } = await client.get(CustomResourceDefinition, metadata);
-      return status?.conditions?.some(({ type, status }) => type === "Established" && status === "True") ?? false;
-    };
-    await processes.waitFor("kube-apiserver", established, signal);
+    await processes.waitFor("kube-apiserver", () => isEstablished(client, metadata), signal);
   }
 
   const start = async (name: "kube-controller-manager" | "kube-scheduler", flags: string[]) => {

@@ -154,6 +154,7 @@ export class SetupDriver {
     }
     if (Date.now() < this.#createAt) return this.#createAt;
     this.#unseenRun = create.metadata.name;
+    // If this create arrives late, it does no harm: until its run has been seen, every further one has the same name.
     const { error } = await createRun(create, context);
     if (error) this.#refusals.set("FailedCreate", `Cannot create a run: ${error}`);
     else this.#refusals.delete("FailedCreate");

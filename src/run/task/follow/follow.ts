@@ -10,7 +10,14 @@ import type { Child } from "../child-view.js";
 import { type Executor, isQuotaRefusal, type Observation, TASK_DEADLINE } from "../executor.js";
 import { jobExecutor } from "../job-executor.js";
 import { podExecutor } from "../pod-executor.js";
-import type { Abort, NodeUpdate, StartRequest, TaskFacts, TaskSpec } from "../task.js";
+import {
+  type Abort,
+  type NodeUpdate,
+  requestCreate,
+  type StartRequest,
+  type TaskFacts,
+  type TaskSpec,
+} from "../task.js";
 import { failureByAdmission } from "./admission.js";
 
 export const EXECUTORS: Record<TaskSpec["executor"], Executor> = { Job: jobExecutor, Pod: podExecutor };
@@ -66,10 +73,7 @@ export function ranPastOwnDeadline({ result, aborted }: NodeUpdate): boolean {
 export function requestChild(task: TaskSpec, node: NodeView, tryIndex: number, facts: TaskFacts): StartRequest {
   const { createRefusal: refusal, now } = facts;
   if (refusal?.permanent) return { failure: failed("Rejected", refusal.message) };
-  const obstacle: Obstacle | undefined = refusal && { reason: "FailedCreate", message: refusal.message };
-  if (refusal && now < refusal.retryAt) return { obstacle, wakeAt: refusal.retryAt };
-  const manifest = EXECUTORS[task.executor].manifest({ task, node, try: tryIndex });
-  return { obstacle, actions: [{ type: "create", node: node.name, manifest }] };
+  return requestCreate(node.name, () => EXECUTORS[task.executor].manifest({ task, node, try: tryIndex }), refusal, now);
 }
 
 /** For a node that is already Running, as under maintenance. If it has no child yet, its start timeout counts from `since`. */
