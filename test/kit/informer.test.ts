@@ -177,6 +177,17 @@ describe.concurrent("an informer", () => {
     expect(proxy.requests.map(({ query }) => query.get("resourceVersion"))).toEqual(["0", null]);
   });
 
+  test("has a client that lists and patches with only the metadata for an answer", async (context) => {
+    const { client, namespace, put } = await setUp(context);
+    await put("one", "1");
+    const ref = { namespace, name: "one" };
+    const patched = await client.patch(ConfigMap, ref, { data: { added: "yes" } }, { metadataOnly: true });
+    const listed = await client.list(ConfigMap, { namespace, labelSelector: "watched", metadataOnly: true });
+    const { data, ...withoutData } = await client.get(ConfigMap, ref);
+    expect(data.added).toBe("yes");
+    expect([patched, ...listed]).toEqual([withoutData, withoutData]);
+  });
+
   test("has a client that never repeats a create whose reply was lost", async (context) => {
     const { proxy, client, namespace } = await setUp(context);
     await client.list(ConfigMap, { namespace });

@@ -8,7 +8,11 @@ import type { ApiRequest, Transport, TransportHooks } from "./transport.js";
 
 // Each page is parsed whole, and nodes and pods are large, so the page size decides peak memory.
 const PAGE_SIZE = 250;
+const METADATA_PAGE_SIZE = 500;
 const LIST_RESTARTS = 3;
+
+/** A server that cannot leave out the rest sends whole objects. */
+const asMetadata = (kind: string): string => `application/json;as=${kind};g=meta.k8s.io;v=v1, application/json`;
 
 const PATCH_TYPES = {
   merge: "application/merge-patch+json",
@@ -29,6 +33,8 @@ export interface ListOptions extends Selection {
    * read every object of the kind from etcd, however few the selectors match.
    */
   allowStale?: boolean;
+  /** Asks for the metadata alone, which is cheaper. The other fields may then be missing, whatever the type says. */
+  metadataOnly?: boolean;
 }
 
 export interface Page<T extends KubeObject> {
@@ -36,7 +42,7 @@ export interface Page<T extends KubeObject> {
   metadata: { resourceVersion: string; continue?: string };
 }
 
-export interface PatchOptions {
+export interface PatchOptions extends Pick<ListOptions, "metadataOnly"> {
   type?: keyof typeof PATCH_TYPES;
   subresource?: string;
   /** Who `metadata.managedFields` says set the fields. By default, the program's name. */
@@ -112,17 +118,21 @@ export class Client {
    */
   async *pages<T extends KubeObject>(
     kind: Kind<T, KubeObject>,
-    { namespace, labelSelector, fieldSelector, allowStale }: ListOptions = {},
+    { namespace, labelSelector, fieldSelector, allowStale, metadataOnly }: ListOptions = {},
     signal?: AbortSignal,
   ): AsyncGenerator<Page<T>> {
     const path = collectionPath(kind, namespace);
+    const accept = metadataOnly ? asMetadata("PartialObjectMetadataList") : undefined;
+    const limit = metadataOnly ? METADATA_PAGE_SIZE : PAGE_SIZE;
     let token: string | undefined;
     do {
-      const paging = allowStale ? { resourceVersion: "0" } : { limit: PAGE_SIZE, continue: token };
+      const paging = allowStale ? { resourceVersion: "0" } : { limit, continue: token };
       const query = { labelSelector, fieldSelector, ...paging };
-      const page: Page<T> = await this.request({ method: "GET", path, query, signal });
-      // In lists of built-in kinds, the items have no apiVersion or kind.
-      yield { metadata: page.metadata, items: (page.items ?? []).map((item) => withTypeMeta(kind, item)) };
+      const page: Page<T> = await this.request({ method: "GET", path, query, accept, signal });
+      yield {
+        metadata: page.metadata,
+        items: (page.items ?? []).map((item) => asKind(kind, item)),
+      };
       token = page.metadata.continue;
     } while (token);
   }
@@ -198,16 +208,18 @@ export class Client {
     kind: Kind<T, KubeObject>,
     ref: ObjectRef,
     patch: unknown,
-    { type = "merge", subresource, fieldManager }: PatchOptions = {},
+    { type = "merge", subresource, fieldManager, metadataOnly }: PatchOptions = {},
   ): Promise<Stored<T>> {
     const path = this.#path(kind, ref, subresource);
-    return this.request({
+    const patched: Stored<T> = await this.request({
       method: "PATCH",
       path,
       query: { fieldManager },
       body: patch,
       contentType: PATCH_TYPES[type],
+      accept: metadataOnly ? asMetadata("PartialObjectMetadata") : undefined,
     });
+    return metadataOnly ? asKind(kind, patched) : patched;
   }
 
   /** Server-side apply that takes over the fields it sets from any other manager. */
@@ -280,6 +292,11 @@ export class Client {
 
 function withTypeMeta<T extends KubeObject>(kind: Kind, object: T): T {
   return { apiVersion: apiVersionOf(kind), kind: kind.kind, ...object };
+}
+
+/** In lists of built-in kinds the items have no apiVersion or kind, and bare metadata has those of its own. */
+function asKind<T extends KubeObject>(kind: Kind, object: T): T {
+  return Object.assign(withTypeMeta(kind, object), withTypeMeta(kind, {}));
 }
 
 function ignoreNotFound(error: unknown): undefined {

@@ -1,16 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ClusterJob } from "../../api/cluster-job.js";
 import { pinsOf } from "../../api/pinned-nodes.js";
-import { type Client, type Context, hasCode, type Node, type Page } from "../../kit/index.js";
+import { type Client, type Context, hasCode, Node } from "../../kit/index.js";
 import { type PendingReboot, pendingReboots } from "../../nodes/claim.js";
 import { MOST_NODE_QUERIES, type NodeQuery, queriesFor, queryByName, selectorOf } from "../../nodes/selection.js";
 import type { NodeView } from "../../nodes/view.js";
 import type { Action } from "../task/task.js";
 import { nodeSource } from "./sources.js";
-
-// Most of a node is its status. A server that cannot leave that out sends whole nodes.
-const METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json";
-const PAGE_SIZE = 500;
 
 // To list by label, the API server looks at every node. Beyond this many such lists at once, runs share one of all nodes.
 const MOST_SCANS = 4;
@@ -21,22 +17,14 @@ const PAUSES_MS = [5, 10, 20, 40, 80, 160, 320, 640, 1280];
 /** By node name. Undefined for a node that does not exist. */
 type Versions = Map<string, string | undefined>;
 
-async function listVersions(client: Client, selectors: NodeQuery): Promise<Versions> {
+async function listVersions(client: Client, query: NodeQuery): Promise<Versions> {
   const versions: Versions = new Map();
-  let token: string | undefined;
-  do {
-    const query = { ...selectors, limit: PAGE_SIZE, continue: token };
-    const page: Page<Node> = await client.request({
-      method: "GET",
-      path: "/api/v1/nodes",
-      query,
-      accept: METADATA_ONLY,
-    });
-    for (const { metadata } of page.items ?? []) versions.set(metadata.name, metadata.resourceVersion);
-    token = page.metadata.continue;
-  } while (token);
+  for await (const { items } of client.pages(Node, { ...query, metadataOnly: true }))
+    for (const { metadata } of items) versions.set(metadata.name, metadata.resourceVersion);
   return versions;
 }
+
+const isScan = ({ fieldSelector }: NodeQuery): boolean => fieldSelector === undefined;
 
 /**
  * Makes sure that the node cache is not behind in the nodes that a run is about to decide on. It asks the API server for
@@ -46,7 +34,7 @@ export class FreshNodes {
   /** For each check that is under way, the versions that the cache has replaced since it began, as "name/version". */
   readonly #replaced = new Set<Set<string>>();
   /** By query: the latest list, which has not begun as long as it `isWaiting` for the one before it. */
-  readonly #lists = new Map<string, { versions: Promise<Versions>; isWaiting: boolean; isScan: boolean }>();
+  readonly #lists = new Map<string, { versions: Promise<Versions>; isWaiting: boolean; query: NodeQuery }>();
   /** The pending reboots that runs have set out to write, and that the cache may lack. */
   readonly #marks = new Set<{ node: string; reboot: PendingReboot }>();
 
@@ -123,14 +111,14 @@ export class FreshNodes {
 
   /** A list that begins after this call. Callers that come while an equal one is under way share the next. */
   #list(wanted: NodeQuery, client: Client): Promise<Versions> {
-    const isScan = wanted.fieldSelector === undefined;
-    const query = isScan && [...this.#lists.values()].filter((list) => list.isScan).length >= MOST_SCANS ? {} : wanted;
+    const scans = [...this.#lists.values()].filter(({ query }) => isScan(query));
+    const query = isScan(wanted) && scans.length >= MOST_SCANS ? {} : wanted;
     const key = JSON.stringify(query);
     const earlier = this.#lists.get(key);
     if (earlier?.isWaiting) return earlier.versions;
     const list = {
       isWaiting: true,
-      isScan,
+      query,
       versions: Promise.allSettled([earlier?.versions])
         .then(() => {
           list.isWaiting = false;

@@ -49,7 +49,7 @@ export function deleteChild(client: Client, child: Child): Promise<void> {
 async function patchChild(client: Client, child: Child, { metadata, spec }: { metadata?: object; spec?: object }) {
   const patch = { metadata: { uid: child.uid, ...metadata }, spec };
   try {
-    await client.patch<Job | Pod>(KINDS[child.kind], child, patch, { type: "strategic" });
+    await client.patch<Job | Pod>(KINDS[child.kind], child, patch, { type: "strategic", metadataOnly: true });
   } catch (error) {
     const replaced = error instanceof ApiError && error.details?.causes?.some(({ field }) => field === "metadata.uid");
     if (!isNotFound(error) && !replaced) throw error;
