@@ -333,7 +333,7 @@ spec:
           jsonPath: .metadata.creationTimestamp
       schema:
         openAPIV3Schema:
-          title: schema 309
+          title: schema 310
           type: object
           description: Runs a task once on every selected node, group by group, and ends.
           required:
@@ -6311,6 +6311,10 @@ spec:
                     holdsLock:
                       type: boolean
                       description: True while the run holds its lock.
+                    behind:
+                      type: string
+                      maxLength: 253
+                      description: While the run waits for its lock, a run that is ahead of it.
                     everStarted:
                       type: boolean
                       description: True once a node has started, in any attempt.

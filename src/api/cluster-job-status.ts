@@ -116,6 +116,7 @@ const progress = z.object({
     .describe("With nodeMayReregister, the nodes that are at their task or reboot."),
   health: healthProgress.optional().describe("Where the health checks stand."),
   holdsLock: z.boolean().optional().describe("True while the run holds its lock."),
+  behind: z.string().max(253).optional().describe("While the run waits for its lock, a run that is ahead of it."),
   everStarted: z.boolean().optional().describe("True once a node has started, in any attempt."),
 });
 

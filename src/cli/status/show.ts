@@ -5,7 +5,7 @@ import { NodeSetup } from "../../api/node-setup.js";
 import { interruption } from "../../kit/commands/interruption.js";
 import { sanitizeLine } from "../../kit/commands/sanitize.js";
 import { type Client, UserError } from "../../kit/index.js";
-import { holdsLock, namedAhead } from "../../run/rollout/lock.js";
+import { holdsLock } from "../../run/rollout/lock.js";
 import { runsOf } from "../lookup/cron-jobs.js";
 import { explainMissingCrd, ignoreUnavailable } from "../lookup/errors.js";
 import { objectNamed } from "../lookup/named.js";
@@ -81,7 +81,7 @@ async function showSetup(program: Command, client: Client, found: NodeSetup, fla
 
 /** A waiting run's status names only a run that is ahead of it. */
 async function holderLine(client: Client, run: ClusterJob): Promise<string | undefined> {
-  if (namedAhead(run) === undefined) return undefined;
+  if (run.status?.progress?.behind === undefined) return undefined;
   const runs = await client.list(ClusterJob, { namespace: run.metadata.namespace }).catch(ignoreUnavailable);
   const holder = runs?.find((other) => other.spec.lockName === run.spec.lockName && holdsLock(other));
   return holder && sanitizeLine(`${holder.metadata.name} holds the lock.`);

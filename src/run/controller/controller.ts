@@ -13,9 +13,10 @@ import {
 } from "../../kit/index.js";
 import { differsInMoreThanVersion, type NodeView } from "../../nodes/view.js";
 import { SECOND } from "../../time/instants.js";
-import { holdsLock, namedAhead, waitsOn } from "../rollout/lock.js";
+import { holdsLock, waitsOn } from "../rollout/lock.js";
 import { storedResults } from "../status/results.js";
 import type { Child } from "../task/child-view.js";
+import { BulkSender } from "./actions/bulk-sender.js";
 import { ChildCleaner } from "./actions/child-cleaner.js";
 import { WORKLOAD_KINDS } from "./actions/poller.js";
 import { RunDriver } from "./driver.js";
@@ -37,7 +38,7 @@ function dependsOnNode(run: ClusterJob, node: string): boolean {
   const { metadata, spec, status } = run;
   // Only a run that has its finalizer can be waiting for a node.
   if (!metadata.finalizers?.includes(RUN_FINALIZER)) return false;
-  if (!status?.nodeGroups) return namedAhead(run) === undefined;
+  if (!status?.nodeGroups) return status?.progress?.behind === undefined;
   // maxUnavailable and drains look at nodes outside the plan, and any node's reboot can keep a lock from being taken.
   if (spec.maintenance || (spec.lockName && !holdsLock(run))) return true;
   return storedResults(status).has(node);
@@ -92,7 +93,8 @@ function runsWaitingOn(run: ClusterJob | undefined, caches: Caches): ObjectRef[]
 
 export function clusterJobController(): Controller {
   const drivers = new Map<string, RunDriver>();
-  const strayCleaner = new ChildCleaner();
+  const sender = new BulkSender();
+  const strayCleaner = new ChildCleaner(sender);
   const freshNodes = new FreshNodes();
 
   function runOfChild(next: Child | undefined, previous: Child | undefined): ObjectRef[] {
@@ -152,7 +154,7 @@ export function clusterJobController(): Controller {
       let driver = drivers.get(key);
       if (!driver || driver.runUid !== run.metadata.uid) {
         driver?.stop();
-        driver = new RunDriver(run, context, freshNodes);
+        driver = new RunDriver(run, context, freshNodes, sender);
         drivers.set(key, driver);
       }
       let lookAgainAt = Infinity;

@@ -10,6 +10,7 @@ import { nodeTakenOutBy } from "../rollout/waits/holds.js";
 import { attemptHasEnded, withWait } from "../status/conditions.js";
 import type { Child } from "../task/child-view.js";
 import type { Action } from "../task/task.js";
+import type { BulkSender } from "./actions/bulk-sender.js";
 import { ChildCleaner, type Chore } from "./actions/child-cleaner.js";
 import { ChildCreator, type Create } from "./actions/child-creator.js";
 import { NodeDrainer } from "./actions/node-drainer.js";
@@ -52,12 +53,12 @@ export class RunDriver {
   readonly takingOut = new Set<string>();
 
   readonly #creator: ChildCreator;
+  readonly #cleaner: ChildCleaner;
   readonly #nodes: NodeWriter;
   readonly #drainer: NodeDrainer;
   readonly #poller: Poller;
   readonly #recorder: Recorder;
   readonly #children = new ChildList();
-  readonly #cleaner = new ChildCleaner();
   readonly #statusWriter = new StatusWriter();
   #attempt = 0;
   /** Whether the latest creates took long. Status says so until a pass has quick ones, or none. */
@@ -69,10 +70,12 @@ export class RunDriver {
     run: ClusterJob,
     { client, cache }: Context,
     private readonly freshNodes: FreshNodes,
+    private readonly sender: BulkSender,
   ) {
     const { metadata } = run;
     this.runUid = metadata.uid;
-    this.#creator = new ChildCreator(client, metadata.uid, () => this.pace.noteTaskStartOrEnd(Date.now()));
+    this.#creator = new ChildCreator(client, sender, metadata.uid, () => this.pace.noteTaskStartOrEnd(Date.now()));
+    this.#cleaner = new ChildCleaner(sender);
     this.#nodes = new NodeWriter(client, cache(nodeSource));
     this.#drainer = new NodeDrainer(client, keyOf(metadata));
     this.#poller = new Poller(client);
@@ -116,6 +119,7 @@ export class RunDriver {
     const decideNow = (): Decision => decide(this.#snapshot(run, others(), isBusy, context));
     let decision = this.pace.restAfter(decideNow);
     if (decision.needsFreshNodes) {
+      this.sender.noteStarting(this.runUid);
       // Side by side, since on a busy API server each request adds to the wait for the first pod.
       await allOf([this.freshNodes.catchUp(run, context), context.setFinalizer(RUN_FINALIZER, true)]);
       decision = decideNow();
@@ -187,6 +191,7 @@ export class RunDriver {
     if (status && storeFirst) await store(status);
     const stored = (storeFirst && status) || run.status;
     const saySlow = async () => stored && context.writeStatus(withWait(stored, SLOW_CREATES, run, Date.now()));
+    this.sender.noteStarted(this.runUid);
     const nextActionAt = await this.#perform(actions, saySlow, context);
     if (status && !storeFirst) await store(status);
     if (!finalizer) await context.setFinalizer(RUN_FINALIZER, false);

@@ -4,7 +4,7 @@ import { updateLock, waitsOn } from "./lock.js";
 
 const spec = { lockName: "l" };
 const HOLDING = { progress: { holdsLock: true } };
-const behind = (name) => ({ status: { reason: "WaitingForLock", message: `${name} is ahead for the lock l.` } });
+const behind = (name) => ({ progress: { behind: name } });
 
 /** The run under test was created at -100. */
 function rival(name, createdAt, options = {}) {
@@ -34,7 +34,18 @@ test.for([
   ["the same run while that is ahead", { rivals: [holder, second, first], ...behind("first") }, "first"],
   ["another once that steps aside", { rivals: [holder, suspended], ...behind("suspended") }, "holder"],
 ])("a run waits behind %s", ([, options, name]) => {
-  expect(waitOf(options)).toBe(name && behind(name).status.message);
+  expect(waitOf(options)).toBe(name && `${name} is ahead for the lock l.`);
+});
+
+test.for([
+  ["the run ahead while it waits", {}, "first"],
+  ["no run once it has the lock", { rivals: [younger] }, undefined],
+  ["no run while it is suspended", { spec: { ...spec, suspend: true } }, undefined],
+  ["no run once it is cancelled", { spec: { ...spec, cancel: true } }, undefined],
+])("a run stores %s", ([, options, name]) => {
+  const rollout = rolloutOf({ spec, rivals: [first], ...behind("gone"), ...options });
+  updateLock(rollout);
+  expect(rollout.progress.behind).toBe(name);
 });
 
 test.for([

@@ -20,14 +20,10 @@ function wantsLock(run: ClusterJob, now: number): boolean {
 // Creation times are whole seconds, so the name breaks ties.
 const rank = ({ metadata }: ClusterJob): string => `${metadata.creationTimestamp} ${metadata.name}`;
 
-/** The run that this one waits behind, as its stored status says. */
-export function namedAhead({ status }: ClusterJob): string | undefined {
-  return status?.reason === "WaitingForLock" ? status.message?.match(/^(\S+) is ahead for the lock /)?.[1] : undefined;
-}
-
 /** Whether a change to this rival can let the run take its lock. While the run that it names is ahead, no other matters. */
 export function waitsOn(run: ClusterJob, rival: ClusterJob, now: number): boolean {
-  return (namedAhead(run) ?? rival.metadata.name) === rival.metadata.name && !holdsLock(run) && wantsLock(run, now);
+  const { behind = rival.metadata.name } = run.status?.progress ?? {};
+  return behind === rival.metadata.name && !holdsLock(run) && wantsLock(run, now);
 }
 
 /**
@@ -38,8 +34,7 @@ export function waitsOn(run: ClusterJob, rival: ClusterJob, now: number): boolea
 function runAhead({ run, rivals, now }: Snapshot): ClusterJob | undefined {
   const isAhead = (rival: ClusterJob): boolean =>
     holdsLock(rival) || (rank(rival) < rank(run) && wantsLock(rival, now));
-  const name = namedAhead(run);
-  const named = rivals.find(({ metadata }) => metadata.name === name);
+  const named = rivals.find(({ metadata }) => metadata.name === run.status?.progress?.behind);
   if (named && isAhead(named)) return named;
   const place = (rival: ClusterJob): string => (holdsLock(rival) ? "" : rank(rival));
   return rivals
@@ -50,8 +45,8 @@ function runAhead({ run, rivals, now }: Snapshot): ClusterJob | undefined {
 function lockWaitOf(snapshot: Snapshot): Rollout["lockWait"] {
   const { run, nodes, now } = snapshot;
   const { lockName } = run.spec;
-  const ahead = runAhead(snapshot);
-  if (ahead) return { message: `${ahead.metadata.name} is ahead for the lock ${lockName}.`, until: Infinity };
+  const behind = runAhead(snapshot)?.metadata.name;
+  if (behind) return { message: `${behind} is ahead for the lock ${lockName}.`, until: Infinity, behind };
   // The earlier holder may have ended or been deleted, but its node is still out.
   for (const node of nodes.values()) {
     if (!node.pendingReboot && !node.claim) continue;
@@ -80,4 +75,5 @@ export function updateLock(rollout: Rollout): void {
     ? wants || rollout.stopping.length > 0 || rollout.claimed.size > 0 || hasNodeIn(rollout, "Running") || isChecking
     : wants && !rollout.lockWait;
   progress.holdsLock = holds || undefined;
+  progress.behind = wants ? rollout.lockWait?.behind : undefined;
 }

@@ -4,12 +4,11 @@ import { SECOND } from "../../../time/instants.js";
 import type { RunEvent } from "../../status/events.js";
 import type { Child } from "../../task/child-view.js";
 import type { Action } from "../../task/task.js";
+import type { BulkSender } from "./bulk-sender.js";
 import { deleteChild, endPod, nudgeJob, removeResultFinalizer } from "./child-requests.js";
 
 export type Chore = Extract<Action, { child: Child }>;
 
-// Doing all chores of a large run in one pass would delay the start of its next nodes.
-const CHORES_PER_PASS = 64;
 const RETRY_AFTER = 5 * SECOND;
 
 const VERBS: Record<Chore["type"], string> = {
@@ -37,6 +36,8 @@ export class ChildCleaner {
   // Keyed by view. A changed child gets a new view, so each chore is done once until the watch shows its effect.
   readonly #dueAt = new WeakMap<Child, Partial<Record<Chore["type"], number>>>();
 
+  constructor(private readonly sender: BulkSender) {}
+
   /** Does some of the chores, and returns those children and the time at which to come back for the rest. */
   async clean(
     chores: Chore[],
@@ -44,23 +45,21 @@ export class ChildCleaner {
   ): Promise<{ touched: Child[]; wakeAt: number }> {
     const dueAt = ({ type, child }: Chore): number => this.#dueAt.get(child)?.[type] ?? 0;
     const now = Date.now();
-    const batch = chores.filter((chore) => dueAt(chore) <= now).slice(0, CHORES_PER_PASS);
-    await Promise.all(
-      batch.map(async (chore) => {
-        const { type, child } = chore;
-        const dueAgainAt = (time: number) => this.#dueAt.set(child, { ...this.#dueAt.get(child), [type]: time });
-        try {
-          await send(chore, client);
-          dueAgainAt(Infinity);
-        } catch (error) {
-          const message = `Cannot ${VERBS[type]} the ${child.kind} ${child.name}: ${messageOf(error)}`;
-          log.warn(message);
-          record?.({ type: "Warning", reason: "CleanupFailed", message } satisfies RunEvent);
-          dueAgainAt(Date.now() + RETRY_AFTER);
-        }
-      }),
-    );
+    const due = chores.filter((chore) => dueAt(chore) <= now);
+    const sent = await this.sender.send(due, async (chore) => {
+      const { type, child } = chore;
+      const dueAgainAt = (time: number) => this.#dueAt.set(child, { ...this.#dueAt.get(child), [type]: time });
+      try {
+        await send(chore, client);
+        dueAgainAt(Infinity);
+      } catch (error) {
+        const message = `Cannot ${VERBS[type]} the ${child.kind} ${child.name}: ${messageOf(error)}`;
+        log.warn(message);
+        record?.({ type: "Warning", reason: "CleanupFailed", message } satisfies RunEvent);
+        dueAgainAt(Date.now() + RETRY_AFTER);
+      }
+    });
     const wakeAt = chores.reduce((earliest, chore) => Math.min(earliest, dueAt(chore)), Infinity);
-    return { touched: batch.map(({ child }) => child), wakeAt };
+    return { touched: due.slice(0, sent).map(({ child }) => child), wakeAt };
   }
 }

@@ -3,15 +3,11 @@ import { SECOND } from "../../../time/instants.js";
 import type { Child } from "../../task/child-view.js";
 import { isQuotaRefusal } from "../../task/executor.js";
 import type { Action, Refusal } from "../../task/task.js";
+import type { BulkSender } from "./bulk-sender.js";
 import { type ChildRef, createChild, findChild } from "./child-requests.js";
 import { mayArriveUntil } from "./late-create.js";
 
 export type Create = Extract<Action, { type: "create" }>;
-
-// Half of what the client allows in one namespace, so that a large run leaves room for the others there.
-const CREATES_AT_ONCE = 16;
-// No decision is safe while a create is in flight. So when creates are slow, a pass leaves the rest to the next one.
-const SEND_FOR = SECOND;
 
 const RETRIES_PER_FREED_POD = 2;
 const QUOTA_LAG_MS = 200;
@@ -42,6 +38,7 @@ export class ChildCreator {
 
   constructor(
     private readonly client: Client,
+    private readonly sender: BulkSender,
     private readonly runUid: string,
     private readonly onCreated: () => void,
   ) {}
@@ -50,14 +47,9 @@ export class ChildCreator {
   async create(creates: readonly Create[]): Promise<void> {
     const places = new Map(this.#passedOver.map((node, index) => [node, index]));
     const placeOf = ({ node }: Create): number => places.get(node) ?? places.size;
-    const unsent = creates.toSorted((a, b) => placeOf(a) - placeOf(b));
-    const until = Date.now() + SEND_FOR;
-    const next = (): Create | undefined => (Date.now() < until ? unsent.shift() : undefined);
-    const sendInTurn = async (): Promise<void> => {
-      for (let create = next(); create; create = next()) await this.#send(create);
-    };
-    await Promise.all(Array.from({ length: Math.min(CREATES_AT_ONCE, creates.length) }, sendInTurn));
-    this.#passedOver = unsent.map(({ node }) => node);
+    const inOrder = creates.toSorted((a, b) => placeOf(a) - placeOf(b));
+    const sent = await this.sender.send(inOrder, (create) => this.#send(create));
+    this.#passedOver = inOrder.slice(sent).map(({ node }) => node);
   }
 
   async #send({ node, manifest }: Create): Promise<void> {

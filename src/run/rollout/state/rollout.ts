@@ -43,7 +43,7 @@ export interface Rollout {
   results: ResultDraft;
   progress: Progress;
   /** Why the run cannot take its lock, and when that ends by itself. */
-  lockWait?: { message: string; until: number };
+  lockWait?: { message: string; until: number; behind?: string };
   /** Set if this decision made the plan. */
   newPlan?: { warning?: RunEvent };
   /** The Waiting nodes whose turn it is. Undefined if this decision gives out no turns, as at a closed gate. */
