@@ -173,9 +173,9 @@ export class Client {
   }
 
   /**
-   * Changes part of an object, and returns the whole. The patch is a merge patch unless `type` says otherwise: null
-   * removes a field, and a list replaces the list. A field that the kind's type lacks does not compile. To send one
-   * anyway, give the patch the type `object`.
+   * Changes part of an object, and returns the whole unless `metadataOnly` is set. The patch is a merge patch unless
+   * `type` says otherwise: null removes a field, and a list replaces the list. A field that the kind's type lacks does not
+   * compile. To send one anyway, give the patch the type `object`.
    */
   patch<T extends KubeObject>(
     kind: Kind<T, KubeObject>,

@@ -101,7 +101,12 @@ export class RunDriver {
   }
 
   /** Resolves with the time of the next pass. */
-  async reconcile(run: ClusterJob, others: Others, context: RunContext): Promise<number> {
+  reconcile(run: ClusterJob, others: Others, context: RunContext): Promise<number> {
+    // Other runs must not go on making way for a start that has failed.
+    return this.#pass(run, others, context).finally(() => this.sender.noteStarted(this.runUid));
+  }
+
+  async #pass(run: ClusterJob, others: Others, context: RunContext): Promise<number> {
     if (Date.now() < this.pace.restUntil) return this.pace.restUntil;
     this.isTakingLock = false;
     this.#recorder.outputs.update(run);

@@ -69,6 +69,24 @@ describe.concurrent("a webhook that hangs", () => {
     answer();
   });
 
+  it("on some pods keeps no cancel from ending the others", async ({ expect }) => {
+    const fleet = await fleetOf(Object.fromEntries(Array.from({ length: 34 }, (_, index) => [`n${index}`, {}])));
+    fleet.hold();
+    const run = await fleet.submit();
+    await expect.poll(fleet.started).toHaveLength(34);
+    const [stuck, mending] = [new Set(), latch()];
+    const scope = { resources: ["pods"], operations: ["DELETE"], namespace: fleet.namespace, timeoutSeconds: 6 };
+    await startWebhook(cluster.sandbox.client, scope, ({ metadata }) => {
+      if (stuck.size < 32) stuck.add(metadata.name);
+      return stuck.has(metadata.name) ? mending.opened : undefined;
+    });
+    await run.edit({ cancel: true });
+
+    await expect.poll(() => exitCodes(fleet).filter(Boolean)).toEqual([143, 143]);
+    mending.open();
+    await expect.poll(() => exitCodes(fleet).filter(Boolean)).toHaveLength(34);
+  });
+
   it("shows in the run's status, and a cancel then sends no more pods", async ({ expect }) => {
     const fleet = await fleetOf(20);
     const { asked, answer } = await hangIn(fleet);

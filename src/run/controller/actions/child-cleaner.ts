@@ -45,7 +45,8 @@ export class ChildCleaner {
   ): Promise<{ touched: Child[]; wakeAt: number }> {
     const dueAt = ({ type, child }: Chore): number => this.#dueAt.get(child)?.[type] ?? 0;
     const now = Date.now();
-    const due = chores.filter((chore) => dueAt(chore) <= now);
+    // Those not tried yet go first, or chores that fail slowly would take up every pass.
+    const due = chores.filter((chore) => dueAt(chore) <= now).sort((a, b) => dueAt(a) - dueAt(b));
     const sent = await this.sender.send(due, async (chore) => {
       const { type, child } = chore;
       const dueAgainAt = (time: number) => this.#dueAt.set(child, { ...this.#dueAt.get(child), [type]: time });
