@@ -11,8 +11,9 @@ import { operator } from "../../src/operator.js";
 import { decodePage, readRecord } from "../../src/run/controller/records/pages.js";
 import { OUTPUT_BUDGET, templateHash } from "../../src/run/records/entry.js";
 import { childName, readIdentity } from "../../src/run/task/child-identity.js";
+import { startWebhook } from "../support/admission-webhook.js";
 import { kubectl } from "../support/cli.js";
-import { EXECUTORS, handleOf, oneAtATime, runManifest, useCluster } from "../support/cluster.js";
+import { EXECUTORS, handleOf, latch, oneAtATime, runManifest, useCluster } from "../support/cluster.js";
 import { setupFleet } from "../support/setup.js";
 
 const cluster = useCluster({ logs: true });
@@ -24,6 +25,7 @@ const SOAKS = { strategy: { type: "all", canaryNodes: 1, soakSeconds: 3600 } };
 
 const image = "busybox:1.36";
 const failsOn = (failing) => (node) => ({ exitCode: failing.includes(node) ? 3 : 0, log: `from ${node}\n` });
+const sizeOfOutput = ([{ texts, missing }]) => missing ?? texts[0]?.length;
 const pagesOf = ({ namespace }) => cluster.sandbox.client.list(ClusterJobRecord, { namespace });
 
 /** Each node's entries, with `texts` in the order of `logs`. */
@@ -210,7 +212,36 @@ describe.concurrent("a run's record", () => {
     const tailBytes = 262_144;
     fleet.script((_node, { metadata }) => ({ exitCode: 1, log: metadata.name.padEnd(tailBytes, ".") }));
     const entries = await runToEnd(fleet, { output: { tailBytes } }, { job: { backoffLimit: 1 } });
-    expect(Object.values(entries).map(([{ texts }]) => texts[0]?.length)).toEqual(Array(31).fill(tailBytes));
+    expect(Object.values(entries).map(sizeOfOutput)).toEqual(Array(31).fill(tailBytes));
+  });
+
+  it("counts an output once, while it is in the record and its result is not yet in status", async ({ expect }) => {
+    const nodes = Array.from({ length: 18 }, (_, index) => `n${index}`);
+    const fleet = await fleetOf(Object.fromEntries(nodes.map((node) => [node, {}])));
+    const [finish, storing, tailBytes] = [fleet.hold(), latch(), 262_144];
+    const fail = (node) => finish(node, { exitCode: 1, log: node.padEnd(tailBytes, ".") });
+    const run = await fleet.submit({ output: { tailBytes } });
+    await run.until(({ nodeCounts }) => nodeCounts?.running === nodes.length);
+    // An edit's status write is held until all but one node have ended, so that their results share the next write.
+    const [editing, asked] = [latch(), new Set()];
+    const scope = { resources: ["clusterjobs/status"], operations: ["UPDATE"], namespace: fleet.namespace };
+    await startWebhook(cluster.sandbox.client, { ...scope, timeoutSeconds: 30 }, ({ status }) => {
+      asked.add(status.nodeCounts.failed);
+      return status.nodeCounts.failed === 0 ? editing.opened : storing.opened;
+    });
+    await run.edit({ startTimeoutSeconds: 601 });
+    await expect.poll(() => asked).toContain(0);
+    const reads = watchLogReads(fleet);
+    nodes.slice(1).forEach(fail);
+    await expect.poll(() => new Set(reads).size).toBe(17);
+    editing.open();
+    await expect.poll(() => asked).toContain(17);
+
+    fail("n0");
+    await expect.poll(() => new Set(reads).size).toBe(18);
+    storing.open();
+    await run.ended();
+    expect(Object.values(await entriesOf(run)).map(sizeOfOutput)).toEqual(Array(18).fill(tailBytes));
   });
 
   it("has the log of the crash when a container has been restarted", async ({ expect }) => {

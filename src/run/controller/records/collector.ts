@@ -27,6 +27,14 @@ export interface Capture {
   missing?: MissingOutput;
 }
 
+interface HeldText {
+  text: string;
+  users: number;
+  ofFailure: boolean;
+  /** How much of the record's room it will take. That is 0 once the record has it. */
+  bytes: number;
+}
+
 const CONCURRENT_READS = 16;
 // A slow reading goes on, but gives up its place, so that nodes that answer do not queue behind those that do not.
 const LONGEST_TURN = SECOND;
@@ -39,7 +47,7 @@ export class OutputCollector {
   /** By role and node. */
   readonly #captures = new Map<string, Capture>();
   /** By hash, so that equal outputs are held once. */
-  readonly #texts = new Map<string, { text: string; users: number; ofFailure: boolean }>();
+  readonly #texts = new Map<string, HeldText>();
   readonly #held = { all: 0, ofFailures: 0 };
   // A failure's log may be about to vanish, so it does not queue behind those of successes.
   readonly #limits = { failures: pLimit(CONCURRENT_READS), successes: pLimit(CONCURRENT_READS) };
@@ -109,6 +117,14 @@ export class OutputCollector {
     return capture;
   }
 
+  /** Call it when these logs go into the record, which counts them from then on. They are held until status is stored. */
+  handOver(captures: readonly Capture[]): void {
+    for (const { hash } of captures.flatMap(({ logs }) => [...logs.values()])) {
+      const held = this.#texts.get(hash);
+      if (held) this.#setBytes(held, 0);
+    }
+  }
+
   #isSettled({ node, attempt }: PodView): boolean {
     const { metadata, spec, status } = this.run;
     if (metadata.deletionTimestamp !== undefined || attempt !== spec.attempt) return true;
@@ -122,15 +138,19 @@ export class OutputCollector {
 
   /** Notes one user more or fewer of a text, and returns the copy to share. */
   #count({ hash, text }: Log, change: 1 | -1, ofFailure = false): string {
-    const held = this.#texts.get(hash) ?? { text, users: 0, ofFailure };
+    const held = this.#texts.get(hash) ?? { text, users: 0, ofFailure, bytes: 0 };
+    if (held.users === 0) this.#setBytes(held, Buffer.byteLength(text));
     held.users += change;
     if (held.users === 0) this.#texts.delete(hash);
     else this.#texts.set(hash, held);
-    if (held.users === Math.max(change, 0)) {
-      this.#held.all += change * Buffer.byteLength(text);
-      if (held.ofFailure) this.#held.ofFailures += change * Buffer.byteLength(text);
-    }
+    if (held.users === 0) this.#setBytes(held, 0);
     return held.text;
+  }
+
+  #setBytes(held: HeldText, bytes: number): void {
+    this.#held.all += bytes - held.bytes;
+    if (held.ofFailure) this.#held.ofFailures += bytes - held.bytes;
+    held.bytes = bytes;
   }
 
   /** Never rejects. Containers that admission added are left out: their logs are not the task's. */

@@ -108,6 +108,7 @@ export class Recorder {
     const captures = ended.map((node) => this.#capturesOf(node));
     while (this.#isWorthWaitingFor(captures.flat())) await sleep(CHECK_MS);
     this.#waitingSince = undefined;
+    this.outputs.handOver(captures.flat());
     const template = templateHash(run.spec);
     await this.#write(
       run,
