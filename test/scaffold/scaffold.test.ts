@@ -57,6 +57,7 @@ function terminal(script, cwd = project) {
     stdio: ["ignore", "pipe", "pipe"],
   });
   const shell = {
+    script,
     output: "",
     ended: once(child, "close").then(([code]) => {
       running.delete(shell);
@@ -134,7 +135,10 @@ function importCommonJs(folder) {
 }
 
 describe.concurrent("the packed package", () => {
-  test("takes a reader through the tutorial", async ({ expect }) => {
+  test("takes a reader through the tutorial", async ({ expect, onTestFailed }) => {
+    onTestFailed(() => {
+      for (const { script, output } of running) console.error(`Still running:\n${script}\n${output}`);
+    });
     for (const heading of ["Add a webhook", "Add a version"]) {
       await succeed(blocks(heading)[0]);
       blocks(heading, "diff").forEach(applyDiff);
