@@ -26,6 +26,7 @@ import {
   defineVersion,
   defineWebhook,
   Namespace,
+  Pod,
   z,
 } from "../../src/kit/index.js";
 import { install } from "../../src/kit/install/install.js";
@@ -433,6 +434,26 @@ describe.concurrent("versions", () => {
     expect(performance.now() - answeredAt.get("PATCH")).toBeGreaterThan(900);
     const { metadata } = await client.get(ConfigMap, child.metadata);
     expect(metadata.ownerReferences).toEqual([ownerReferenceTo(V1, owner)]);
+  });
+
+  test("uninstall stops the pods and then conversion, without waiting for the garbage collector", async ({
+    expect,
+  }) => {
+    const { crd, storesV1 } = releases("stuck");
+    await sandbox.simulated.add([{ name: "stuck" }]);
+    sandbox.simulated.script("stuck-system", () => new Promise(() => {}));
+    await install(client, storesV1, { image: "stuck" });
+    const ref = { namespace: "stuck-system", name: "stuck" };
+    await expect.poll(async () => (await client.get(Deployment, ref)).status.readyReplicas).toBeGreaterThan(0);
+    // It keeps the Deployment, as a garbage collector does that waits for the conversion webhook.
+    await client.patch(Deployment, ref, { metadata: { finalizers: ["stuck.test/hold"] } });
+    const uninstalled = uninstall(client, storesV1);
+
+    await expect.poll(async () => (await crd()).spec.conversion.strategy).toBe("None");
+    expect(await client.list(Pod, { namespace: ref.namespace })).toEqual([]);
+    await client.patch(Deployment, ref, { metadata: { finalizers: null } });
+    await uninstalled;
+    await expect(crd()).rejects.toThrow("not found");
   });
 
   test("an uninstall that stops late does not pass one version off as another", async ({ expect }) => {

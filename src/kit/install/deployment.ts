@@ -1,9 +1,10 @@
-// Finds the controller's Deployment.
+// Finds and stops the controller's Deployment.
 
 import type { Client } from "../client/client.js";
-import { Deployment } from "../core/builtins.js";
+import { Deployment, Pod } from "../core/builtins.js";
 import { UserError } from "../core/errors.js";
 import type { Operator } from "../runtime/definitions/operator.js";
+import { waitUntil } from "./steps.js";
 import { NAME_LABEL, namespaceOf } from "./workload.js";
 
 export function listDeployments(client: Client, { name }: Operator, { allowStale = false } = {}) {
@@ -43,4 +44,19 @@ export async function findOwnDeployment(client: Client, operator: Operator): Pro
     }
   }
   return deployments[0];
+}
+
+/** Scales the Deployment to 0, and resolves once none of its pods can run any more. `install` undoes it. */
+export async function stopPods(client: Client, operator: Operator): Promise<void> {
+  const ref = { name: operator.name, namespace: namespaceOf(operator) };
+  const { spec } = await client.patch(Deployment, ref, { spec: { replicas: 0 } }, { fieldManager: operator.name });
+  const live = {
+    namespace: ref.namespace,
+    labelSelector: Object.entries(spec?.selector.matchLabels ?? {})
+      .map((label) => label.join("="))
+      .join(),
+    fieldSelector: "status.phase!=Failed,status.phase!=Succeeded",
+  };
+  const name = `Deployment ${ref.namespace}/${ref.name}`;
+  await waitUntil(name, "without pods", async () => (await client.list(Pod, live)).length === 0);
 }

@@ -3,7 +3,7 @@ import { CustomResourceDefinition, Deployment, Namespace } from "../core/builtin
 import { isNotFound, UserError } from "../core/errors.js";
 import type { Operator } from "../runtime/definitions/operator.js";
 import { crdNameOf } from "../schema/crd.js";
-import { findOwnDeployment } from "./deployment.js";
+import { findOwnDeployment, stopPods } from "./deployment.js";
 import {
   describeFinalizers,
   findWithControllersFinalizers,
@@ -50,10 +50,11 @@ export async function uninstall(client: Client, operator: Operator, options: Uni
   // First, since a configuration without its server would refuse every write that it matches.
   for (const entry of await findWebhookConfigurations(client, operator)) await remove(client, entry, options);
   try {
-    // A controller that still runs must not be given unconverted objects. One that does not run converts nothing.
-    if (!deployment?.status?.readyReplicas) await stopConversion(client, crds);
-    for (const entry of entries) if (entry.kind === Deployment) await remove(client, entry, options);
+    // A controller that still runs must not be given unconverted objects. Deleting its Deployment would not do: that needs
+    // the garbage collector, which before Kubernetes 1.32 can wait for ever for a conversion webhook that does not answer.
+    if (deployment && found.some((crd) => crd?.spec.conversion?.webhook)) await stopPods(client, operator);
     await stopConversion(client, crds);
+    for (const entry of entries) if (entry.kind === Deployment) await remove(client, entry, options);
     await operator.afterUninstall?.(client).catch(unlessKindIsGone);
 
     if (force)
