@@ -450,7 +450,23 @@ describe.concurrent("versions", () => {
     const uninstalled = uninstall(client, storesV1);
 
     await expect.poll(async () => (await crd()).spec.conversion.strategy).toBe("None");
-    expect(await client.list(Pod, { namespace: ref.namespace })).toEqual([]);
+    expect(await client.list(Pod, { namespace: ref.namespace, fieldSelector: "status.phase!=Failed" })).toEqual([]);
+    await client.patch(Deployment, ref, { metadata: { finalizers: null } });
+    await uninstalled;
+    await expect(crd()).rejects.toThrow("not found");
+  });
+
+  test("uninstall stops conversion if a Deployment with no ready pod is stuck in deletion", async ({ expect }) => {
+    const { crd, storesV1 } = releases("going");
+    sandbox.simulated.scriptStart("going-system", () => ({ reason: "ImagePullBackOff" }));
+    await install(client, storesV1, { image: "going" });
+    const ref = { namespace: "going-system", name: "going" };
+    await expect.poll(() => client.list(Pod, { namespace: ref.namespace })).toHaveLength(2);
+    await client.patch(Deployment, ref, { metadata: { finalizers: ["going.test/hold"] } });
+    await client.delete(Deployment, ref);
+    const uninstalled = uninstall(client, storesV1);
+
+    await expect.poll(async () => (await crd()).spec.conversion.strategy).toBe("None");
     await client.patch(Deployment, ref, { metadata: { finalizers: null } });
     await uninstalled;
     await expect(crd()).rejects.toThrow("not found");

@@ -52,7 +52,8 @@ export async function uninstall(client: Client, operator: Operator, options: Uni
   try {
     // A controller that still runs must not be given unconverted objects. Deleting its Deployment would not do: that needs
     // the garbage collector, which before Kubernetes 1.32 can wait for ever for a conversion webhook that does not answer.
-    if (deployment && found.some((crd) => crd?.spec.conversion?.webhook)) await stopPods(client, operator);
+    if (mayRunController(deployment) && found.some((crd) => crd?.spec.conversion?.webhook))
+      await stopPods(client, operator);
     await stopConversion(client, crds);
     for (const entry of entries) if (entry.kind === Deployment) await remove(client, entry, options);
     await operator.afterUninstall?.(client).catch(unlessKindIsGone);
@@ -97,6 +98,11 @@ export async function uninstall(client: Client, operator: Operator, options: Uni
     if (!isUnconvertible(operator, error)) throw error;
     return [];
   }
+}
+
+/** Kubernetes does not scale a Deployment that is being deleted, so there a pod that is not ready counts as stopped. */
+function mayRunController(deployment: Deployment | undefined): boolean {
+  return Boolean(deployment && (!deployment.metadata?.deletionTimestamp || deployment.status?.readyReplicas));
 }
 
 async function refuseIfFinalizers(client: Client, operator: Operator, onOtherKinds: WithFinalizers[]): Promise<void> {

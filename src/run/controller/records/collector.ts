@@ -117,11 +117,15 @@ export class OutputCollector {
     return capture;
   }
 
-  /** Call it when these logs go into the record, which counts them from then on. They are held until status is stored. */
+  /** Call it when these logs go to the record, which from then on counts those that fit. All are held until status is stored. */
   handOver(captures: readonly Capture[]): void {
+    const room = { all: this.room(false), ofFailures: this.room(true) };
     for (const { hash } of captures.flatMap(({ logs }) => [...logs.values()])) {
       const held = this.#texts.get(hash);
-      if (held) this.#setBytes(held, 0);
+      if (!held || held.bytes > room[held.ofFailure ? "ofFailures" : "all"]) continue;
+      room.all -= held.bytes;
+      if (held.ofFailure) room.ofFailures -= held.bytes;
+      this.#setBytes(held, 0);
     }
   }
 
