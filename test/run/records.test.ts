@@ -152,25 +152,6 @@ describe.concurrent("a run's record", () => {
     });
   });
 
-  it("has the output of a node that is cancelled along with many that do not answer", async ({ expect }) => {
-    const silent = Array.from({ length: 96 }, (_, index) => [`silent${index}`, {}]);
-    const fleet = await fleetOf(Object.fromEntries([...silent, ["well", {}]]));
-    fleet.hold();
-    fleet.scriptLogs((node, { response }) => node === "well" && response.end("so far\n"));
-    const run = await fleet.submit({ executor: "Pod" });
-    await expect.poll(fleet.started).toHaveLength(97);
-    await expect.poll(async () => (await run.pods()).every(({ status }) => status.phase === "Running")).toBe(true);
-    // The controller's cache has seen the starts too, once it has seen a later pod end.
-    fleet.script(failsOn(""));
-    await runToEnd(fleet, { nodeNames: [fleet.full("well")] }, { name: "later" });
-    await run.edit({ cancel: true });
-    await run.ended();
-    expect(await entriesOf(run)).toMatchObject({
-      silent0: [{ missing: "NoAnswer" }],
-      well: [{ reason: "Cancelled", logs: [{ cut: "Running" }], texts: ["so far\n"] }],
-    });
-  });
-
   it("keeps the success of a task that ends while a cancel waits for another node's log", async ({ expect }) => {
     const fleet = await fleetOf(2);
     const finish = fleet.hold();
@@ -205,43 +186,6 @@ describe.concurrent("a run's record", () => {
     );
     const entries = await runToEnd(fleet, {}, { pod: { initContainers: [{ name: "init", image }] } });
     expect(entries).toMatchObject({ a: [{ texts: ["from a\n"] }] });
-  });
-
-  it("spends none of the budget on earlier tries", async ({ expect }) => {
-    const fleet = await fleetOf(Object.fromEntries(Array.from({ length: 31 }, (_, index) => [`n${index}`, {}])));
-    const tailBytes = 262_144;
-    fleet.script((_node, { metadata }) => ({ exitCode: 1, log: metadata.name.padEnd(tailBytes, ".") }));
-    const entries = await runToEnd(fleet, { output: { tailBytes } }, { job: { backoffLimit: 1 } });
-    expect(Object.values(entries).map(sizeOfOutput)).toEqual(Array(31).fill(tailBytes));
-  });
-
-  it("counts an output once, while it is in the record and its result is not yet in status", async ({ expect }) => {
-    const nodes = Array.from({ length: 18 }, (_, index) => `n${index}`);
-    const fleet = await fleetOf(Object.fromEntries(nodes.map((node) => [node, {}])));
-    const [finish, storing, tailBytes] = [fleet.hold(), latch(), 262_144];
-    const fail = (node) => finish(node, { exitCode: 1, log: node.padEnd(tailBytes, ".") });
-    const run = await fleet.submit({ output: { tailBytes } });
-    await run.until(({ nodeCounts }) => nodeCounts?.running === nodes.length);
-    // An edit's status write is held until all but one node have ended, so that their results share the next write.
-    const [editing, asked] = [latch(), new Set()];
-    const scope = { resources: ["clusterjobs/status"], operations: ["UPDATE"], namespace: fleet.namespace };
-    await startWebhook(cluster.sandbox.client, { ...scope, timeoutSeconds: 30 }, ({ status }) => {
-      asked.add(status.nodeCounts.failed);
-      return status.nodeCounts.failed === 0 ? editing.opened : storing.opened;
-    });
-    await run.edit({ startTimeoutSeconds: 601 });
-    await expect.poll(() => asked).toContain(0);
-    const reads = watchLogReads(fleet);
-    nodes.slice(1).forEach(fail);
-    await expect.poll(() => new Set(reads).size).toBe(17);
-    editing.open();
-    await expect.poll(() => asked).toContain(17);
-
-    fail("n0");
-    await expect.poll(() => new Set(reads).size).toBe(18);
-    storing.open();
-    await run.ended();
-    expect(Object.values(await entriesOf(run)).map(sizeOfOutput)).toEqual(Array(18).fill(tailBytes));
   });
 
   it("has the log of the crash when a container has been restarted", async ({ expect }) => {
@@ -381,6 +325,65 @@ describe.concurrent("a run's record", () => {
 });
 
 // The last two change the controller, so they run alone.
+
+// These run one at a time. They keep the API server so busy that other tests' logs could miss the time limit of a read.
+describe("a run with many logs", () => {
+  it("has the output of a node that is cancelled along with many that do not answer", async ({ expect }) => {
+    const silent = Array.from({ length: 96 }, (_, index) => [`silent${index}`, {}]);
+    const fleet = await fleetOf(Object.fromEntries([...silent, ["well", {}]]));
+    fleet.hold();
+    fleet.scriptLogs((node, { response }) => node === "well" && response.end("so far\n"));
+    const run = await fleet.submit({ executor: "Pod" });
+    await expect.poll(fleet.started).toHaveLength(97);
+    await expect.poll(async () => (await run.pods()).every(({ status }) => status.phase === "Running")).toBe(true);
+    // The controller's cache has seen the starts too, once it has seen a later pod end.
+    fleet.script(failsOn(""));
+    await runToEnd(fleet, { nodeNames: [fleet.full("well")] }, { name: "later" });
+    await run.edit({ cancel: true });
+    await run.ended();
+    expect(await entriesOf(run)).toMatchObject({
+      silent0: [{ missing: "NoAnswer" }],
+      well: [{ reason: "Cancelled", logs: [{ cut: "Running" }], texts: ["so far\n"] }],
+    });
+  });
+
+  it("spends none of the budget on earlier tries", async ({ expect }) => {
+    const fleet = await fleetOf(Object.fromEntries(Array.from({ length: 31 }, (_, index) => [`n${index}`, {}])));
+    const tailBytes = 262_144;
+    fleet.script((_node, { metadata }) => ({ exitCode: 1, log: metadata.name.padEnd(tailBytes, ".") }));
+    const entries = await runToEnd(fleet, { output: { tailBytes } }, { job: { backoffLimit: 1 } });
+    expect(Object.values(entries).map(sizeOfOutput)).toEqual(Array(31).fill(tailBytes));
+  });
+
+  it("counts an output once, while it is in the record and its result is not yet in status", async ({ expect }) => {
+    const nodes = Array.from({ length: 18 }, (_, index) => `n${index}`);
+    const fleet = await fleetOf(Object.fromEntries(nodes.map((node) => [node, {}])));
+    const [finish, storing, tailBytes] = [fleet.hold(), latch(), 262_144];
+    const fail = (node) => finish(node, { exitCode: 1, log: node.padEnd(tailBytes, ".") });
+    const run = await fleet.submit({ output: { tailBytes } });
+    await run.until(({ nodeCounts }) => nodeCounts?.running === nodes.length);
+    // An edit's status write is held until all but one node have ended, so that their results share the next write.
+    const [editing, asked] = [latch(), new Set()];
+    const scope = { resources: ["clusterjobs/status"], operations: ["UPDATE"], namespace: fleet.namespace };
+    await startWebhook(cluster.sandbox.client, { ...scope, timeoutSeconds: 30 }, ({ status }) => {
+      asked.add(status.nodeCounts.failed);
+      return status.nodeCounts.failed === 0 ? editing.opened : storing.opened;
+    });
+    await run.edit({ startTimeoutSeconds: 601 });
+    await expect.poll(() => asked).toContain(0);
+    const reads = watchLogReads(fleet);
+    nodes.slice(1).forEach(fail);
+    await expect.poll(() => new Set(reads).size).toBe(17);
+    editing.open();
+    await expect.poll(() => asked).toContain(17);
+
+    fail("n0");
+    await expect.poll(() => new Set(reads).size).toBe(18);
+    storing.open();
+    await run.ended();
+    expect(Object.values(await entriesOf(run)).map(sizeOfOutput)).toEqual(Array(18).fill(tailBytes));
+  });
+});
 
 it("keeps to the budget with failures first, also across a restart of the controller", async () => {
   const tailBytes = OUTPUT_BUDGET / 32;
