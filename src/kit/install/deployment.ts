@@ -4,7 +4,7 @@ import type { Client } from "../client/client.js";
 import { Deployment, Pod } from "../core/builtins.js";
 import { UserError } from "../core/errors.js";
 import type { Operator } from "../runtime/definitions/operator.js";
-import { waitUntil } from "./steps.js";
+import { nameOf, waitUntil } from "./steps.js";
 import { NAME_LABEL, namespaceOf } from "./workload.js";
 
 export function listDeployments(client: Client, { name }: Operator, { allowStale = false } = {}) {
@@ -57,6 +57,6 @@ export async function stopPods(client: Client, operator: Operator): Promise<void
       .join(),
     fieldSelector: "status.phase!=Failed,status.phase!=Succeeded",
   };
-  const name = `Deployment ${ref.namespace}/${ref.name}`;
+  const name = nameOf({ kind: Deployment, object: { metadata: ref } });
   await waitUntil(name, "without pods", async () => (await client.list(Pod, live)).length === 0);
 }
