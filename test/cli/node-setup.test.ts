@@ -234,6 +234,10 @@ describe.concurrent("a NodeSetup on the command line", () => {
     expect(await setup.runs()).toHaveLength(1);
 
     expect(await kubectl(cluster.sandbox, ["apply", "-n", namespace, "-f", "-"], { input })).toMatchObject({ code: 0 });
+    // The rollout is created first. If it ended before the new node's run was, that node would get v2 alone.
+    fleet.onTask(async (node) => {
+      if (node === "used") await vi.waitUntil(() => fleet.ranOn("new").length > 0, patience);
+    });
     await setup.edit({ suspend: false });
     expect((await setup.rests("UpToDateWithSkips", { upToDate: 5 })).revision).toBe(plan.revision);
     const { metadata, status } = (await setup.runs()).find(({ spec }) => spec.nodeNames.length === 4);
