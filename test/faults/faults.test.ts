@@ -120,7 +120,11 @@ async function goThroughEveryFault(seed) {
     for (const { verify, namespace } of workloads) {
       await verify().catch((cause) => {
         const ran = simulated.executions.filter((execution) => execution.namespace === namespace);
-        const lines = ran.map(({ pod, startedAt, endedAt, exitCode }) => `${pod} ${startedAt}-${endedAt} ${exitCode}`);
+        // The Job's uid tells a Job that started two pods from a Job that was created twice.
+        const lines = ran.map(
+          ({ pod, labels, startedAt, endedAt, exitCode }) =>
+            `${pod} ${startedAt}-${endedAt} ${exitCode} ${labels["batch.kubernetes.io/controller-uid"] ?? ""}`,
+        );
         throw new Error(`${cause.message}\nThe pods that ran in ${namespace}:\n${lines.join("\n")}`, { cause });
       });
     }
