@@ -234,7 +234,7 @@ describe.concurrent("a NodeSetup on the command line", () => {
     expect(await setup.runs()).toHaveLength(1);
 
     expect(await kubectl(cluster.sandbox, ["apply", "-n", namespace, "-f", "-"], { input })).toMatchObject({ code: 0 });
-    // The rollout is created first. If it ended before the new node's run was, that node would get v2 alone.
+    // Hold the rollout until the new node has begun. Once the rollout ends, v2 is stable and that node would skip v1.
     fleet.onTask(async (node) => {
       if (node === "used") await vi.waitUntil(() => fleet.ranOn("new").length > 0, patience);
     });
