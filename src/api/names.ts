@@ -72,8 +72,11 @@ export const NODE_FIELD_MANAGER = "clusterjob-maintenance";
 /** On a task's pod that a drain is about to evict: the draining run, as `<namespace>/<name>`. */
 export const EVICTED_BY_ANNOTATION = `${GROUP}/evicted-by`;
 
-/** On a Job that a quota holds up. A new value makes the cluster's Job controller try again without its back-off. */
+/** On a Job. A new value makes the cluster's Job controller look at it again at once, and shows when our cache is as new. */
 export const NUDGE_ANNOTATION = `${GROUP}/nudge`;
+
+/** The scheduling gate on a Job's pods, in clusters whose Job controller may make one too many. See once-gate.ts. */
+export const ONCE_GATE = `${GROUP}/once`;
 
 /** On every run that a NodeSetup made. Its value is that NodeSetup's name. */
 export const SETUP_LABEL = `${GROUP}/node-setup`;

@@ -133,7 +133,8 @@ export const OBSTACLE_REASONS = {
   TooManyUnavailable: "Taking the node out would exceed `maintenance.maxUnavailable`.",
   CannotPatchNode: "The API server refused the write that claims the node.",
   FailedCreate: "The API server refused the Job or pod. The create is tried again.",
-  Queued: "The cluster's Job controller or scheduler has not handled the Job or pod yet.",
+  Queued:
+    "The Job or pod waits for the cluster's Job controller or scheduler, or for our scheduling gate to be lifted.",
   JobSuspended: "Something, such as a queueing system, has suspended the Job.",
   WaitingForContainer: "The task waits for the container that the message names to end.",
   BackOff: "The task failed, and waits for its next try.",
@@ -173,7 +174,8 @@ export const EVENT_REASONS = {
   Failed: "The run failed.",
   HookFailed: "A hook could not start, or failed three times.",
   UnknownGroupLabel: "No selected node has the label `groupLabel`, so all of them form one group.",
-  CleanupFailed: "A Job or pod could not be ended, deleted or freed of our finalizer. It is tried again.",
+  CleanupFailed:
+    "A Job or pod could not be ended, deleted, or freed of our finalizer or scheduling gate. It is tried again.",
   RecordFailed: "A page of the run's record could not be written. The run goes on, and the write is tried again.",
   ReconcileFailed: "The controller hit an error, such as a refused status write. It tries again.",
   NewRevision: "A NodeSetup has a new current revision.",

@@ -36,6 +36,7 @@ export interface SandboxOptions {
   /** Keeps the default request limits of the controller manager and the scheduler. */
   stockLimits?: boolean;
   apiServerFlags?: string[];
+  controllerManagerFlags?: string[];
   /** The data folder of an etcd that has stopped. The cluster starts with a copy of its objects. */
   etcdData?: string;
   progress?: Progress;

@@ -98,13 +98,20 @@ const SEARCHES = [
     usualRuns: 20,
     situations: ["decided before the watch showed another run's node", "Waiting TooManyUnavailable"],
   },
+  ...[false, true].map((maintenance) => ({
+    name: `${maintenance ? "maintenance" : "plain runs"} before Kubernetes 1.34`,
+    maintenance,
+    isOldCluster: true,
+    usualRuns: 80,
+    situations: ["pod in excess", "AllNodesSucceeded", "Failed TaskFailed"],
+  })),
 ];
 
 test.for(SEARCHES)(
   "the promises hold through random histories of $name",
   { timeout: 60_000 + Math.max(...SEARCHES.map(runsOf)) * 2000 },
   async (search) => {
-    const { maintenance, isRace } = search;
-    await explore(search, (options) => new World({ ...options, maintenance, isRace }));
+    const { maintenance, isRace, isOldCluster } = search;
+    await explore(search, (options) => new World({ ...options, maintenance, isRace, isOldCluster }));
   },
 );

@@ -41,11 +41,14 @@ export class World extends Simulation {
   quotaFull = false;
   /** "run/node", for each node whose stored result is Succeeded. */
   succeeded = new Set();
+  /** The UIDs of the Jobs on which the Job controller has had its chance to err. */
+  staleJobs = new Set();
 
-  constructor({ seed, maintenance, isRace, coverage, trace }) {
+  constructor({ seed, maintenance, isRace, isOldCluster, coverage, trace }) {
     super({ seed, coverage, trace }, () => [clusterJobController()]);
     this.maintenance = maintenance;
     this.isRace = isRace;
+    this.isOldCluster = isOldCluster;
     this.disturbances = disturbancesOf(this);
     const { dice } = this;
     this.actors = [...ACTORS, maintenance ? randomInterruption(dice) : randomSoakOutage(dice)];

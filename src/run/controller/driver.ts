@@ -235,6 +235,7 @@ export class RunDriver {
         case "delete":
         case "removeFinalizer":
         case "endPod":
+        case "liftGate":
         case "nudge":
           chores.push(action);
           break;

@@ -16,7 +16,7 @@ export function followCheck({ command }: NonNullable<Maintenance["check"]>, fact
   const hasSeenEnd = ofCheck.children.some((child) => child.kind === "Pod" && child.end);
   if (result.reason === "TaskFailed" && !hasSeenEnd && abort && facts.now >= abort.at)
     return { result: abortResult(abort) };
-  const wasKilled = ofCheck.children.some((child) => child.kind === "Pod" && child.end?.killed);
+  const wasKilled = ofCheck.children.some((child) => child.kind === "Pod" && child.started && child.end?.killed);
   if (result.exitCode === EXIT_NOT_NEEDED && !wasKilled) return { result: { state: "Succeeded", reason: "NotNeeded" } };
   return { result: { ...result, reason: "CheckFailed" } };
 }

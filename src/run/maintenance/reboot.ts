@@ -132,7 +132,9 @@ const STATES: Record<string, RebootState> = {
 export function followReboot(plain: NodeUpdate, timeoutSeconds: number, facts: StepFacts): NodeUpdate {
   const { node } = facts;
   const { children } = factsOfRole("task", facts);
-  const pod = children.findLast((child) => child.kind === "Pod");
+  const pods = children.filter((child) => child.kind === "Pod");
+  // A pod that the Job controller made in excess says nothing about the reboot.
+  const pod = pods.findLast(({ started }) => started) ?? pods.at(-1);
   const hasRebooted = node.bootId !== node.claim.bootId;
   const isBack = hasRebooted && isHealthy(node);
   const signs: Signs = { ...facts, plain, pod, hasChild: children.length > 0, hasRebooted, isBack, timeoutSeconds };

@@ -30,8 +30,9 @@ export interface JobView extends ChildView {
   kind: "Job";
   /** From its Complete or Failed condition: nothing else about a Job is final. */
   outcome?: { succeeded: boolean; ranPastDeadline: boolean; message: string };
-  /** How many pods the Job controller knows of, and how many of them have ended. */
+  /** How many pods the Job controller knows of, how many of them it wants to go on, and how many have ended. */
   knownPods: number;
+  activePods: number;
   endedPods: number;
   suspended: boolean;
   /** When it was last suspended or resumed. */
@@ -103,6 +104,7 @@ export function viewJob(job: Stored<Job>, seenAt: number): JobView {
       message: final.message ?? "",
     },
     knownPods: active + terminating + endedPods,
+    activePods: active,
     endedPods,
     suspended: job.spec?.suspend === true,
     suspendedAt: parseTime(conditions?.find(({ type }) => type === "Suspended")?.lastTransitionTime),

@@ -57,8 +57,8 @@ export function failedWith(end: PodEnd | undefined, fallbackMessage?: string): R
 // The start timeout begins only after this much queueing. A longer wait suggests a fault, such as a mistyped schedulerName.
 const NORMAL_QUEUE_TIME = 20 * SECOND;
 
-export function observeQueued(child: Child, queue: string, now: number): Observation {
-  const idleSince = child.createdAt + NORMAL_QUEUE_TIME;
+export function observeQueued(child: Child, queue: string, now: number, since = child.createdAt): Observation {
+  const idleSince = since + NORMAL_QUEUE_TIME;
   if (now < idleSince) return { queued: true, idleSince, wakeAt: idleSince };
   const obstacle: Obstacle = { reason: "Queued", message: `The ${child.kind} has not been taken up by ${queue}.` };
   return { queued: true, idleSince, obstacle };
@@ -77,7 +77,8 @@ export function isQuotaRefusal(message: string): boolean {
 /** For pods in which the task has not ended. */
 export function observeLivePods(pods: readonly PodView[], facts: TaskFacts): Observation {
   const [first] = pods;
-  if (first && pods.every(({ queued }) => queued)) return observeQueued(first, "the scheduler", facts.now);
+  if (first && pods.every(({ queued }) => queued))
+    return observeQueued(first, "the scheduler", facts.now, first.idleSince);
   const obstacles = pods.map((pod): Obstacle | undefined => {
     if (pod.deleteBy !== undefined) return { reason: "Terminating", message: "The pod is being deleted." };
     return pod.obstacle ?? (pod.idleSince === undefined ? undefined : facts.warningAbout(pod));

@@ -18,6 +18,7 @@ import {
   succeededWith,
   TASK_DEADLINE,
 } from "./executor.js";
+import { awaitsUs, liftGates } from "./once-gate.js";
 import type { Action, TaskFacts, TaskSpec } from "./task.js";
 
 const DELETED = failed("Deleted", "The Job was deleted before its task ended.");
@@ -104,6 +105,20 @@ function observeBetweenPods(job: JobView, pods: PodView[], task: TaskSpec, facts
   return { idleSince: pause.idleSince, likely: failedWith(lastEnd(pods, false)), actions };
 }
 
+/** For a Job that has not ended. A pod behind our gate is no try yet, and may never become one. */
+function observeOpenJob(job: JobView, pods: PodView[], task: TaskSpec, facts: TaskFacts): Observation {
+  const tries = pods.filter((pod) => !awaitsUs(pod));
+  const live = tries.filter(({ end }) => !end);
+  const seen = live.length > 0 ? observeLivePods(live, facts) : observeBetweenPods(job, tries, task, facts);
+  const gated = pods.find(awaitsUs);
+  if (!gated || job.suspended || seen.likely?.state === "Succeeded") return seen;
+  const actions = [...liftGates(job, pods, task), ...endLingeringPods(tries)];
+  if (live.length > 0) return { ...seen, actions };
+  // If the controller is late in seeing the pod, that does not count against the start timeout.
+  const queued = observeQueued(gated, "the controller, which lifts its scheduling gate", facts.now, gated.seenAt);
+  return { ...queued, likely: seen.likely, actions };
+}
+
 export const jobExecutor: Executor = {
   queueLimit: 20,
 
@@ -147,7 +162,6 @@ export const jobExecutor: Executor = {
     const interruption = job && observeInterruption(job, pods, task, facts);
     if (interruption) return interruption;
     if (!job || job.deleteBy !== undefined) return observeDeleted(job, pods, task, facts);
-    const live = pods.filter(({ end }) => !end);
-    return live.length > 0 ? observeLivePods(live, facts) : observeBetweenPods(job, pods, task, facts);
+    return observeOpenJob(job, pods, task, facts);
   },
 };

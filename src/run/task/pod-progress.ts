@@ -136,12 +136,13 @@ export function readPodProgress(pod: PodState, ownNames?: ReadonlySet<string>): 
   const obstacle = end ? undefined : (waiting ?? pod.unscheduled ?? readAwaitedContainer(containers));
   // An init container in CrashLoopBackOff has already run, so the start timeout does not apply.
   const isActive = own.some(({ running, obstacle }) => running || obstacle?.reason === "CrashLoopBackOff");
+  const idleSince = Math.max(lastExitAt(own, pod), pod.ungatedAt ?? 0);
   return {
     end,
     started: own.some(({ started }) => started),
     startedAt: own.find(({ startedAt }) => startedAt)?.startedAt,
     ran: own.some((container) => isMain(container) && container.started),
-    idleSince: end || isActive || pod.phase === "Running" ? undefined : lastExitAt(own, pod),
+    idleSince: end || isActive || pod.phase === "Running" ? undefined : idleSince,
     queued: !end && !pod.nodeName && !obstacle,
     obstacle,
     lastObstacle: pod.lastObstacle,

@@ -1,7 +1,7 @@
 // The few facts of a pod that we keep in memory. No time in here comes from a node's clock, except `startedAt`.
 
 import type { Obstacle } from "../../api/cluster-job-status.js";
-import { EVICTED_BY_ANNOTATION } from "../../api/names.js";
+import { EVICTED_BY_ANNOTATION, ONCE_GATE } from "../../api/names.js";
 import { kubernetesReason } from "../../api/reasons.js";
 import type { Pod, Stored } from "../../kit/index.js";
 import { type Placement, requiredTerms } from "../../nodes/selection.js";
@@ -54,6 +54,10 @@ export interface PodState {
   /** Where the pod may run. It is set only if admission has replaced the affinity that pins it to its node. */
   unpinned?: Placement;
   unscheduled?: Obstacle;
+  /** Whose scheduling gate holds it back. "ours" if there are both. */
+  gate?: "ours" | "theirs";
+  /** When we saw it lose its last scheduling gate. */
+  ungatedAt?: number;
   /** The latest obstacle. The kubelet erases it when it ends a pod that never started. */
   lastObstacle?: Obstacle;
   restartsOnFailure: boolean;
@@ -130,6 +134,17 @@ function readUnpinned({ spec }: Pod, node: string): Placement | undefined {
   return isPinned ? undefined : { nodeSelector: spec?.nodeSelector, terms };
 }
 
+function readGate({ spec }: Pod): PodState["gate"] {
+  if (!spec?.schedulingGates?.length) return undefined;
+  return spec.schedulingGates.some(({ name }) => name === ONCE_GATE) ? "ours" : "theirs";
+}
+
+function readUnscheduled({ status }: Pod, gate: PodState["gate"]): Obstacle | undefined {
+  const condition = status?.conditions?.find((each) => each.type === "PodScheduled" && each.status === "False");
+  // This reason outlasts the gates, until the scheduler gets to the pod.
+  return condition?.reason === "SchedulingGated" && gate !== "theirs" ? undefined : readObstacle(condition);
+}
+
 /** When the API server stored the pod's last status, by its own clock. */
 function statusStoredAt({ metadata }: Stored<Pod>): number | undefined {
   const writes = metadata.managedFields?.filter(({ subresource }) => subresource === "status") ?? [];
@@ -153,9 +168,8 @@ export function readPodState(pod: Stored<Pod>, node: string, seenAt: number, pre
   const finished = status.phase === "Succeeded" || status.phase === "Failed" || isAbandoned;
   const finishedAt = finished ? (previous?.finishedAt ?? storedAt) : undefined;
   const disruption = status.conditions?.find(({ type }) => type === "DisruptionTarget");
-  const unscheduled = readObstacle(
-    status.conditions?.find((each) => each.type === "PodScheduled" && each.status === "False"),
-  );
+  const gate = readGate(pod);
+  const unscheduled = readUnscheduled(pod, gate);
   return {
     containers,
     phase: status.phase,
@@ -166,6 +180,8 @@ export function readPodState(pod: Stored<Pod>, node: string, seenAt: number, pre
     nodeName: spec?.nodeName,
     unpinned: readUnpinned(pod, node),
     unscheduled,
+    gate,
+    ungatedAt: previous?.gate && !gate ? seenAt : previous?.ungatedAt,
     lastObstacle: containers.find(({ obstacle }) => obstacle)?.obstacle ?? unscheduled ?? previous?.lastObstacle,
     restartsOnFailure: spec?.restartPolicy === "OnFailure",
     endedByUs: spec?.activeDeadlineSeconds === ENDING_DEADLINE_SECONDS,

@@ -65,7 +65,9 @@ export type Action =
   | { type: "delete"; child: Child }
   /** Stops the containers that admission added, and keeps the pod with its log. */
   | { type: "endPod"; child: PodView }
-  /** Makes the Job controller try again at once to create the pod. */
+  /** Lets the scheduler have a Job's pod. */
+  | { type: "liftGate"; child: PodView }
+  /** Makes the Job controller look at the Job again at once. */
   | { type: "nudge"; child: JobView; value: string }
   /** Also sets the template's TTL on a Job. With `isLastUse`, no decision will need the time of its end again. */
   | { type: "removeFinalizer"; child: Child; isLastUse?: boolean }

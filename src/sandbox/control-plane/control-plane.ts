@@ -6,11 +6,17 @@ import type { ApiServer, ControlPlaneSetup } from "./api-server.js";
 
 const LIFTED_LIMITS = ["--kube-api-qps=1000", "--kube-api-burst=2000"];
 
+interface ControlPlaneOptions {
+  crds?: CustomResourceDefinition[];
+  stockLimits?: boolean;
+  controllerManagerFlags?: string[];
+}
+
 /** Installs `crds`, then starts the controller manager and the scheduler. Resolves once pods can be created. */
 export async function completeControlPlane(
   { processes, programs, authority, simulate, signal }: ControlPlaneSetup,
   { client, network }: ApiServer,
-  { crds = [], stockLimits = false }: { crds?: CustomResourceDefinition[]; stockLimits?: boolean },
+  { crds = [], stockLimits = false, controllerManagerFlags = [] }: ControlPlaneOptions,
 ): Promise<void> {
   // Create the CRDs first, because a running garbage collector looks for new kinds only every 30 s.
   for (const crd of crds) {
@@ -41,6 +47,7 @@ export async function completeControlPlane(
     // Its default is a folder under /usr, which it would create.
     `--flex-volume-plugin-dir=${join(processes.directory, "volume-plugins")}`,
     ...(simulate ? ["--controllers=*,-node-lifecycle-controller"] : []),
+    ...controllerManagerFlags,
   ]);
 
   const podsCanRun = async () => {

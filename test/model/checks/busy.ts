@@ -13,10 +13,11 @@ import {
   podsOf,
 } from "../history.js";
 
+// The kubelets check that a pod in excess never runs.
+const mayRunHere = (pod) => !isMisplaced(pod) && !isAbandoned(pod) && !pod.isExcess;
+
 const unendedPods = (start, { store }) =>
-  allPodsOf(start).filter(
-    (pod) => !hasTaskEnded(pod) && !isMisplaced(pod) && !isAbandoned(pod) && store.get("Pod", pod.metadata.name),
-  );
+  allPodsOf(start).filter((pod) => !hasTaskEnded(pod) && mayRunHere(pod) && store.get("Pod", pod.metadata.name));
 
 /** Whether a pod is running or about to, and the controller has no licence to write it off. */
 export function hasLivePod(start, world) {

@@ -24,7 +24,9 @@ function moved(spec, { replaces, zone, nodeName }) {
 
 /** The pod as the API server stores it. `wasMoved` is the model's own, and the controller does not read it. */
 export function admit(pod, { policies: { move, inject }, dice }) {
-  const wasMoved = move !== undefined && !sideRoleOf(pod) && dice.chance(move.share);
+  // The API server refuses a pod that has both a node and a scheduling gate.
+  const isPossible = move?.replaces !== "every pin" || !pod.spec.schedulingGates;
+  const wasMoved = move !== undefined && isPossible && !sideRoleOf(pod) && dice.chance(move.share);
   const spec = wasMoved ? moved(pod.spec, move) : { ...pod.spec };
   if (inject.includes(INIT)) spec.initContainers = [{ name: INIT }];
   if (inject.includes(PROXY)) spec.containers = spec.containers.toSpliced(dice.between(0, 1), 0, { name: PROXY });

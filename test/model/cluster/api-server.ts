@@ -23,8 +23,9 @@ export function parseRequest({ method, path, query = {}, body }) {
   return { verb, kind, namespace, name, query, label, body: body && JSON.parse(JSON.stringify(body)) };
 }
 
-/** A JSON merge patch, and the one strategic directive that the controller uses. */
+/** A JSON merge patch, and the two strategic directives that the controller uses. */
 function merge(target, patch) {
+  if (patch[0]?.$patch === "delete") return target?.filter(({ name }) => name !== patch[0].name);
   if (typeof patch !== "object" || Array.isArray(patch)) return patch;
   const merged = { ...target };
   for (const [key, value] of Object.entries(patch)) {

@@ -4,7 +4,7 @@ import { hasEnded, holds, isDeleting, isFinished, isNamespaceDeleted, ownerUid }
 
 const TRACKING = "batch.kubernetes.io/job-tracking";
 
-function createPod(job, world) {
+function createPod(job, world, isExcess = false) {
   const { store, dice } = world;
   const { metadata, spec } = job.spec.template;
   const { name, namespace, uid } = job.metadata;
@@ -20,6 +20,7 @@ function createPod(job, world) {
     },
     spec,
     status: { phase: "Pending" },
+    isExcess,
   };
   store.create(admit(pod, world));
 }
@@ -36,17 +37,34 @@ function warnOfQuota({ metadata: { name, namespace, uid } }, { store, now }) {
   });
 }
 
+/** Before Kubernetes 1.34 it may, from a stale copy of a Job that needs no more pods, make one more. */
+function* errOnStaleJob(job, pods, world) {
+  const { succeeded = 0, failed = 0 } = job.status ?? {};
+  const needsNoMore = succeeded > 0 || failed > (job.spec.backoffLimit ?? 6);
+  if (!needsNoMore || !pods.every(hasEnded) || world.staleJobs.has(job.metadata.uid)) return;
+  const act = () => {
+    world.staleJobs.add(job.metadata.uid);
+    if (isNamespaceDeleted(world.store) || !world.dice.chance(0.7)) return;
+    world.count("pod in excess");
+    createPod(job, world, true);
+  };
+  yield { act };
+}
+
 function* syncJob(job, pods, world) {
   const { store, now } = world;
   const { active = 0, succeeded = 0, failed = 0 } = job.status ?? {};
   const report = (change) => store.update(job, { status: { ...job.status, ...change } });
   const finish = (type, reason) =>
     report({ conditions: [{ type, status: "True", reason, message: reason, lastTransitionTime: formatTime(now) }] });
-  const live = pods.filter((pod) => !hasEnded(pod));
+  const live = pods.filter((pod) => !hasEnded(pod) && !pod.isExcess);
   const uncounted = pods.find((pod) => hasEnded(pod) && holds(pod, TRACKING));
   const deadline = Date.parse(job.metadata.creationTimestamp) + (job.spec.activeDeadlineSeconds ?? Infinity) * SECOND;
 
-  if (uncounted) {
+  const excess = pods.find((pod) => pod.isExcess && holds(pod, TRACKING));
+
+  if (excess) yield { act: () => [store.setFinalizer(excess, TRACKING, false), store.delete(excess)] };
+  else if (uncounted) {
     const count = uncounted.status.phase === "Succeeded" ? { succeeded: succeeded + 1 } : { failed: failed + 1 };
     yield { act: () => [report({ ...count, active: live.length }), store.setFinalizer(uncounted, TRACKING, false)] };
   } else if (active !== live.length) yield { act: () => report({ active: live.length }) };
@@ -67,13 +85,14 @@ export function* jobController(world) {
   const synced = new Set();
   for (const job of store.list("Job")) {
     if (isDeleting(job)) continue;
+    const own = pods.filter((pod) => ownerUid(pod) === job.metadata.uid);
+    if (world.isOldCluster) yield* errOnStaleJob(job, own, world);
     if (isFinished(job)) {
       const ttl = (job.spec.ttlSecondsAfterFinished ?? Infinity) * SECOND;
       const at = Date.parse(job.status.conditions[0].lastTransitionTime) + ttl;
       yield { at, act: () => store.delete(job, { foreground: true }) };
     } else {
       synced.add(job.metadata.uid);
-      const own = pods.filter((pod) => ownerUid(pod) === job.metadata.uid);
       yield* syncJob(job, own, world);
     }
   }

@@ -1,4 +1,5 @@
 // A pod's `runs` say what each container really did, by the true time. Its status shows that by the node's clock.
+import assert from "node:assert/strict";
 import { formatTime, SECOND } from "../../../src/time/instants.js";
 import { identityOf, isMisplaced } from "../history.js";
 import { fits } from "./admission.js";
@@ -23,6 +24,7 @@ function* schedule(pod, { store, dice }) {
   const bind = ({ metadata }) =>
     store.update(pod, { spec: { ...pod.spec, nodeName: metadata.name }, status: { phase: "Pending" } });
   if (isDeleting(pod)) yield { act: () => markFailed(pod, store) };
+  else if (pod.spec.schedulingGates?.length > 0) return;
   else if (nodes.length > 0) yield { act: () => bind(dice.pick(nodes)) };
   else if (!pod.status?.conditions) {
     const conditions = [{ type: "PodScheduled", status: "False", reason: "Unschedulable", message: "no node fits" }];
@@ -54,6 +56,7 @@ function report(pod, changes, { store }, verdict) {
 }
 
 function startContainer(name, pod, node, world) {
+  assert.ok(!pod.isExcess, "once: a pod that the Job controller made in excess never runs");
   if (name === TASK && isMisplaced(pod)) world.count("pod runs on another node");
   else if (name === TASK && !isCheck(pod) && !isVerify(pod)) world.checks.taskStart(pod, node, world);
   const state = { running: { startedAt: formatTime(world.machines.clockOf(node)) } };

@@ -5,7 +5,7 @@ import type { RunEvent } from "../../status/events.js";
 import type { Child } from "../../task/child-view.js";
 import type { Action } from "../../task/task.js";
 import type { BulkSender } from "./bulk-sender.js";
-import { deleteChild, endPod, nudgeJob, removeResultFinalizer } from "./child-requests.js";
+import { deleteChild, endPod, liftGate, nudgeJob, removeResultFinalizer } from "./child-requests.js";
 
 export type Chore = Extract<Action, { child: Child }>;
 
@@ -15,6 +15,7 @@ const VERBS: Record<Chore["type"], string> = {
   delete: "delete",
   removeFinalizer: "remove our finalizer from",
   endPod: "end",
+  liftGate: "lift our scheduling gate from",
   nudge: "annotate",
 };
 
@@ -26,6 +27,8 @@ function send(chore: Chore, client: Client): Promise<void> {
       return removeResultFinalizer(client, chore.child, chore.isLastUse);
     case "endPod":
       return endPod(client, chore.child);
+    case "liftGate":
+      return liftGate(client, chore.child);
     case "nudge":
       return nudgeJob(client, chore.child, chore.value);
   }

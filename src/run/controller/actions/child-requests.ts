@@ -1,4 +1,4 @@
-import { NUDGE_ANNOTATION, RESULT_FINALIZER } from "../../../api/names.js";
+import { NUDGE_ANNOTATION, ONCE_GATE, RESULT_FINALIZER } from "../../../api/names.js";
 import {
   ApiError,
   type Client,
@@ -11,6 +11,7 @@ import {
   type Stored,
 } from "../../../kit/index.js";
 import { type Child, viewJob, viewPod } from "../../task/child-view.js";
+import { needsOnceGate } from "../../task/once-gate.js";
 import { ENDING_DEADLINE_SECONDS } from "../../task/pod-state.js";
 import type { Manifest } from "../../task/task.js";
 
@@ -26,6 +27,11 @@ async function createPod(client: Client, pod: Pod): Promise<Stored<Pod>> {
     if (!pod.spec?.nodeName || !hasCode(error, 400, 403, 422) || !/nodeName/i.test(messageOf(error))) throw error;
     return client.create(Pod, { ...pod, spec: { ...pod.spec, nodeName: undefined } });
   }
+}
+
+/** True also if the API server does not say, since the gate does no harm. */
+export function clusterNeedsOnceGate(client: Client): Promise<boolean> {
+  return client.request<{ minor: string }>({ method: "GET", path: "/version" }).then(needsOnceGate, () => true);
 }
 
 export async function createChild(client: Client, manifest: Manifest): Promise<Child> {
@@ -73,6 +79,10 @@ export function removeResultFinalizer(client: Client, child: Child, isLastUse = 
 
 export function endPod(client: Client, pod: Child): Promise<void> {
   return patchChild(client, pod, { spec: { activeDeadlineSeconds: ENDING_DEADLINE_SECONDS } });
+}
+
+export function liftGate(client: Client, pod: Child): Promise<void> {
+  return patchChild(client, pod, { spec: { schedulingGates: [{ name: ONCE_GATE, $patch: "delete" }] } });
 }
 
 export function nudgeJob(client: Client, job: Child, value: string): Promise<void> {
