@@ -75,8 +75,11 @@ export const EVICTED_BY_ANNOTATION = `${GROUP}/evicted-by`;
 /** On a Job. A new value makes the cluster's Job controller look at it again at once, and shows when our cache is as new. */
 export const NUDGE_ANNOTATION = `${GROUP}/nudge`;
 
-/** The scheduling gate on a Job's pods, in clusters whose Job controller may make one too many. See once-gate.ts. */
+/** The scheduling gate on a Job's pods, since the cluster's Job controller may make one too many. See once-gate.ts. */
 export const ONCE_GATE = `${GROUP}/once`;
+
+/** On a Job's pod: when that gate was lifted. The start timeout counts from then. */
+export const UNGATED_ANNOTATION = `${GROUP}/ungated`;
 
 /** On every run that a NodeSetup made. Its value is that NodeSetup's name. */
 export const SETUP_LABEL = `${GROUP}/node-setup`;

@@ -99,11 +99,11 @@ const SEARCHES = [
     situations: ["decided before the watch showed another run's node", "Waiting TooManyUnavailable"],
   },
   ...[false, true].map((maintenance) => ({
-    name: `${maintenance ? "maintenance" : "plain runs"} before Kubernetes 1.34`,
+    name: `${maintenance ? "maintenance" : "plain runs"} under a stale Job controller`,
     maintenance,
-    isOldCluster: true,
+    makesExcessPods: true,
     usualRuns: 80,
-    situations: ["pod in excess", "AllNodesSucceeded", "Failed TaskFailed"],
+    situations: ["pod in excess", "start by Job", "Failed TaskFailed"],
   })),
 ];
 
@@ -111,7 +111,7 @@ test.for(SEARCHES)(
   "the promises hold through random histories of $name",
   { timeout: 60_000 + Math.max(...SEARCHES.map(runsOf)) * 2000 },
   async (search) => {
-    const { maintenance, isRace, isOldCluster } = search;
-    await explore(search, (options) => new World({ ...options, maintenance, isRace, isOldCluster }));
+    const { maintenance, isRace, makesExcessPods } = search;
+    await explore(search, (options) => new World({ ...options, maintenance, isRace, makesExcessPods }));
   },
 );

@@ -44,11 +44,11 @@ export class World extends Simulation {
   /** The UIDs of the Jobs on which the Job controller has had its chance to err. */
   staleJobs = new Set();
 
-  constructor({ seed, maintenance, isRace, isOldCluster, coverage, trace }) {
+  constructor({ seed, maintenance, isRace, makesExcessPods, coverage, trace }) {
     super({ seed, coverage, trace }, () => [clusterJobController()]);
     this.maintenance = maintenance;
     this.isRace = isRace;
-    this.isOldCluster = isOldCluster;
+    this.makesExcessPods = makesExcessPods;
     this.disturbances = disturbancesOf(this);
     const { dice } = this;
     this.actors = [...ACTORS, maintenance ? randomInterruption(dice) : randomSoakOutage(dice)];

@@ -122,7 +122,7 @@ describe.each(EXECUTORS)("under the %s executor", (executor) => {
     const finish = fleet.hold();
     const deliver = proxy.holdWatches(({ path }) => /\/(jobs|pods)$/.test(path));
     const run = await fleet.submit({ strategy: { type: "all", maxParallel: 2 } });
-    await expect.poll(fleet.started).toEqual(["a", "b"]);
+    await expect.poll(run.pods).toHaveLength(2);
     // Each edit forces a pass over caches that hold none of the children.
     for (const startTimeoutSeconds of [601, 602, 603]) {
       await run.edit({ startTimeoutSeconds });
@@ -130,6 +130,7 @@ describe.each(EXECUTORS)("under the %s executor", (executor) => {
     }
     expect(await run.pods()).toHaveLength(2);
     deliver();
+    await expect.poll(fleet.started).toEqual(["a", "b"]);
     for (const node of "abcdef") finish(node);
 
     expect((await run.ended()).phase).toBe("Completed");

@@ -26,11 +26,16 @@ export function useOwnJobController(cluster) {
     await proxy?.stop();
   });
   return {
-    /** From its next write of a Job's status on, it hears nothing of Jobs, until the returned function is called. */
+    /**
+     * It gets one more write of a Job's status through. Until the returned function is called, it then hears nothing of
+     * Jobs, and its further writes to them are lost. Before Kubernetes 1.34, the silence alone makes it err.
+     */
     fallBehind() {
       let release;
       const stopWaiting = proxy.intercept(({ method, path }) => {
-        if (method === "PUT" && path.endsWith("/status")) release ??= proxy.holdWatches(isJobWatch);
+        if (method !== "PUT" || !path.endsWith("/status")) return;
+        if (release) return "drop-request";
+        release = proxy.holdWatches(isJobWatch);
       });
       const catchUp = () => [stopWaiting(), release?.()];
       onTestFinished(catchUp);

@@ -54,7 +54,7 @@ function withNextSteps(error: unknown, run: ClusterJob, program: Command, sessio
   const outlook = {
     operator: "The run goes on.",
     command: "No further node starts, unless the other command is still driving the run.",
-    nobody: "No further node starts, and nothing is cleaned up. Tasks that have begun go on.",
+    nobody: "No further node starts, and nothing is cleaned up. Tasks that are running go on.",
   }[session?.otherDriver ?? "nobody"];
   const steps = table([
     ["To carry on:", watch],

@@ -1,6 +1,6 @@
 import { ClusterJob } from "../../api/cluster-job.js";
 import { jobSpecOf, type PodSpec, podSpecOf } from "../../api/fields/template-parts.js";
-import { CHILD_ANNOTATIONS, RESULT_FINALIZER, RUN_LABEL } from "../../api/names.js";
+import { CHILD_ANNOTATIONS, ONCE_GATE, RESULT_FINALIZER, RUN_LABEL } from "../../api/names.js";
 import { type ObjectMeta, ownerReferenceTo } from "../../kit/index.js";
 import { DO_NOT_DISRUPT } from "../../nodes/guards.js";
 import { tolerationsOf } from "../../nodes/taints.js";
@@ -89,6 +89,8 @@ export function pinnedPodSpec({ task, node }: NewChild, bound = false): PodSpec 
     // A second pin. If a policy replaces our affinity, the pod runs nowhere instead of on the wrong node.
     nodeSelector: hostname ? { ...spec.nodeSelector, [HOSTNAME_LABEL]: hostname } : spec.nodeSelector,
     tolerations: tolerationsOf(spec),
+    // A template that was copied from one of our Jobs has our gate, which nothing would lift from a bare pod.
+    schedulingGates: spec.schedulingGates?.filter(({ name }) => name !== ONCE_GATE),
     affinity: {
       ...spec.affinity,
       nodeAffinity: {

@@ -18,7 +18,7 @@ import {
   succeededWith,
   TASK_DEADLINE,
 } from "./executor.js";
-import { awaitsUs, liftGates } from "./once-gate.js";
+import { awaitsUs, liftGates, withOnceGate } from "./once-gate.js";
 import type { Action, TaskFacts, TaskSpec } from "./task.js";
 
 const DELETED = failed("Deleted", "The Job was deleted before its task ended.");
@@ -132,7 +132,10 @@ export const jobExecutor: Executor = {
         // The default would start a replacement beside a pod that is still terminating.
         podReplacementPolicy: "Failed",
         ...spec,
-        template: { metadata: markedMetadata(child, undisrupted(template.metadata)), spec: pinnedPodSpec(child) },
+        template: {
+          metadata: markedMetadata(child, undisrupted(template.metadata)),
+          spec: withOnceGate(pinnedPodSpec(child)),
+        },
       },
     };
   },

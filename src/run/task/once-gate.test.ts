@@ -1,32 +1,26 @@
 import { describe, expect, test } from "vitest";
 import { at, isoAt, NOW, nodeView, podView, snapshotOf } from "../../../test/support/snapshots.js";
-import { ONCE_GATE } from "../../api/names.js";
+import { ONCE_GATE, UNGATED_ANNOTATION } from "../../api/names.js";
 import { timeoutEnd } from "../../time/instants.js";
 import { identityAnnotations } from "./child-identity.js";
 import { viewPod } from "./child-view.js";
-import { followTask } from "./follow/follow.js";
-import { needsOnceGate, withOnceGate } from "./once-gate.js";
+import { EXECUTORS, followTask } from "./follow/follow.js";
 import { taskOf } from "./task.js";
 
 test.for([
-  ["30", true],
-  ["33+", true],
-  ["", true],
-  ["34", false],
-  ["35+", false],
-])("minor version %j", ([minor, expected]) => {
-  expect(needsOnceGate({ minor })).toBe(expected);
-});
-
-test("the gate joins the template's own, and is there once", () => {
-  const job = { spec: { template: { spec: { schedulingGates: [{ name: ONCE_GATE }, { name: "queue" }] } } } };
-  expect(withOnceGate(job).spec.template.spec.schedulingGates).toEqual([{ name: "queue" }, { name: ONCE_GATE }]);
+  ["Job", [{ name: "queue" }, { name: ONCE_GATE }]],
+  ["Pod", [{ name: "queue" }]],
+])("a template that was copied from one of our Jobs, under the %s executor", ([executor, gates]) => {
+  const task = taskOf(snapshotOf().run);
+  task.jobTemplate.spec.template.spec.schedulingGates = [{ name: ONCE_GATE }, { name: "queue" }];
+  const { spec } = EXECUTORS[executor].manifest({ task, node: nodeView("a"), try: 0 });
+  expect((spec.template?.spec ?? spec).schedulingGates).toEqual(gates);
 });
 
 const LONG_AGO = -5000;
 
 /** A pod that was created long ago with a gate, and has these gates now. */
-function storedPod({ gates = [], uid = "next", nodeName }) {
+function storedPod({ gates = [], uid = "next", nodeName, marks }) {
   const annotations = identityAnnotations({
     run: "run",
     runUid: "run-uid",
@@ -37,7 +31,7 @@ function storedPod({ gates = [], uid = "next", nodeName }) {
   });
   const conditions = nodeName ? [] : [{ type: "PodScheduled", status: "False", reason: "SchedulingGated" }];
   return {
-    metadata: { name: uid, uid, annotations, creationTimestamp: isoAt(LONG_AGO) },
+    metadata: { name: uid, uid, annotations: { ...annotations, ...marks }, creationTimestamp: isoAt(LONG_AGO) },
     spec: { containers: [{ name: "task" }], schedulingGates: gates.map((name) => ({ name })), nodeName },
     status: { phase: "Pending", conditions },
   };
@@ -45,14 +39,15 @@ function storedPod({ gates = [], uid = "next", nodeName }) {
 
 const gated = (uid = "next", seenAt = NOW) => viewPod(storedPod({ gates: [ONCE_GATE], uid }), seenAt);
 const running = podView("a", { uid: "running" });
-const ended = (succeeded) => podView("a", { end: { succeeded, exitCode: succeeded ? 0 : 1, at: at(-20) } });
+const ended = (succeeded, more) =>
+  podView("a", { ...more, end: { succeeded, exitCode: succeeded ? 0 : 1, at: at(-20) } });
 
-function follow(pods, job = {}, jobSpec = {}) {
+function follow(pods, job = {}, jobSpec = {}, node = nodeView("a")) {
   const task = taskOf(snapshotOf({ spec: { executor: "Job" } }).run);
   Object.assign(task.jobTemplate.spec, jobSpec);
   const children = [{ ...podView("a"), kind: "Job", createdAt: at(LONG_AGO), activePods: 0, ...job }, ...pods];
   const update = followTask(task, {
-    node: nodeView("a"),
+    node,
     children,
     warningAbout() {},
     now: NOW,
@@ -62,14 +57,17 @@ function follow(pods, job = {}, jobSpec = {}) {
 }
 
 describe("a pod behind the gate", () => {
-  const counted = { nudge: "next", activePods: 1 };
+  const counted = { nudge: "next/1", activePods: 1 };
+  const uncounted = { state: { uncounted: true, containers: [{ name: "task" }] } };
   test.for([
     ["goes at once if it is the first", [gated()], {}, ["liftGate next"]],
     ["stays while its Job is suspended", [gated()], { suspended: true, createdAt: at(-1) }, []],
-    ["needs a view of the Job that is newer than itself", [ended(false), gated()], { activePods: 1 }, ["nudge next"]],
+    ["needs a view of the Job that is newer than itself", [ended(false), gated()], { activePods: 1 }, ["nudge next/1"]],
     ["goes once that view counts it", [ended(false), gated()], counted, ["liftGate next"]],
     ["stays if that view does not count it", [ended(false), gated()], { ...counted, activePods: 0 }, []],
-    ["stays if that view counts only a pod that runs", [running, gated()], counted, []],
+    ["stays if that view counts only a pod that runs", [ended(false), running, gated()], counted, []],
+    ["stays while that view may count a pod that has ended", [ended(false, uncounted), gated()], counted, []],
+    ["needs a newer view once another pod has ended", [ended(false), ended(false), gated()], counted, ["nudge next/2"]],
     ["stays after a success, whatever the Job says", [ended(true), gated()], counted, []],
   ])("%s", ([, pods, job, asks]) => {
     expect(follow(pods, job)).toMatchObject({ result: { state: "Running" }, asks });
@@ -83,6 +81,11 @@ describe("a pod behind the gate", () => {
     expect(follow([ended(false), gated()], {}, { backoffLimit: 0 }).failing).toBe(true);
   });
 
+  test("does not turn a success into NodeDeleted when the node registers anew", () => {
+    const node = nodeView("a", { uid: "new", createdAt: at(-1) });
+    expect(follow([ended(true), gated()], {}, {}, node).result).toMatchObject({ state: "Succeeded" });
+  });
+
   test("shows its cause, and then times out, if the gate cannot be lifted", () => {
     const message = expect.stringContaining("scheduling gate");
     expect(follow([gated("next", at(-30))]).result).toEqual({ state: "Running", reason: "Queued", message });
@@ -90,13 +93,20 @@ describe("a pod behind the gate", () => {
   });
 });
 
-test.for([ONCE_GATE, "queue"])("a pod gets a full start timeout once it has lost the gate %s", (gate) => {
-  const lifted = viewPod(storedPod({}), at(-1), viewPod(storedPod({ gates: [gate] }), at(-2)));
-  expect(follow([lifted])).toMatchObject({ result: { state: "Running" }, queued: true });
-  const bound = viewPod(storedPod({ nodeName: "a" }), NOW, lifted);
-  const { startTimeoutSeconds } = snapshotOf().run.spec;
-  expect(follow([bound])).toMatchObject({
+describe("a pod gets a full start timeout", () => {
+  const inFull = {
     result: { state: "Running" },
-    wakeAt: timeoutEnd(at(-1), startTimeoutSeconds),
+    wakeAt: timeoutEnd(at(-1), snapshotOf().run.spec.startTimeoutSeconds),
+  };
+
+  test("once someone else has lifted their gate", () => {
+    const lifted = viewPod(storedPod({}), at(-1), viewPod(storedPod({ gates: ["queue"] }), at(-2)));
+    expect(follow([lifted])).toMatchObject({ result: { state: "Running" }, queued: true });
+    expect(follow([viewPod(storedPod({ nodeName: "a" }), NOW, lifted)])).toMatchObject(inFull);
+  });
+
+  test("once we have lifted ours, also after a restart", () => {
+    const marks = { [UNGATED_ANNOTATION]: isoAt(-1) };
+    expect(follow([viewPod(storedPod({ nodeName: "a", marks }), NOW)])).toMatchObject(inFull);
   });
 });

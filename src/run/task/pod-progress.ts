@@ -136,7 +136,7 @@ export function readPodProgress(pod: PodState, ownNames?: ReadonlySet<string>): 
   const obstacle = end ? undefined : (waiting ?? pod.unscheduled ?? readAwaitedContainer(containers));
   // An init container in CrashLoopBackOff has already run, so the start timeout does not apply.
   const isActive = own.some(({ running, obstacle }) => running || obstacle?.reason === "CrashLoopBackOff");
-  const idleSince = Math.max(lastExitAt(own, pod), pod.ungatedAt ?? 0);
+  const idleSince = Math.max(lastExitAt(own, pod), pod.ungatedAt);
   return {
     end,
     started: own.some(({ started }) => started),

@@ -1,7 +1,7 @@
 // The few facts of a pod that we keep in memory. No time in here comes from a node's clock, except `startedAt`.
 
 import type { Obstacle } from "../../api/cluster-job-status.js";
-import { EVICTED_BY_ANNOTATION, ONCE_GATE } from "../../api/names.js";
+import { EVICTED_BY_ANNOTATION, ONCE_GATE, UNGATED_ANNOTATION } from "../../api/names.js";
 import { kubernetesReason } from "../../api/reasons.js";
 import type { Pod, Stored } from "../../kit/index.js";
 import { type Placement, requiredTerms } from "../../nodes/selection.js";
@@ -56,8 +56,10 @@ export interface PodState {
   unscheduled?: Obstacle;
   /** Whose scheduling gate holds it back. "ours" if there are both. */
   gate?: "ours" | "theirs";
-  /** When we saw it lose its last scheduling gate. */
-  ungatedAt?: number;
+  /** When it last lost a scheduling gate, or 0. For someone else's gate, that is known only if we saw it go. */
+  ungatedAt: number;
+  /** Its Job's status does not count it as ended yet. */
+  uncounted: boolean;
   /** The latest obstacle. The kubelet erases it when it ends a pod that never started. */
   lastObstacle?: Obstacle;
   restartsOnFailure: boolean;
@@ -73,6 +75,8 @@ export interface PodState {
 
 type Status = NonNullable<Pod["status"]>;
 type ContainerStatus = NonNullable<Status["containerStatuses"]>[number];
+
+const JOB_TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking";
 
 const ORDINARY_WAITS = new Set(["ContainerCreating", "PodInitializing"]);
 
@@ -169,6 +173,8 @@ export function readPodState(pod: Stored<Pod>, node: string, seenAt: number, pre
   const finishedAt = finished ? (previous?.finishedAt ?? storedAt) : undefined;
   const disruption = status.conditions?.find(({ type }) => type === "DisruptionTarget");
   const gate = readGate(pod);
+  const weLiftedAt = parseTime(metadata.annotations?.[UNGATED_ANNOTATION]) || 0;
+  const theyLiftedAt = previous?.gate === "theirs" && !gate ? seenAt : 0;
   const unscheduled = readUnscheduled(pod, gate);
   return {
     containers,
@@ -181,7 +187,8 @@ export function readPodState(pod: Stored<Pod>, node: string, seenAt: number, pre
     unpinned: readUnpinned(pod, node),
     unscheduled,
     gate,
-    ungatedAt: previous?.gate && !gate ? seenAt : previous?.ungatedAt,
+    ungatedAt: Math.max(previous?.ungatedAt ?? 0, weLiftedAt, theyLiftedAt),
+    uncounted: metadata.finalizers?.includes(JOB_TRACKING_FINALIZER) ?? false,
     lastObstacle: containers.find(({ obstacle }) => obstacle)?.obstacle ?? unscheduled ?? previous?.lastObstacle,
     restartsOnFailure: spec?.restartPolicy === "OnFailure",
     endedByUs: spec?.activeDeadlineSeconds === ENDING_DEADLINE_SECONDS,

@@ -37,7 +37,7 @@ function warnOfQuota({ metadata: { name, namespace, uid } }, { store, now }) {
   });
 }
 
-/** Before Kubernetes 1.34 it may, from a stale copy of a Job that needs no more pods, make one more. */
+/** From a stale copy of a Job that needs no more pods, it may make one more. */
 function* errOnStaleJob(job, pods, world) {
   const { succeeded = 0, failed = 0 } = job.status ?? {};
   const needsNoMore = succeeded > 0 || failed > (job.spec.backoffLimit ?? 6);
@@ -86,7 +86,7 @@ export function* jobController(world) {
   for (const job of store.list("Job")) {
     if (isDeleting(job)) continue;
     const own = pods.filter((pod) => ownerUid(pod) === job.metadata.uid);
-    if (world.isOldCluster) yield* errOnStaleJob(job, own, world);
+    if (world.makesExcessPods) yield* errOnStaleJob(job, own, world);
     if (isFinished(job)) {
       const ttl = (job.spec.ttlSecondsAfterFinished ?? Infinity) * SECOND;
       const at = Date.parse(job.status.conditions[0].lastTransitionTime) + ttl;

@@ -54,7 +54,6 @@ export class Network {
   request(sent) {
     const { world } = this;
     const { signal } = sent;
-    if (sent.path === "/version") return Promise.resolve({ minor: world.isOldCluster ? "30" : "34" });
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
       const request = parseRequest(sent);

@@ -1,5 +1,5 @@
 import type { JobSpec, PodSpec } from "../../../api/fields/template-parts.js";
-import { CHILD_ANNOTATIONS, RUN_LABEL, withoutRunMarks } from "../../../api/names.js";
+import { CHILD_ANNOTATIONS, RUN_LABEL, UNGATED_ANNOTATION, withoutRunMarks } from "../../../api/names.js";
 import type { ObjectMeta } from "../../../kit/index.js";
 
 export const SERVER_METADATA = [
@@ -15,7 +15,7 @@ export const SERVER_METADATA = [
   "selfLink",
 ];
 
-const OWN_KEYS = new Set<string>([RUN_LABEL, ...Object.values(CHILD_ANNOTATIONS)]);
+const OWN_KEYS = new Set<string>([RUN_LABEL, UNGATED_ANNOTATION, ...Object.values(CHILD_ANNOTATIONS)]);
 const ADDED_KEYS =
   /^(batch\.kubernetes\.io\/.*|controller-uid|job-name|pod-template-(hash|generation)|controller-revision-hash|kubectl\.kubernetes\.io\/last-applied-configuration)$/;
 

@@ -3,6 +3,7 @@ import { RUN_LABEL } from "../../../api/names.js";
 import { type Client, Pod, type Stored } from "../../../kit/index.js";
 import { byAge, readIdentity, runLabelValue } from "../../../run/task/child-identity.js";
 import { type PodView, viewPod } from "../../../run/task/child-view.js";
+import { isBehindOnceGate } from "../../../run/task/once-gate.js";
 import type { Task, Tasks } from "./selection.js";
 
 export interface LogName {
@@ -58,7 +59,7 @@ export async function findSources(client: Client, tasks: Tasks, signal: AbortSig
           continue;
         }
         const known = latest.get(node);
-        if (known && byAge(view, known) < 0) continue;
+        if (known && !supersedes(view, known)) continue;
         latest.set(node, view);
         pods.set(node, { attempt, sources: sourcesOf(pod), mayBeEarlier: mayBeEarlier(pod, view, task) });
       }
@@ -69,6 +70,13 @@ export async function findSources(client: Client, tasks: Tasks, signal: AbortSig
     pods.set(node, { ...pod, sources: [...pod.sources, source] });
   }
   return pods;
+}
+
+/** A pod behind our gate may be one too many, and must not hide the one that ran. */
+function supersedes(pod: PodView, other: PodView): boolean {
+  const isLetThrough = (each: PodView) => Number(!isBehindOnceGate(each));
+  const isSameJob = pod.attempt === other.attempt && pod.role === other.role;
+  return ((isSameJob && isLetThrough(pod) - isLetThrough(other)) || byAge(pod, other)) >= 0;
 }
 
 function mayBeEarlier({ status }: Stored<Pod>, view: PodView, { run, result }: Task): NodePod["mayBeEarlier"] {

@@ -19,6 +19,9 @@ const VERBS: Record<Chore["type"], string> = {
   nudge: "annotate",
 };
 
+/** Tasks wait for the other chores, which must not queue behind a large run's finalizers. */
+const rank = ({ type }: Chore): number => Number(type === "removeFinalizer");
+
 function send(chore: Chore, client: Client): Promise<void> {
   switch (chore.type) {
     case "delete":
@@ -49,7 +52,7 @@ export class ChildCleaner {
     const dueAt = ({ type, child }: Chore): number => this.#dueAt.get(child)?.[type] ?? 0;
     const now = Date.now();
     // Those not tried yet go first, or chores that fail slowly would take up every pass.
-    const due = chores.filter((chore) => dueAt(chore) <= now).sort((a, b) => dueAt(a) - dueAt(b));
+    const due = chores.filter((chore) => dueAt(chore) <= now).sort((a, b) => dueAt(a) - dueAt(b) || rank(a) - rank(b));
     const sent = await this.sender.send(due, async (chore) => {
       const { type, child } = chore;
       const dueAgainAt = (time: number) => this.#dueAt.set(child, { ...this.#dueAt.get(child), [type]: time });

@@ -2,10 +2,9 @@ import { type Client, delayAfter, hasCode, isAlreadyExists, isOutcomeUnknown, me
 import { SECOND } from "../../../time/instants.js";
 import type { Child } from "../../task/child-view.js";
 import { isQuotaRefusal } from "../../task/executor.js";
-import { withOnceGate } from "../../task/once-gate.js";
-import type { Action, Manifest, Refusal } from "../../task/task.js";
+import type { Action, Refusal } from "../../task/task.js";
 import type { BulkSender } from "./bulk-sender.js";
-import { type ChildRef, clusterNeedsOnceGate, createChild, findChild } from "./child-requests.js";
+import { type ChildRef, createChild, findChild } from "./child-requests.js";
 import { mayArriveUntil } from "./late-create.js";
 
 export type Create = Extract<Action, { type: "create" }>;
@@ -36,8 +35,6 @@ export class ChildCreator {
   readonly #unconfirmed = new Set<UnconfirmedCreate>();
   /** The nodes whose create the last pass had no time for, longest waiting first. */
   #passedOver: string[] = [];
-  /** Asked once for each run, since the cluster may have been upgraded. */
-  #needsOnceGate?: Promise<boolean>;
 
   constructor(
     private readonly client: Client,
@@ -58,19 +55,13 @@ export class ChildCreator {
   async #send({ node, manifest }: Create): Promise<void> {
     const ref = { kind: manifest.kind, name: manifest.metadata?.name ?? "", namespace: manifest.metadata?.namespace };
     try {
-      this.#note(await createChild(this.client, await this.#forThisCluster(manifest)));
+      this.#note(await createChild(this.client, manifest));
       this.onCreated();
     } catch (error) {
       if (isAlreadyExists(error) || isOutcomeUnknown(error))
         this.#unconfirmed.add({ ref, node, error, mayArriveUntil: mayArriveUntil(error) });
       else this.#refuse(node, messageOf(error), hasCode(error, 400, 413, 422));
     }
-  }
-
-  async #forThisCluster(manifest: Manifest): Promise<Manifest> {
-    if (manifest.kind !== "Job") return manifest;
-    this.#needsOnceGate ??= clusterNeedsOnceGate(this.client);
-    return (await this.#needsOnceGate) ? withOnceGate(manifest) : manifest;
   }
 
   /**

@@ -1,4 +1,4 @@
-import { NUDGE_ANNOTATION, ONCE_GATE, RESULT_FINALIZER } from "../../../api/names.js";
+import { NUDGE_ANNOTATION, ONCE_GATE, RESULT_FINALIZER, UNGATED_ANNOTATION } from "../../../api/names.js";
 import {
   ApiError,
   type Client,
@@ -10,8 +10,8 @@ import {
   Pod,
   type Stored,
 } from "../../../kit/index.js";
+import { formatTime } from "../../../time/instants.js";
 import { type Child, viewJob, viewPod } from "../../task/child-view.js";
-import { needsOnceGate } from "../../task/once-gate.js";
 import { ENDING_DEADLINE_SECONDS } from "../../task/pod-state.js";
 import type { Manifest } from "../../task/task.js";
 
@@ -27,11 +27,6 @@ async function createPod(client: Client, pod: Pod): Promise<Stored<Pod>> {
     if (!pod.spec?.nodeName || !hasCode(error, 400, 403, 422) || !/nodeName/i.test(messageOf(error))) throw error;
     return client.create(Pod, { ...pod, spec: { ...pod.spec, nodeName: undefined } });
   }
-}
-
-/** True also if the API server does not say, since the gate does no harm. */
-export function clusterNeedsOnceGate(client: Client): Promise<boolean> {
-  return client.request<{ minor: string }>({ method: "GET", path: "/version" }).then(needsOnceGate, () => true);
 }
 
 export async function createChild(client: Client, manifest: Manifest): Promise<Child> {
@@ -82,7 +77,10 @@ export function endPod(client: Client, pod: Child): Promise<void> {
 }
 
 export function liftGate(client: Client, pod: Child): Promise<void> {
-  return patchChild(client, pod, { spec: { schedulingGates: [{ name: ONCE_GATE, $patch: "delete" }] } });
+  return patchChild(client, pod, {
+    metadata: { annotations: { [UNGATED_ANNOTATION]: formatTime(Date.now()) } },
+    spec: { schedulingGates: [{ name: ONCE_GATE, $patch: "delete" }] },
+  });
 }
 
 export function nudgeJob(client: Client, job: Child, value: string): Promise<void> {

@@ -9,6 +9,7 @@ import { failed, RUNNING, skipped } from "../../status/results.js";
 import type { Child } from "../child-view.js";
 import { type Executor, isQuotaRefusal, type Observation, TASK_DEADLINE } from "../executor.js";
 import { jobExecutor } from "../job-executor.js";
+import { isBehindOnceGate } from "../once-gate.js";
 import { podExecutor } from "../pod-executor.js";
 import {
   type Abort,
@@ -97,7 +98,9 @@ export function startOrFollowTask(task: TaskSpec, since: number, facts: TaskFact
 /** Whether the task ran to its end before its node was deleted, and not on a new node of the same name. */
 function endedBeforeNodeWasDeleted({ result, likely }: Observation, { children, node }: TaskFacts): boolean {
   const recreatedAt = node?.createdAt ?? Infinity;
-  const ranLater = children.some((child) => child.kind === "Pod" && (child.end?.at ?? Infinity) > recreatedAt);
+  const ranLater = children.some(
+    (child) => child.kind === "Pod" && !isBehindOnceGate(child) && (child.end?.at ?? Infinity) > recreatedAt,
+  );
   return (result ?? likely)?.exitCode !== undefined && !ranLater;
 }
 
