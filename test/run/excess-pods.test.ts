@@ -57,7 +57,7 @@ describe("a Job controller that hears of pods sooner than of Jobs", () => {
   /** Ends the task of a run's only node, and waits for the second pod. Our controller hears nothing of Jobs either. */
   async function provokeSecondPod(run, endTask) {
     await expect.poll(async () => (await run.jobs())[0]?.status.ready).toBe(1);
-    const catchUps = [jobController.fallBehind(), proxy.holdWatches(isJobWatch)];
+    const catchUps = [jobController.fallBehind(run.ref.namespace), proxy.holdWatches(isJobWatch)];
     const catchUp = () => catchUps.map((each) => each());
     onTestFinished(catchUp);
     endTask();

@@ -27,13 +27,13 @@ export function useOwnJobController(cluster) {
   });
   return {
     /**
-     * It gets one more write of a Job's status through. Until the returned function is called, it then hears nothing of
-     * Jobs, and its further writes to them are lost. Before Kubernetes 1.34, the silence alone makes it err.
+     * It gets one more write to this namespace's Jobs through. Until the returned function is called, it then hears nothing
+     * of Jobs, and its further writes there are lost. Before Kubernetes 1.34, the silence alone makes it err.
      */
-    fallBehind() {
+    fallBehind(namespace) {
       let release;
       const stopWaiting = proxy.intercept(({ method, path }) => {
-        if (method !== "PUT" || !path.endsWith("/status")) return;
+        if (method !== "PUT" || !path.includes(`/${namespace}/jobs/`)) return;
         if (release) return "drop-request";
         release = proxy.holdWatches(isJobWatch);
       });
