@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { NUDGE_ANNOTATION, ONCE_GATE, UNGATED_ANNOTATION } from "../../src/api/names.js";
+import { ONCE_GATE, UNGATED_ANNOTATION } from "../../src/api/names.js";
 import { Pod } from "../../src/kit/core/builtins.js";
 import { clusterjob } from "../support/cli.js";
 import { latch, useCluster } from "../support/cluster.js";
@@ -87,8 +87,6 @@ describe("a Job controller that hears of pods sooner than of Jobs", () => {
     const catchUp = await provokeSecondPod(run, () => end("a", { exitCode }));
     await runLaterPod();
     expect(fleet.started()).toEqual(["a"]);
-    if (exitCode !== 0)
-      await expect.poll(async () => (await run.jobs())[0].metadata.annotations).toHaveProperty([NUDGE_ANNOTATION]);
     expect(await gatesOf(run)).toContainEqual([{ name: ONCE_GATE }]);
 
     catchUp();

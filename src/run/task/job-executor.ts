@@ -32,8 +32,10 @@ function resultOf(outcome: NonNullable<JobView["outcome"]>, pods: readonly PodVi
 /** A success, if enough of these pods have succeeded to complete the Job. */
 function successOf(pods: readonly PodView[], task: TaskSpec): Result | undefined {
   const { completions, parallelism } = jobSpecOf(task);
-  const ends = pods.flatMap(({ end }) => (end?.succeeded ? end : []));
-  return ends.length >= (completions ?? parallelism ?? 1) ? succeededWith(ends.at(-1)) : undefined;
+  const successes = pods.filter(({ end }) => end?.succeeded);
+  // An index may have run twice.
+  const { size } = new Set(successes.map(({ state, uid }) => state?.index ?? uid));
+  return size >= (completions ?? parallelism ?? 1) ? succeededWith(successes.at(-1)?.end) : undefined;
 }
 
 /** A deleted Job never gets a final condition, and its pods keep running. So we delete the pods and judge by them. */
@@ -105,13 +107,20 @@ function observeBetweenPods(job: JobView, pods: PodView[], task: TaskSpec, facts
   return { idleSince: pause.idleSince, likely: failedWith(lastEnd(pods, false)), actions };
 }
 
+/** By the pods alone. A Job controller that fails to delete a pod in excess counts it as active. */
+function needsNoMorePods({ likely }: Observation, task: TaskSpec): boolean {
+  const { podFailurePolicy, backoffLimitPerIndex } = jobSpecOf(task);
+  const countsEveryFailure = !podFailurePolicy && backoffLimitPerIndex === undefined;
+  return likely !== undefined && (likely.state === "Succeeded" || countsEveryFailure);
+}
+
 /** For a Job that has not ended. A pod behind our gate is no try yet, and may never become one. */
 function observeOpenJob(job: JobView, pods: PodView[], task: TaskSpec, facts: TaskFacts): Observation {
   const tries = pods.filter((pod) => !awaitsUs(pod));
   const live = tries.filter(({ end }) => !end);
   const seen = live.length > 0 ? observeLivePods(live, facts) : observeBetweenPods(job, tries, task, facts);
   const gated = pods.find(awaitsUs);
-  if (!gated || job.suspended || seen.likely?.state === "Succeeded") return seen;
+  if (!gated || job.suspended || needsNoMorePods(seen, task)) return seen;
   const actions = [...liftGates(job, pods, task), ...endLingeringPods(tries)];
   if (live.length > 0) return { ...seen, actions };
   // If the controller is late in seeing the pod, that does not count against the start timeout.

@@ -39,8 +39,9 @@ function storedPod({ gates = [], uid = "next", nodeName, marks }) {
 
 const gated = (uid = "next", seenAt = NOW) => viewPod(storedPod({ gates: [ONCE_GATE], uid }), seenAt);
 const running = podView("a", { uid: "running" });
+let ends = 0;
 const ended = (succeeded, more) =>
-  podView("a", { ...more, end: { succeeded, exitCode: succeeded ? 0 : 1, at: at(-20) } });
+  podView("a", { uid: `ended-${ends++}`, ...more, end: { succeeded, exitCode: succeeded ? 0 : 1, at: at(-20) } });
 
 function follow(pods, job = {}, jobSpec = {}, node = nodeView("a")) {
   const task = taskOf(snapshotOf({ spec: { executor: "Job" } }).run);
@@ -75,6 +76,25 @@ describe("a pod behind the gate", () => {
 
   test("goes with the other first pods of a parallel Job", () => {
     expect(follow([gated("x"), gated("y")], {}, { parallelism: 2 }).asks).toEqual(["liftGate x", "liftGate y"]);
+  });
+
+  test.for([
+    [{}, []],
+    [{ podFailurePolicy: { rules: [] } }, ["liftGate next"]],
+    [{ backoffLimitPerIndex: 1 }, ["liftGate next"]],
+  ])("after backoffLimit failures, goes only if the Job has other rules: %j", ([rules, asks]) => {
+    expect(follow([ended(false), gated()], counted, { backoffLimit: 0, ...rules }).asks).toEqual(asks);
+  });
+
+  test("goes for an Indexed Job's last index, although another index has succeeded twice", () => {
+    const successes = ["0", "0"].map((index) => {
+      const { state } = viewPod(storedPod({ marks: { "batch.kubernetes.io/job-completion-index": index } }), NOW);
+      return ended(true, { state });
+    });
+    const job = { nudge: "next/2", activePods: 1 };
+    const spec = { completionMode: "Indexed", completions: 2 };
+    expect(follow([...successes, gated()], job, spec).asks).toEqual(["liftGate next"]);
+    expect(follow(successes, { deleteBy: NOW }, spec).result.state).not.toBe("Succeeded");
   });
 
   test("does not hide that the node is about to fail", () => {

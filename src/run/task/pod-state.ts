@@ -60,6 +60,8 @@ export interface PodState {
   ungatedAt: number;
   /** Its Job's status does not count it as ended yet. */
   uncounted: boolean;
+  /** Its index in an Indexed Job. */
+  index?: string;
   /** The latest obstacle. The kubelet erases it when it ends a pod that never started. */
   lastObstacle?: Obstacle;
   restartsOnFailure: boolean;
@@ -189,6 +191,7 @@ export function readPodState(pod: Stored<Pod>, node: string, seenAt: number, pre
     gate,
     ungatedAt: Math.max(previous?.ungatedAt ?? 0, weLiftedAt, theyLiftedAt),
     uncounted: metadata.finalizers?.includes(JOB_TRACKING_FINALIZER) ?? false,
+    index: metadata.annotations?.["batch.kubernetes.io/job-completion-index"],
     lastObstacle: containers.find(({ obstacle }) => obstacle)?.obstacle ?? unscheduled ?? previous?.lastObstacle,
     restartsOnFailure: spec?.restartPolicy === "OnFailure",
     endedByUs: spec?.activeDeadlineSeconds === ENDING_DEADLINE_SECONDS,
