@@ -3,7 +3,7 @@ import { install } from "../../src/kit/install/install.js";
 import { serviceAccountOf } from "../../src/kit/install/objects.js";
 import { operator } from "../../src/operator.js";
 import { startSandbox } from "../../src/sandbox/sandbox.js";
-import { createFleet, startController } from "../support/cluster.js";
+import { createFleet, EXECUTORS, startController } from "../support/cluster.js";
 
 // Its estimate of a validation rule's cost is stricter, so it may refuse a CRD that newer versions accept.
 test("the oldest supported Kubernetes takes the CRDs and runs a task", { timeout: 600_000 }, async () => {
@@ -14,9 +14,11 @@ test("the oldest supported Kubernetes takes the CRDs and runs a task", { timeout
   const controller = await startController(await sandbox.kubeconfigFor(serviceAccountOf(operator)));
   onTestFinished(controller.kill);
 
-  const fleet = await createFleet(sandbox, 4, {});
-  const batch = { firstSizes: [1, "50%"], order: "alphabetical" };
-  const status = await (await fleet.submit({ strategy: { type: "batch", batch } })).ended();
-  expect(status).toMatchObject({ phase: "Completed", groups: [["a"], ["b", "c"], ["d"]] });
-  expect(fleet.started()).toEqual(["a", "b", "c", "d"]);
+  for (const executor of EXECUTORS) {
+    const fleet = await createFleet(sandbox, 4, {}, { executor });
+    const batch = { firstSizes: [1, "50%"], order: "alphabetical" };
+    const status = await (await fleet.submit({ strategy: { type: "batch", batch } })).ended();
+    expect(status).toMatchObject({ phase: "Completed", groups: [["a"], ["b", "c"], ["d"]] });
+    expect(fleet.started()).toEqual(["a", "b", "c", "d"]);
+  }
 });

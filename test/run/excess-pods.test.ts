@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { ONCE_GATE, UNGATED_ANNOTATION } from "../../src/api/names.js";
-import { Pod } from "../../src/kit/core/builtins.js";
+import { Event, Pod } from "../../src/kit/core/builtins.js";
+import { startWebhook } from "../support/admission-webhook.js";
 import { clusterjob } from "../support/cli.js";
 import { latch, useCluster } from "../support/cluster.js";
 import { startFaultProxy } from "../support/fault-proxy.js";
@@ -50,6 +51,35 @@ describe.concurrent("the scheduling gate on a Job's pods", () => {
     await cluster.sandbox.client.patch(Pod, metadata, { spec: { schedulingGates: null } });
     expect(await run.ended()).toMatchObject({ phase: "Completed" });
     expect(fleet.started()).toEqual(["a"]);
+  });
+
+  test("makes the API server refuse a pod on which a policy sets nodeName", async () => {
+    const fleet = await jobFleet(1);
+    const patch = [{ op: "add", path: "/spec/nodeName", value: fleet.full("a") }];
+    const options = { resources: ["pods"], namespace: fleet.namespace, mutating: true };
+    await startWebhook(cluster.sandbox.client, options, () => ({ patch }));
+    const run = await fleet.submit();
+    const { nodes } = await run.until(({ nodes }) => nodes.a?.reason === "FailedCreate");
+    expect(nodes.a.message).toContain("schedulingGates");
+    await run.edit({ cancel: true });
+    await run.ended();
+    expect(fleet.started()).toEqual([]);
+  });
+
+  test("shows as the cause if a policy refuses to let it go", async ({ expect }) => {
+    const { client } = cluster.sandbox;
+    const fleet = await jobFleet(1);
+    const { namespace } = fleet;
+    await startWebhook(client, { resources: ["pods"], operations: ["UPDATE"], namespace }, ({ spec }) =>
+      spec.schedulingGates?.length ? undefined : { deny: "gates stay" },
+    );
+    const run = await fleet.submit();
+    await run.until(({ nodes }) => nodes.a?.reason === "Queued" && nodes.a.message.includes("scheduling gate"));
+    const refusal = { reason: "CleanupFailed", message: expect.stringContaining("gates stay") };
+    await expect.poll(() => client.list(Event, { namespace })).toContainEqual(expect.objectContaining(refusal));
+    await run.edit({ startTimeoutSeconds: 1 });
+    expect((await run.ended()).nodes.a).toMatchObject({ state: "Failed", reason: "StartTimeout" });
+    expect(fleet.started()).toEqual([]);
   });
 });
 
