@@ -72,7 +72,7 @@ export const NODE_FIELD_MANAGER = "clusterjob-maintenance";
 /** On a task's pod that a drain is about to evict: the draining run, as `<namespace>/<name>`. */
 export const EVICTED_BY_ANNOTATION = `${GROUP}/evicted-by`;
 
-/** On a Job. A new value makes the cluster's Job controller look at it again at once, and shows when our cache is as new. */
+/** On a Job. A new value wakes the cluster's Job controller. A cached Job that has it is no older than that write. */
 export const NUDGE_ANNOTATION = `${GROUP}/nudge`;
 
 /** The scheduling gate on a Job's pods, since the cluster's Job controller may make one too many. See once-gate.ts. */

@@ -19,7 +19,7 @@ const VERBS: Record<Chore["type"], string> = {
   nudge: "annotate",
 };
 
-/** Tasks wait for the other chores, which must not queue behind a large run's finalizers. */
+/** Finalizers go last. A large run has many, and a task may be waiting for any other chore. */
 const rank = ({ type }: Chore): number => Number(type === "removeFinalizer");
 
 function send(chore: Chore, client: Client): Promise<void> {
